@@ -1,0 +1,3 @@
+"""Foveated vision for PyTorch."""
+
+__version__ = "0.1.0"
