@@ -1,0 +1,3 @@
+"""Augmentation policies."""
+
+AUGMENTATIONS = ("randaugment", "autoaugment", "crop-flip", "none")

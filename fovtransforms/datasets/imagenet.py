@@ -1,0 +1,59 @@
+"""ImageNet's class order, and the labels of its flat validation folder."""
+
+import csv
+import io
+import tarfile
+from importlib import resources
+from pathlib import Path
+
+from ..extras import require
+from .folders import Folder
+from .samples import DataError
+
+_DEVKIT = "ILSVRC2012_devkit_t12"
+_DEVKIT_FILES = ("data/meta.mat", "data/ILSVRC2012_validation_ground_truth.txt")
+_KAGGLE_LABELS = "LOC_val_solution.csv"
+VALIDATION_PREFIX = "ILSVRC2012_val_"
+
+
+def imagenet_classes() -> list[str]:
+    """The 1,000 WordNet ids of ILSVRC 2012, in the order of pretrained models' outputs."""
+    return resources.files(__package__).joinpath("imagenet_classes.txt").read_text().split()
+
+
+def flat_validation(path: Path, names: list[str]) -> Folder:
+    """Label the validation images in `path`, and order them as class folders would."""
+    classes = _find_labels(path)
+    try:
+        labelled = sorted((classes[name.partition(".")[0]], name) for name in names)
+    except KeyError as error:
+        raise DataError(f"ImageNet's validation labels do not list {error} in {path}.") from None
+    return Folder(path, [name for _, name in labelled], [wnid for wnid, _ in labelled])
+
+
+def _find_labels(path: Path) -> dict[str, str]:
+    # Kaggle's table is four levels above its images.
+    for folder in [path, *path.parents][:5]:
+        if (folder / _DEVKIT).is_dir():
+            return _devkit_labels(*((folder / _DEVKIT / f).read_bytes() for f in _DEVKIT_FILES))
+        if (archive := folder / f"{_DEVKIT}.tar.gz").is_file():
+            with tarfile.open(archive) as tar:
+                files = [tar.extractfile(f"{_DEVKIT}/{name}") for name in _DEVKIT_FILES]
+                return _devkit_labels(*(file.read() for file in files if file))
+        if (table := folder / _KAGGLE_LABELS).is_file():
+            rows = csv.DictReader(table.read_text(encoding="utf-8-sig").splitlines())
+            return {row["ImageId"]: row["PredictionString"].split()[0] for row in rows}
+    raise DataError(
+        f"The labels of the images in {path} are in ImageNet's devkit. "
+        f"Put {_DEVKIT}.tar.gz or {_KAGGLE_LABELS} in {path.parent}."
+    )
+
+
+def _devkit_labels(meta: bytes, ground_truth: bytes) -> dict[str, str]:
+    # The devkit numbers the classes in an order of its own.
+    synsets = require("scipy.io", "imagenet").loadmat(io.BytesIO(meta), squeeze_me=True)["synsets"]
+    wnids = {int(synset["ILSVRC2012_ID"]): str(synset["WNID"]) for synset in synsets}
+    return {
+        f"{VALIDATION_PREFIX}{number:08d}": wnids[int(label)]
+        for number, label in enumerate(ground_truth.split(), start=1)
+    }
