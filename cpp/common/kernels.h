@@ -1,0 +1,31 @@
+// What a back end implements. Operators check their arguments, allocate the output and hand a job
+// to the kernels of its device. No job is empty.
+#pragma once
+
+#include "common/noise.h"
+#include "common/rblur.h"
+
+// X(name, Job) for every kernel.
+#define FOV_FOR_EACH_KERNEL(X) \
+  X(add_noise, NoiseJob)       \
+  X(rblur, RBlurJob)           \
+  X(rblur_adjoint, RBlurJob)
+
+#define FOV_DECLARE_KERNEL(name, Job) void name(const Job& job);
+#define FOV_KERNEL_ADDRESS(name, Job) &name,
+
+namespace fov {
+
+struct Kernels {
+#define FOV_KERNEL_FIELD(name, Job) void (*name)(const Job& job);
+  FOV_FOR_EACH_KERNEL(FOV_KERNEL_FIELD)
+#undef FOV_KERNEL_FIELD
+};
+
+// Lets `use_cpu_kernels(name)` choose these kernels for CPU tensors.
+FOV_EXPORT void offer_cpu_kernels(const char* name, const Kernels& kernels);
+
+// Called by the CUDA library as it loads.
+FOV_EXPORT void install_cuda_kernels(const Kernels& kernels);
+
+}  // namespace fov

@@ -1,0 +1,68 @@
+// Small helpers that compile for the host and for CUDA devices alike.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+
+#ifdef __CUDACC__
+#define FOV_INLINE __host__ __device__ __forceinline__
+#define FOV_UNROLL _Pragma("unroll")
+#else
+#define FOV_INLINE inline __attribute__((always_inline))
+#define FOV_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+#define FOV_EXPORT __attribute__((visibility("default")))
+
+namespace fov {
+
+// By value, unlike std::min and std::max, so that device code may pass constants.
+template <class T>
+FOV_INLINE constexpr T lesser(T a, T b) {
+  return a < b ? a : b;
+}
+
+template <class T>
+FOV_INLINE constexpr T greater(T a, T b) {
+  return a > b ? a : b;
+}
+
+// NaN becomes `low`.
+template <class T>
+FOV_INLINE constexpr T clamped(T value, T low, T high) {
+  return lesser(greater(value, low), high);
+}
+
+template <class T>
+FOV_INLINE constexpr T divide_up(T value, T step) {
+  return (value + step - 1) / step;
+}
+
+template <class T>
+FOV_INLINE constexpr T round_up(T value, T step) {
+  return divide_up(value, step) * step;
+}
+
+template <class To, class From>
+FOV_INLINE To bit_cast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+// The half-open range [begin, end).
+struct Span {
+  int begin, end;
+
+  FOV_INLINE bool empty() const { return end <= begin; }
+  FOV_INLINE int size() const { return end - begin; }
+  FOV_INLINE bool contains(int index) const { return begin <= index && index < end; }
+  FOV_INLINE Span widened(int margin) const { return {begin - margin, end + margin}; }
+  FOV_INLINE Span operator&(Span other) const {
+    return {greater(begin, other.begin), lesser(end, other.end)};
+  }
+};
+
+}  // namespace fov

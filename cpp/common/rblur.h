@@ -1,0 +1,116 @@
+// The geometry that R-Blur's CPU and CUDA kernels share.
+//
+// A pixel's blur depends on max(dx, dy), its distance from the fixation. The diagonals through the
+// fixation split the image in two wedges: where dy >= dx the blur depends on the row alone, and
+// elsewhere on the column alone. Call that row or column a *line*, and a place on it a *position*.
+// Within a wedge, a pass *across* the lines and then one *along* them, both with the output line's
+// Gaussian, is the exact 2-D blur.
+//
+// The adjoint runs the passes in reverse order, and the pass across takes its taps from the source
+// line. It needs no folding of the reflected margins: a symmetric blur A with reflect padding has
+// the transpose D^-1 A D, where D doubles the first and last sample.
+#pragma once
+
+#include "common/noise.h"
+#include "common/retina.h"
+
+namespace fov {
+
+FOV_INLINE int reflect(int index, int size) {
+  if (index >= 0 && index < size) return index;
+  if (size == 1) return 0;
+  const int period = 2 * (size - 1), phase = (index < 0 ? -index : index) % period;
+  return lesser(phase, period - phase);
+}
+
+// The diagonal of D, above.
+FOV_INLINE float border_factor(int index, int size) {
+  return index == 0 || index == size - 1 ? 2.0f : 1.0f;
+}
+
+// One axis of an image, seen from the fixation. Acuity changes at whole distances only, so the
+// geometry is in integers, and the wedges meet without a gap however the fixation rounds.
+struct Axis {
+  int size;
+  int low, high;  // the nearest pixel centre on either side of the fixation
+
+  FOV_INLINE Axis(int size, float fixation) : size(size) {
+    constexpr float kPastEveryRing = 1 << 20;
+    const float index = clamped(fixation - 0.5f, -kPastEveryRing, kPastEveryRing);
+    low = static_cast<int>(floorf(index));
+    high = static_cast<int>(ceilf(index));
+  }
+
+  FOV_INLINE Span all() const { return {0, size}; }
+  // floor(|index + 0.5 - fixation|)
+  FOV_INLINE int distance(int index) const { return greater(index - high, low - index); }
+  FOV_INLINE Span within(int distance) const { return {low - distance, high + distance + 1}; }
+};
+
+struct Wedge {
+  bool of_rows;
+  Axis lines, positions;
+
+  // How far from the fixation the wedge goes on a line. The rows own the diagonals.
+  FOV_INLINE int extent(int line) const { return lines.distance(line) - (of_rows ? 0 : 1); }
+
+  FOV_INLINE bool covers(int line, int position, int margin = 0) const {
+    return positions.distance(position) <= extent(line) + margin;
+  }
+
+  // The positions that the wedge covers on any of the lines of `strip`.
+  FOV_INLINE Span span(Span strip, int margin = 0) const {
+    const int widest = greater(extent(strip.begin), extent(strip.end - 1));
+    return positions.within(widest + margin) & positions.all();
+  }
+};
+
+// One pathway's Gaussian on one line, and its share of the blend.
+struct Blur {
+  float falloff, weight;
+};
+
+struct Gaze {
+  float x, y;
+  int viewing_distance;
+  bool valid;
+
+  FOV_INLINE Wedge wedge(bool of_rows, Shape shape) const {
+    const Axis rows(shape.height, y), columns(shape.width, x);
+    return of_rows ? Wedge{true, rows, columns} : Wedge{false, columns, rows};
+  }
+};
+
+struct RBlurJob {
+  int64_t count;
+  Images input, output;
+  PerImage<float> fixations;
+  PerImage<int64_t> viewing_distances;  // or, where this has no data,
+  PerImage<float> distance_draws;       // uniform numbers that choose them
+  Retina retina;
+  bool desaturate;
+  Noise noise;
+
+  FOV_INLINE Gaze gaze(int64_t n) const {
+    const float x = fixations.at(n, 0), y = fixations.at(n, 1);
+    int64_t distance;
+    if (viewing_distances.data) {
+      distance = viewing_distances.at(n);
+    } else {
+      const float choices = retina.viewing_distances();
+      distance = static_cast<int>(clamped(distance_draws.at(n) * choices, 0.0f, choices - 1));
+    }
+    return {x, y, static_cast<int>(clamped<int64_t>(distance, 0, kMaxRings)),
+            fabsf(x) < INFINITY && fabsf(y) < INFINITY && distance >= 0};
+  }
+
+  FOV_INLINE void find_blurs(int distance, int viewing_distance, Blur (&blurs)[kPathways]) const {
+    const Acuity colour = retina.acuity(kColour, distance, viewing_distance);
+    const Acuity grey = retina.acuity(kGrey, distance, viewing_distance);
+    const float grey_weight = desaturate ? grey.value / (colour.value + grey.value) : 0;
+    blurs[kColour] = {colour.falloff, 1 - grey_weight};
+    blurs[kGrey] = {grey.falloff, grey_weight};
+  }
+};
+
+}  // namespace fov

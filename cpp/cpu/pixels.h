@@ -1,0 +1,77 @@
+// Moves runs of kLanes pixels between images, of any dtype and layout, and float vectors.
+#pragma once
+
+#include "cpu/convert.h"
+
+namespace fov::FOV_ISA {
+
+template <class T>
+FOV_INLINE bool is_packed_rgb(const Image<T>& image) {
+  return image.channel_stride == 1 && image.column_stride == 3 && image.channels == 3;
+}
+
+// Reads the colours of `count` pixels from (y, x) on. Other lanes and colours become zero.
+template <class T>
+FOV_INLINE void load_pixels(const Image<T>& image, int y, int x, int count, Floats (&colours)[3]) {
+  if (count == kLanes && image.column_stride == 1) {
+    FOV_UNROLL
+    for (int c = 0; c < 3; ++c) {
+      colours[c] = c < image.colours() ? load_floats(&image.at(c, y, x)) : Floats{};
+    }
+  } else if (count == kLanes && is_packed_rgb(image)) {
+    const T* first = &image.at(0, y, x);
+    unpack_colours(
+        {load_floats(first), load_floats(first + kLanes), load_floats(first + 2 * kLanes)},
+        colours);
+  } else {
+    T elements[3][kLanes] = {};
+    for (int c = 0; c < image.colours(); ++c) {
+      for (int i = 0; i < count; ++i) elements[c][i] = image.at(c, y, x + i);
+    }
+    FOV_UNROLL
+    for (int c = 0; c < 3; ++c) colours[c] = load_floats(elements[c]);
+  }
+}
+
+template <class T>
+FOV_INLINE void store_pixels(const Image<T>& image, int y, int x, int count,
+                             const Floats (&colours)[3]) {
+  if (count == kLanes && image.column_stride == 1) {
+    FOV_UNROLL
+    for (int c = 0; c < 3; ++c) {
+      if (c < image.colours()) store_floats(&image.at(c, y, x), colours[c]);
+    }
+  } else if (count == kLanes && is_packed_rgb(image)) {
+    Floats packed[3];
+    pack_colours(colours, packed);
+    T* first = &image.at(0, y, x);
+    FOV_UNROLL
+    for (int i = 0; i < 3; ++i) store_floats(first + i * kLanes, packed[i]);
+  } else {
+    T elements[3][kLanes];
+    FOV_UNROLL
+    for (int c = 0; c < 3; ++c) store_floats(elements[c], colours[c]);
+    for (int c = 0; c < image.colours(); ++c) {
+      for (int i = 0; i < count; ++i) image.at(c, y, x + i) = elements[c][i];
+    }
+  }
+}
+
+// Calls `function` with image n, as an Image of its element type.
+template <class Function>
+FOV_INLINE void with_image(const Images& images, int64_t n, Function function) {
+  with_element_type(images.dtype, [&](auto zero) { function(images.image<decltype(zero)>(n)); });
+}
+
+inline void copy_alpha(const Images& input, const Images& output, int64_t n, Span rows) {
+  if (!input.has_alpha()) return;
+  with_image(input, n, [&](auto source) {
+    const auto target = output.image<typename decltype(source)::Element>(n);
+    const int alpha = source.channels - 1;
+    for (int y = rows.begin; y < rows.end; ++y) {
+      for (int x = 0; x < source.width; ++x) target.at(alpha, y, x) = source.at(alpha, y, x);
+    }
+  });
+}
+
+}  // namespace fov::FOV_ISA

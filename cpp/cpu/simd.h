@@ -1,0 +1,133 @@
+// Vectors of FOV_LANES floats, on the compiler's vector extension. Every file of this folder is
+// compiled once for each instruction set, into the namespace FOV_ISA.
+#pragma once
+
+#include <utility>
+
+#include "common/portable.h"
+
+namespace fov::FOV_ISA {
+
+constexpr int kLanes = FOV_LANES;
+
+template <class T>
+struct VectorOf {
+  typedef T Type __attribute__((vector_size(sizeof(T) * kLanes)));
+};
+template <class T>
+using Vector = typename VectorOf<T>::Type;
+
+using Floats = Vector<float>;
+using Ints = Vector<int32_t>;
+using Bits = Vector<uint32_t>;
+
+template <class V, class T>
+FOV_INLINE V load(const T* source) {
+  V vector;
+  memcpy(&vector, source, sizeof vector);
+  return vector;
+}
+
+template <class V, class T>
+FOV_INLINE void store(T* target, V vector) {
+  memcpy(static_cast<void*>(target), &vector, sizeof vector);
+}
+
+// Subtracting zero, unlike adding it, keeps the sign of -0 and so compiles to nothing.
+FOV_INLINE Floats broadcast(float value) { return value - Floats{}; }
+
+FOV_INLINE Ints lane_indices() {
+  constexpr int32_t kIndices[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return load<Ints>(kIndices);
+}
+
+FOV_INLINE Floats to_floats(Ints values) { return __builtin_convertvector(values, Floats); }
+FOV_INLINE Ints truncate(Floats values) { return __builtin_convertvector(values, Ints); }
+
+// The arithmetic that common/noise.h asks for.
+struct Lanes {
+  using Ints = FOV_ISA::Ints;
+  static FOV_INLINE Floats to_floats(Ints values) { return FOV_ISA::to_floats(values); }
+  static FOV_INLINE Floats sqrt(Floats values) {
+    float lanes[kLanes];
+    store(lanes, values);
+    for (float& lane : lanes) lane = __builtin_sqrtf(lane);
+    return load<Floats>(lanes);
+  }
+};
+
+// 2^x for x in [-126, 0], to float precision.
+FOV_INLINE Floats power_of_two(Floats x) {
+  const Ints whole = truncate(x - 0.5f);
+  const Floats rest = (x - to_floats(whole)) * 0.69314718f;
+  Floats series = broadcast(1);
+  FOV_UNROLL
+  for (int term = 7; term > 0; --term) series = 1.0f + series * (rest * (1.0f / term));
+  return series * bit_cast<Floats>((whole + 127) << 23);
+}
+
+template <class Source, int... kLane>
+FOV_INLINE Floats shuffle(Floats a, Floats b, Source source, std::integer_sequence<int, kLane...>) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, source(kLane)...);
+#else
+  return __builtin_shuffle(a, b, Ints{source(kLane)...});
+#endif
+}
+
+// Lane i of the result is lane source(i) of a and b laid end to end.
+template <class Source>
+FOV_INLINE Floats shuffle(Floats a, Floats b, Source source) {
+  return shuffle(a, b, source, std::make_integer_sequence<int, kLanes>{});
+}
+
+// Swaps the off-diagonal blocks of ever smaller squares.
+template <int kSide = kLanes / 2>
+FOV_INLINE void transpose(Floats (&rows)[kLanes]) {
+  FOV_UNROLL
+  for (int row = 0; row < kLanes; ++row) {
+    if (row & kSide) continue;
+    const Floats a = rows[row], b = rows[row + kSide];
+    rows[row] = shuffle(a, b, [](int i) { return i & kSide ? kLanes + i - kSide : i; });
+    rows[row + kSide] = shuffle(a, b, [](int i) { return i & kSide ? kLanes + i : i + kSide; });
+  }
+  if constexpr (kSide > 1) transpose<kSide / 2>(rows);
+}
+
+// Three vectors of RGBRGB... hold each colour in different lanes, as 3 does not divide kLanes. So
+// two blends collect a colour, and one permutation sorts it.
+template <int kChannel = 0>
+FOV_INLINE void unpack_colours(const Floats (&packed)[3], Floats (&colours)[3]) {
+  const Floats two = shuffle(packed[0], packed[1],
+                             [](int i) { return (kLanes + i) % 3 == kChannel ? kLanes + i : i; });
+  const Floats three = shuffle(
+      two, packed[2], [](int i) { return (2 * kLanes + i) % 3 == kChannel ? kLanes + i : i; });
+  colours[kChannel] = shuffle(three, three, [](int i) { return (3 * i + kChannel) % kLanes; });
+  if constexpr (kChannel < 2) unpack_colours<kChannel + 1>(packed, colours);
+}
+
+template <int kChannel>
+FOV_INLINE Floats scatter_colour(Floats colour) {
+  return shuffle(colour, colour, [](int i) {
+    while (i % 3 != kChannel) i += kLanes;
+    return i / 3;
+  });
+}
+
+template <int kVector>
+FOV_INLINE Floats blend_colours(Floats red, Floats green, Floats blue) {
+  const Floats two =
+      shuffle(red, green, [](int i) { return (kVector * kLanes + i) % 3 == 1 ? kLanes + i : i; });
+  return shuffle(two, blue, [](int i) { return (kVector * kLanes + i) % 3 == 2 ? kLanes + i : i; });
+}
+
+// The inverse of unpack_colours.
+FOV_INLINE void pack_colours(const Floats (&colours)[3], Floats (&packed)[3]) {
+  const Floats red = scatter_colour<0>(colours[0]), green = scatter_colour<1>(colours[1]),
+               blue = scatter_colour<2>(colours[2]);
+  packed[0] = blend_colours<0>(red, green, blue);
+  packed[1] = blend_colours<1>(red, green, blue);
+  packed[2] = blend_colours<2>(red, green, blue);
+}
+
+}  // namespace fov::FOV_ISA

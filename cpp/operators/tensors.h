@@ -1,0 +1,65 @@
+// From torch's tensors to the kernels' views. The checks here keep kernels within bounds whoever
+// calls an operator; the messages meant for users come earlier, from fovtransforms.functional.
+#pragma once
+
+#include <torch/csrc/stable/tensor.h>
+
+#include <sstream>
+#include <stdexcept>
+#include <vector>
+
+#include "common/views.h"
+
+namespace fov {
+
+using torch::headeronly::ScalarType;
+using torch::stable::Tensor;
+using Sizes = std::vector<int64_t>;
+
+// Python sees a ValueError.
+template <class... Parts>
+void require(bool condition, const Parts&... parts) {
+  if (condition) return;
+  std::ostringstream message;
+  (message << ... << parts);
+  throw std::invalid_argument(message.str());
+}
+
+Shape shape_of(const Tensor& images);
+
+// The leading dimensions of a call: those of its operands, broadcast together.
+class Broadcast {
+ public:
+  explicit Broadcast(const Tensor& images);
+
+  // Adds a per-image operand, whose last `own_dims` dimensions are not broadcast.
+  Broadcast& with(const char* name, const Tensor& operand, int own_dims);
+
+  int64_t count() const;
+  const Sizes& sizes() const { return sizes_; }
+
+  Images images(const Tensor& images) const;
+
+  // One number an image, or with a `length`, a vector of them.
+  template <class T>
+  PerImage<T> per_image(const char* name, const Tensor& operand, int64_t length = 0) const {
+    constexpr ScalarType kType = torch::headeronly::CppTypeToScalarType<T>::value;
+    require(operand.scalar_type() == kType, name, " must be ", kType, ", got ",
+            operand.scalar_type());
+    require(length == 0 || operand.sizes().back() == length, name, " must have shape [..., ",
+            length, "]");
+    return {static_cast<const T*>(operand.const_data_ptr()), batch(operand, length > 0),
+            length > 0 ? operand.strides().back() : 0};
+  }
+
+  // Uninitialised images with the dtype, device and memory format of this call's.
+  Tensor new_images(Shape shape) const;
+
+ private:
+  Batch batch(const Tensor& operand, int own_dims) const;
+
+  Tensor images_;
+  Sizes sizes_;
+};
+
+}  // namespace fov

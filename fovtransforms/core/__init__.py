@@ -1,0 +1,6 @@
+"""The operators of `torch.ops.fovtransforms`: their library, twins, shape rules and gradients."""
+
+from . import noise, rblur
+from .library import CPU_LIBRARY, CUDA_LIBRARY, cpu_kernels, cuda_problem
+
+__all__ = ["CPU_LIBRARY", "CUDA_LIBRARY", "cpu_kernels", "cuda_problem", "noise", "rblur"]

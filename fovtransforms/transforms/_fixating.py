@@ -1,0 +1,118 @@
+"""The base of the transforms that look at a point."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torchvision import tv_tensors
+
+from ..functional._checks import as_coordinates, check_images
+from ..functional._types import is_plain, rewrap, unwrap
+from ._samples import find_images, shape_to_draw_for
+from ._transform import Transform
+
+Fixation = str | Sequence[float]
+
+
+def _parse_fixation(fixation: Any) -> str | tuple[float, float]:
+    try:
+        if isinstance(fixation, str):
+            if fixation in ("random", "center", "keypoints"):
+                return fixation
+        else:
+            x, y = map(float, fixation)
+            if math.isfinite(x) and math.isfinite(y):
+                return x, y
+    except (TypeError, ValueError):
+        pass
+    raise ValueError(
+        f'fixation must be "random", "center", "keypoints" or a finite (x, y), got {fixation!r}'
+    )
+
+
+def _fixations_from_key_points(leaves: list[Any]) -> Tensor:
+    found = [leaf for leaf in leaves if isinstance(leaf, tv_tensors.KeyPoints)]
+    if len(found) != 1:
+        raise ValueError(
+            f'fixation="keypoints" needs one KeyPoints in the sample, got {len(found)}'
+        )
+    points, image = found[0].as_subclass(Tensor), find_images(leaves)[0]
+    batch = list(image.shape[:-3]) if isinstance(image, Tensor) else []
+    if points.numel() not in (2, 2 * math.prod(batch)):
+        raise ValueError(
+            f'fixation="keypoints" needs one point, or one for each image of {batch}, got '
+            f"{list(points.shape)}; for several views of an image, use .at(images, fixations)"
+        )
+    # torchvision counts key points in pixel indices.
+    return points.reshape([2] if points.numel() == 2 else [*batch, 2]).float() + 0.5
+
+
+class FixatingTransform(Transform):
+    """Adds `params["fixations"]`: chosen by the `fixation` argument, or given to `at`."""
+
+    def __init__(self, fixation: Fixation) -> None:
+        super().__init__()
+        self.fixation = _parse_fixation(fixation)
+
+    def draw_others(self, shape: list[int], device: torch.device) -> dict[str, Tensor]:
+        """Draw every parameter but the fixations."""
+        return {}
+
+    def draw(self, shape: list[int], device: torch.device) -> dict[str, Tensor]:
+        fixations = self._draw_fixations(shape, device)
+        params = self.draw_others(shape, device)
+        params["fixations"] = fixations
+        return params
+
+    def _draw_fixations(self, shape: list[int], device: torch.device) -> Tensor:
+        height, width = shape[-2], shape[-1]
+        if not isinstance(self.fixation, str):
+            x, y = self.fixation
+        elif self.fixation == "center":
+            x, y = width / 2, height / 2
+        elif self.fixation == "random":
+            x_draws = torch.randint(max(width, 1), shape[:-3], dtype=torch.float32, device=device)
+            y_draws = torch.randint(max(height, 1), shape[:-3], dtype=torch.float32, device=device)
+            return torch.stack([x_draws, y_draws], -1)
+        else:
+            raise ValueError(
+                'fixation="keypoints" needs one KeyPoints in the sample, got 0; for a collated '
+                "batch, use .at(images, fixations)"
+            )
+        # Filled on the device: a copy from the host could not be captured in a CUDA graph.
+        return torch.stack(
+            [torch.full([], value, dtype=torch.float32, device=device) for value in (x, y)]
+        )
+
+    @torch.jit.export
+    def at(self, images: Tensor, fixations: Tensor) -> Tensor:
+        """Transform `images`, `[..., C, H, W]`, at `fixations`, `[..., 2]`, as (x, y) in pixels.
+
+        The leading dimensions broadcast. Anything else that is random is drawn once for each input
+        image, so its views share that draw.
+        """
+        if not torch.jit.is_scripting() and not is_plain(images):
+            pixels = unwrap(images)
+            params = self.draw_others(*shape_to_draw_for([images]))
+            return rewrap(self._run_at(pixels, fixations, params), images)
+        check_images(images)
+        return self._run_at(images, fixations, self.draw_others(list(images.shape), images.device))
+
+    def _run_at(self, images: Tensor, fixations: Tensor, params: dict[str, Tensor]) -> Tensor:
+        params["fixations"] = as_coordinates("fixations", fixations, 2, images)
+        return self.run(images, params)
+
+    def _forward_tensor(self, images: Tensor, fixations: Tensor | None = None) -> Tensor:
+        if fixations is not None:
+            return self.at(images, fixations)
+        check_images(images)
+        return self.run(images, self.draw(list(images.shape), images.device))
+
+    def make_params(self, flat_inputs: list[Any]) -> dict[str, Any]:
+        if self.fixation != "keypoints":
+            return super().make_params(flat_inputs)
+        shape, device = shape_to_draw_for(flat_inputs)
+        fixations = _fixations_from_key_points(flat_inputs).to(device)
+        return {**self.draw_others(shape, device), "fixations": fixations}

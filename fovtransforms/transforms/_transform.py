@@ -1,0 +1,54 @@
+"""The base of every transform: samples in eager code, plain tensors under TorchScript."""
+
+import copy
+from typing import Any
+
+import PIL.Image
+import torch
+from torch import Tensor
+from torchvision.transforms import v2
+
+from ..functional._checks import check_images
+from ..functional._types import is_plain, on_pixels
+from ._samples import ANNOTATIONS, refuse_ambiguous, shape_to_draw_for
+
+
+class Transform(v2.Transform):
+    """A subclass writes two scriptable methods on plain tensors, `draw` and `run`."""
+
+    def draw(self, shape: list[int], device: torch.device) -> dict[str, Tensor]:
+        """Draw parameters for each image of a batch of `shape`, `[..., C, H, W]`."""
+        return {}
+
+    def run(self, images: Tensor, params: dict[str, Tensor]) -> Tensor:
+        """Transform `images` with parameters from `draw`. The same draw gives the same result."""
+        raise TypeError(f"{type(self).__name__} must define run")
+
+    def forward(self, *inputs: Any) -> Any:
+        # A lone image needs none of torchvision's walk over the sample, which outlasts a small one.
+        if len(inputs) == 1 and is_plain(inputs[0]):
+            return self._forward_tensor(inputs[0])
+        if len(inputs) == 1 and isinstance(inputs[0], PIL.Image.Image):
+            return on_pixels(self._forward_tensor, inputs[0])
+        return super().forward(*inputs)
+
+    def _forward_tensor(self, images: Tensor) -> Tensor:
+        check_images(images)
+        return self.run(images, self.draw(list(images.shape), images.device))
+
+    def check_inputs(self, flat_inputs: list[Any]) -> None:
+        refuse_ambiguous(flat_inputs)
+
+    def make_params(self, flat_inputs: list[Any]) -> dict[str, Any]:
+        return self.draw(*shape_to_draw_for(flat_inputs))
+
+    def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
+        if isinstance(inpt, ANNOTATIONS):
+            return inpt
+        return on_pixels(self.run, inpt, params)
+
+    def __prepare_scriptable__(self) -> "Transform":
+        # TorchScript compiles only what `forward` reaches, so the rest of the class may stay.
+        scriptable = copy.copy(self)
+        scriptable.__dict__["forward"] = scriptable._forward_tensor
+        return scriptable

@@ -1,0 +1,133 @@
+"""Builds the core: the CPU library always, and the CUDA library wherever nvcc is found.
+
+The compilers are called directly, on torch's stable headers. Unlike torch's BuildExtension, that
+needs no GPU, no CUDA build of torch, and no match between the CUDA versions of torch and nvcc.
+"""
+
+import importlib.util
+import os
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+CPP = Path("cpp")
+CPU_LIBRARY, CUDA_LIBRARY = "fovtransforms.core._cpu", "fovtransforms.core._cuda"
+CXX = shlex.split(os.environ.get("CXX", "c++"))
+
+# Narrowest first: the linker keeps the first copy of an inline function, and every CPU must run it.
+INSTRUCTION_SETS = {"baseline": "-DFOV_LANES=4"}
+if platform.machine() == "x86_64":
+    INSTRUCTION_SETS["avx2"] = "-DFOV_LANES=8 -mavx2 -mfma -mf16c"
+    INSTRUCTION_SETS["avx512"] = "-DFOV_LANES=16 -march=skylake-avx512 -mprefer-vector-width=512"
+
+# Turing to Blackwell. Code for x.0 runs on every x.y.
+GPU_ARCHITECTURES = ("75", "80", "90", "100", "120")
+
+
+def find_nvcc() -> str | None:
+    if os.environ.get("FOVTRANSFORMS_CUDA") == "0":
+        return None
+    home = os.environ.get("CUDA_HOME")
+    return shutil.which(f"{home}/bin/nvcc" if home else "nvcc") or shutil.which(
+        "/usr/local/cuda/bin/nvcc"
+    )
+
+
+def gpu_targets(nvcc: str) -> list[str]:
+    """Machine code for each architecture, and PTX for the newest, which later GPUs compile."""
+    asked = re.findall(r"(\d+)\.(\d)", os.environ.get("TORCH_CUDA_ARCH_LIST", ""))
+    known = subprocess.check_output([nvcc, "--list-gpu-code"], text=True).split()
+    numbers = [major + minor for major, minor in asked]
+    numbers = numbers or [number for number in GPU_ARCHITECTURES if f"sm_{number}" in known]
+    newest = max(numbers, key=int)
+    return [f"-gencode=arch=compute_{number},code=sm_{number}" for number in numbers] + [
+        f"-gencode=arch=compute_{newest},code=compute_{newest}"
+    ]
+
+
+def torch_folder() -> Path:
+    spec = importlib.util.find_spec("torch")
+    assert spec is not None and spec.origin is not None, "building needs torch"  # noqa: PT018
+    return Path(spec.origin).parent
+
+
+def run(command: Sequence[object]) -> None:
+    subprocess.run([str(word) for word in command], check=True)
+
+
+def common_flags() -> list[str]:
+    target = "-DTORCH_TARGET_VERSION=0x020b000000000000"
+    return ["-std=c++17", "-O3", f"-I{CPP}", "-isystem", f"{torch_folder()}/include", target]
+
+
+class BuildCore(build_ext):
+    def get_ext_filename(self, name: str) -> str:
+        # The libraries hold no Python symbols, so their names carry no Python version.
+        return f"{Path(*name.split('.'))}.so"
+
+    def build_extensions(self) -> None:
+        cpu = Path(self.get_ext_fullpath(CPU_LIBRARY))
+        cpu.parent.mkdir(parents=True, exist_ok=True)
+        self.build_cpu(cpu)
+        if nvcc := find_nvcc():
+            self.build_cuda(nvcc, Path(self.get_ext_fullpath(CUDA_LIBRARY)), cpu)
+
+    def build_cpu(self, library: Path) -> None:
+        command = [*CXX, *common_flags(), "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra"]
+        units = [("host", command, source) for source in sources("*.cpp", "operators/*.cpp")]
+        for name, flags in INSTRUCTION_SETS.items():
+            vector_flags = [f"-DFOV_ISA={name}", "-fno-math-errno", "-ffp-contract=fast"]
+            kernel_command = [*command, *vector_flags, *flags.split()]
+            units += [(name, kernel_command, source) for source in sources("cpu/*.cpp")]
+        link = [*CXX, "-shared", f"-Wl,-soname,{library.name}", "-o", library]
+        run([*link, *self.compile(units), f"-L{torch_folder()}/lib", "-ltorch_cpu"])
+
+    def build_cuda(self, nvcc: str, library: Path, cpu: Path) -> None:
+        command = [nvcc, *common_flags(), *gpu_targets(nvcc), "-DUSE_CUDA"]
+        command += ["-Xcompiler=-fPIC,-fvisibility=hidden"]
+        objects = self.compile([("cuda", command, source) for source in sources("cuda/*.cu")])
+        # A CPU build of torch has no libtorch_cuda to link with, and only its name is needed.
+        stub = Path(self.build_temp, "libtorch_cuda.so")
+        run([*CXX, "-shared", "-xc++", os.devnull, f"-Wl,-soname,{stub.name}", "-o", stub])
+        link = [nvcc, *gpu_targets(nvcc), "-shared", "-Xlinker=--no-as-needed,-rpath,'$ORIGIN'"]
+        needed = [f"-L{cpu.parent}", f"-l:{cpu.name}", f"-L{stub.parent}", "-ltorch_cuda"]
+        run([*link, "-o", library, *objects, *needed, f"-L{torch_folder()}/lib", "-ltorch_cpu"])
+
+    def compile(self, units: list[tuple[str, list[str], Path]]) -> list[Path]:
+        """Compile each (variant, command, source) in parallel, unless its object is up to date."""
+
+        def compile_unit(variant: str, command: list[str], source: Path) -> Path:
+            target = Path(self.build_temp, variant, f"{source.stem}.o")
+            record = target.with_suffix(".command")
+            inputs = [source, *source.parent.glob("*.h"), *sources("common/*.h")]
+            if not (
+                record.exists()
+                and record.read_text() == shlex.join(command)
+                and all(path.stat().st_mtime < record.stat().st_mtime for path in inputs)
+            ):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                run([*command, "-c", source, "-o", target])
+                record.write_text(shlex.join(command))
+            return target
+
+        with ThreadPoolExecutor(int(os.environ.get("MAX_JOBS", os.cpu_count() or 1))) as pool:
+            return list(pool.map(lambda unit: compile_unit(*unit), units))
+
+
+def sources(*patterns: str) -> list[Path]:
+    return [path for pattern in patterns for path in sorted(CPP.glob(pattern))]
+
+
+libraries = [CPU_LIBRARY, CUDA_LIBRARY] if find_nvcc() else [CPU_LIBRARY]
+setup(
+    ext_modules=[Extension(name, sources=[], py_limited_api=True) for name in libraries],
+    cmdclass={"build_ext": BuildCore},
+)
