@@ -21,22 +21,27 @@ samples into batches, and `pack` writes them as WebDataset shards or an FFCV fil
 
 from .augment import AUGMENTATIONS
 from .crops import PRESETS
+from .errors import DataError
 from .imagenet import imagenet_classes
 from .loader import Loader, make_loader
-from .samples import DataError, Samples
+from .packing import FORMATS, pack
+from .samples import Samples
 from .sources import open_samples
-from .splits import DATASETS, Splits, load_splits
+from .splits import DATASETS, Splits, balanced_subset, load_splits
 
 __all__ = [
     "AUGMENTATIONS",
     "DATASETS",
+    "FORMATS",
     "PRESETS",
     "DataError",
     "Loader",
     "Samples",
     "Splits",
+    "balanced_subset",
     "imagenet_classes",
     "load_splits",
     "make_loader",
     "open_samples",
+    "pack",
 ]

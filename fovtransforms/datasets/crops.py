@@ -1,9 +1,12 @@
 """From a decoded image to a square crop."""
 
+from functools import lru_cache
+
 import numpy as np
 import torch
 
 PRESETS = ("short-side", "margin", "squash")
+_MOST_ELONGATED = 500
 
 
 def short_side(preset: str, size: int) -> int:
@@ -13,28 +16,35 @@ def short_side(preset: str, size: int) -> int:
 
 def scaled_to(height: int, width: int, side: int) -> tuple[int, int]:
     """Height and width with the shorter at `side`, rounded as torchvision's `Resize` does."""
+    if max(height, width) > _MOST_ELONGATED * min(height, width):
+        raise ValueError(f"at {width}×{height}, its sides differ over {_MOST_ELONGATED}-fold")
     return side * height // min(height, width), side * width // min(height, width)
 
 
+def resize(pixels: np.ndarray, shape: tuple[int, int], mode: str = "bilinear") -> np.ndarray:
+    """Resize uint8 `[H, W, C]` as Pillow does, at several times its speed."""
+    if shape == pixels.shape[:2]:
+        return pixels
+    image = torch.from_numpy(pixels)[None].permute(0, 3, 1, 2)
+    image = torch.nn.functional.interpolate(image, shape, mode=mode, antialias=True)
+    return image.numpy()[0].transpose(1, 2, 0)
+
+
 def crop_into(
-    out: np.ndarray, pixels: np.ndarray, preset: str, draw: np.ndarray | None = None, pad: int = 0
+    out: np.ndarray, pixels: np.ndarray, preset: str, draw: list[float] | None, pad: int
 ) -> np.ndarray:
-    """Resize `pixels` `[H, W, 3]` and write a crop of them to `out` `[S, S, 3]`.
+    """Resize `pixels` `[H, W, 3 or 4]` and write a crop of them to `out` `[3, S, S]`.
 
     `draw` holds three uniform numbers, for the crop's x and y and the flip; without it the crop is
-    central. The crop may overhang by `pad` pixels, where the image is reflected. Returns the
+    central. A drawn crop may overhang by `pad` pixels, where the image is reflected. Returns the
     3×3 matrix that takes (x, y, 1), in fractions of the image's sides, to pixels of the crop.
     """
-    size = len(out)
-    height, width = pixels.shape[:2]
-    shape = (
-        (size, size) if preset == "squash" else scaled_to(height, width, short_side(preset, size))
-    )
-    if shape != (height, width):
-        image = torch.tensor(pixels).permute(2, 0, 1)[None]
-        image = torch.nn.functional.interpolate(image, shape, mode="bilinear", antialias=True)
-        pixels = image[0].permute(1, 2, 0).numpy()
-    height, width = shape
+    size = out.shape[-1]
+    if preset == "squash":
+        height = width = size
+    else:
+        height, width = scaled_to(pixels.shape[0], pixels.shape[1], short_side(preset, size))
+    pixels = resize(pixels, (height, width))
     if draw is None:
         left, top, flip = round((width - size) / 2), round((height - size) / 2), False
     else:
@@ -42,8 +52,18 @@ def crop_into(
         top = int(draw[1] * (height + 2 * pad - size + 1)) - pad
         flip = draw[2] < 0.5
     if pad:
-        pixels = np.pad(pixels, ((pad, pad), (pad, pad), (0, 0)), mode="reflect")
-    window = pixels[top + pad : top + pad + size, left + pad : left + pad + size]
-    out[:] = window[:, ::-1] if flip else window
+        window = pixels.take(_reflected(top, size, height), 0).take(
+            _reflected(left, size, width), 1
+        )
+    else:
+        window = pixels[top : top + size, left : left + size]
+    out[:] = window[:, :: -1 if flip else 1, :3].transpose(2, 0, 1)
     x_row = (-width, 0, size + left) if flip else (width, 0, -left)
     return np.array([x_row, (0, height, -top), (0, 0, 1)], dtype=np.float64)
+
+
+@lru_cache(maxsize=256)
+def _reflected(start: int, count: int, length: int) -> np.ndarray:
+    """`count` indices from `start`, mirrored at the ends of an axis of this length."""
+    margin = abs(start) + count
+    return np.pad(np.arange(length), margin, mode="reflect")[margin + start :][:count]

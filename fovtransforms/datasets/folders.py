@@ -2,17 +2,20 @@
 
 import json
 import os
+import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .annotations import COORDINATES, coordinates, update_counts
+from .errors import DataError, reading
 from .images import SUFFIXES
-from .samples import DataError, Store
+from .samples import Store
 
-ANNOTATIONS = "annotations.json"
+_ANNOTATIONS = "annotations.json"
 
 
 def is_visible(name: str) -> bool:
@@ -22,7 +25,7 @@ def is_visible(name: str) -> bool:
 
 def list_folder(folder: Path) -> tuple[list[str], list[str]]:
     """The sorted names of a folder's visible subfolders and of its visible files."""
-    with os.scandir(folder) as scan:
+    with reading(folder), os.scandir(folder) as scan:
         entries = sorted((entry.name, entry.is_dir()) for entry in scan if is_visible(entry.name))
     folders = [name for name, is_folder in entries if is_folder]
     return folders, [name for name, is_folder in entries if not is_folder]
@@ -40,12 +43,24 @@ def _images_below(root: Path, prefix: str) -> list[str]:
     return names
 
 
+def _composed(name: str) -> str:
+    """One spelling for accented letters, which macOS stores decomposed."""
+    return unicodedata.normalize("NFC", name)
+
+
+class _Annotations(NamedTuple):
+    text: bytes  # each image's JSON, end to end
+    bounds: np.ndarray
+    counts: dict[str, int]
+
+
 class Folder(Store):
     """Image files, given by their paths relative to `path` and the names of their classes."""
 
     def __init__(self, path: Path, names: Sequence[str], classes: Sequence[str]) -> None:
         self.path = path
         self.names = np.array([os.fsencode(name) for name in names])
+        classes = [_composed(name) for name in classes]
         self.classes = sorted(set(classes))
         index = {name: label for label, name in enumerate(self.classes)}
         self.labels = np.array([index[name] for name in classes])
@@ -68,10 +83,28 @@ class Folder(Store):
         return f"{self.path}/{os.fsdecode(self.names[id])}"
 
     def record(self, id: int) -> dict[str, Any]:
-        name = os.fsdecode(self.names[id])
-        return {**self._annotations.get(name, {}), "name": name}
+        text, bounds, _ = self._annotations
+        record = json.loads(text[bounds[id] : bounds[id + 1]] or "{}")
+        return {**record, "name": os.fsdecode(self.names[id])}
+
+    def annotation_counts(self) -> dict[str, int]:
+        return self._annotations.counts
 
     @cached_property
-    def _annotations(self) -> dict[str, dict[str, Any]]:
-        file = self.path / ANNOTATIONS
-        return json.loads(file.read_bytes()) if file.exists() else {}
+    def _annotations(self) -> _Annotations:
+        texts = [b""] * len(self.names)
+        counts: dict[str, int] = {}
+        if (file := self.path / _ANNOTATIONS).exists():
+            ids = {_composed(os.fsdecode(name)): id for id, name in enumerate(self.names)}
+            with reading(file):
+                records = json.loads(file.read_bytes()).items()
+            for key, record in records:
+                name = _composed(str(PurePosixPath(key.replace("\\", "/"))))
+                if name not in ids:
+                    raise DataError(f"{file} lists {key!r}, which is no image in {self.path}.")
+                with reading(f"{key!r} in {file}"):
+                    for field in COORDINATES:
+                        coordinates(record, field)
+                update_counts(counts, record)
+                texts[ids[name]] = json.dumps(record).encode()
+        return _Annotations(b"".join(texts), np.cumsum([0, *map(len, texts)]), counts)

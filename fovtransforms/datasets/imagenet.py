@@ -7,8 +7,8 @@ from importlib import resources
 from pathlib import Path
 
 from ..extras import require
+from .errors import DataError, reading
 from .folders import Folder
-from .samples import DataError
 
 _DEVKIT = "ILSVRC2012_devkit_t12"
 _DEVKIT_FILES = ("data/meta.mat", "data/ILSVRC2012_validation_ground_truth.txt")
@@ -23,7 +23,8 @@ def imagenet_classes() -> list[str]:
 
 def flat_validation(path: Path, names: list[str]) -> Folder:
     """Label the validation images in `path`, and order them as class folders would."""
-    classes = _find_labels(path)
+    with reading(f"ImageNet's labels for {path}"):
+        classes = _find_labels(path)
     try:
         labelled = sorted((classes[name.partition(".")[0]], name) for name in names)
     except KeyError as error:

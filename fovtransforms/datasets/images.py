@@ -1,9 +1,12 @@
 """Decoding of image files, by content rather than by name."""
 
 import io
+import re
+import warnings
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+import simplejpeg
+from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError, features
 
 # HEIC is listed so that such a file is reported as unreadable rather than passed over.
 SUFFIXES = (
@@ -11,17 +14,68 @@ SUFFIXES = (
     *(".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm"),
 )
 # Left to itself, Pillow would hand a PostScript file to an interpreter.
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
-DECODE_ERRORS = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
+_FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM"]
+if "avif" in features.modules:
+    _FORMATS.append("AVIF")
+
+# Pillow silences these warnings of libjpeg, and returns grey or shifted blocks.
+_DAMAGED = re.compile("premature end of data|bad Huffman|bad arithmetic|instead of RST")
+_LEFT_OVER = re.compile("extraneous bytes before marker 0xd[0-79]")
 
 
-def decode(data: bytes) -> np.ndarray:
-    """An image file as upright uint8 RGB `[H, W, 3]`; raises one of `DECODE_ERRORS`."""
-    try:
-        image: Image.Image = Image.open(io.BytesIO(data), formats=_FORMATS)
-    except (UnidentifiedImageError, KeyError):  # KeyError: this Pillow predates AVIF
-        raise ValueError("it is not an image in a supported format") from None
-    ImageOps.exif_transpose(image, in_place=True)
+def decode(data: bytes, where: str) -> np.ndarray:
+    """An image file as upright uint8 `[H, W, 4]`: RGB, and a fourth byte that means nothing.
+
+    Four bytes a pixel is the layout that torch resizes fastest. `where` names the file in warnings.
+    """
+    image = _open(data)
+    if image.format in ("JPEG", "MPO"):
+        try:
+            pixels = simplejpeg.decode_jpeg(data, "RGBX")
+        except ValueError as error:
+            # Pillow reports cut files below, unless some library has told it not to.
+            if _DAMAGED.search(str(error)) or (
+                ImageFile.LOAD_TRUNCATED_IMAGES and "end of JPEG file" in str(error)
+            ):
+                raise
+            if _LEFT_OVER.search(str(error)):  # Some cameras pad whole images in this way.
+                warnings.warn(f"{where} may be damaged: {error}", stacklevel=2)
+        else:
+            if _is_plain(image):
+                return pixels
+    if not _is_upright(image):
+        image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip at 255
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    elif image.mode == "F":
+        raise ValueError("its pixels are floating-point numbers of unknown range")
+    return np.array(image.convert("RGBA"))
+
+
+def is_plain_jpeg(data: bytes) -> bool:
+    """Whether every JPEG decoder gives the pixels that `decode` gives."""
+    image = _open(data)
+    return image.format == "JPEG" and _is_plain(image)
+
+
+def _open(data: bytes) -> Image.Image:
+    try:
+        return Image.open(io.BytesIO(data), formats=_FORMATS)
+    except UnidentifiedImageError:
+        raise ValueError("it is not an image in a supported format") from None
+
+
+def _is_plain(image: Image.Image) -> bool:
+    return image.mode in ("RGB", "L") and _is_upright(image)
+
+
+def _is_upright(image: Image.Image) -> bool:
+    if "exif" not in image.info:
+        return True
+    # A photograph's broken notes say nothing about its pixels.
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            return image.getexif().get(ExifTags.Base.Orientation) not in range(2, 9)
+        except Exception:
+            return True

@@ -3,69 +3,74 @@
 import os
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 import torch
 import torch.distributed as dist
-from torch.utils.data import DataLoader
 
-from .crops import crop_into
+from .annotations import COORDINATES
+from .augment import AUGMENTATIONS, make_policy, send
+from .batches import DRAWS, BatchBuilder, Job
+from .crops import PRESETS, short_side
+from .errors import DataError
 from .samples import Samples
+from .schedule import Schedule
 from .sources import open_samples
+from .workers import Workers, available_cores
 
-
-class _Batches:
-    def __init__(self, samples, size, preset):
-        self.samples, self.size, self.preset = samples, size, preset
-
-    def __getitem__(self, job):
-        positions, draws = job
-        chosen = self.samples.select(positions)
-        images = np.empty((len(chosen), self.size, self.size, 3), np.uint8)
-        for row, id in enumerate(chosen.ids):
-            draw = None if draws is None else draws[row]
-            crop_into(images[row], chosen.store.pixels(id), self.preset, draw)
-        return torch.from_numpy(images).permute(0, 3, 1, 2), chosen.labels, chosen.ids
+FIELDS = ("id", *COORDINATES)
+_LARGEST_SIZE = 4096
+_MOST_DEFAULT_WORKERS = 16
+_SMALL_SIZE = 64  # Up to here, a worker augments a batch faster than kernels can be launched.
 
 
 class Loader:
-    """An iterable of batches; see `make_loader`."""
+    """An iterable of batches; `make_loader` makes and describes it.
 
-    def __init__(self, samples, batch_size, train, size, workers, preset, fields, seed, device):
-        self.samples, self.classes, self.train, self.seed = samples, samples.classes, train, seed
-        self.batch_size, self.fields, self.device = min(batch_size, len(samples)), fields, device
-        self.rank, self.ranks = (
-            (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
-        )
-        self.batches, self.workers = _Batches(samples, size, preset), workers or 0
-        self.set_epoch(0)
+    Attributes:
+        samples: What all the ranks together read.
+        classes: Class names, indexed by label.
+    """
+
+    def __init__(
+        self,
+        samples: Samples,
+        schedule: Schedule,
+        builder: BatchBuilder,
+        fields: Sequence[str],
+        workers: int,
+        device: torch.device,
+    ) -> None:
+        self.samples, self.classes, self.device = samples, samples.classes, device
+        self._schedule, self._policy, self._fields = schedule, builder.policy, ["label", *fields]
+        self._workers = Workers(builder, workers, pin_memory=device.type == "cuda")
+        self._epoch, self._start_step, self._counts_epochs = 0, 0, True
 
     def set_epoch(self, epoch: int, start_step: int = 0) -> None:
-        """Choose the epoch that iteration yields, and its first step. Skipping costs nothing."""
-        self.epoch, self.start_step = epoch, start_step
+        """Choose the epoch of the next pass, and its first step. Skipping reads nothing.
 
-    def _jobs(self):
-        n, b = len(self.samples), self.batch_size
-        if not self.train:
-            mine, b = np.arange(n)[self.rank :: self.ranks], -(-b // self.ranks)
-            return [(mine[i : i + b], None) for i in range(0, len(mine), b)]
-        rng = np.random.default_rng([self.seed, self.epoch])
-        order, draws, mine = (
-            rng.permutation(n),
-            rng.random((n, 3)),
-            slice(self.rank, None, self.ranks),
-        )
-        return [(order[i : i + b][mine], draws[i : i + b][mine]) for i in range(0, n - b + 1, b)]
+        Until this is first called, the loader counts its passes as epochs.
+        """
+        if epoch < 0 or not 0 <= start_step <= len(self):
+            raise ValueError(f"No step {start_step} in epoch {epoch}, which has {len(self)} steps.")
+        self._epoch, self._start_step, self._counts_epochs = epoch, start_step, False
 
     def __len__(self) -> int:
         """This rank's steps in a whole epoch, whatever `start_step` is."""
-        return len(self._jobs())
+        return len(self._schedule)
 
     def __iter__(self) -> Iterator[tuple[torch.Tensor, ...]]:
-        jobs = self._jobs()[self.start_step :]
-        for batch in DataLoader(
-            self.batches, None, sampler=jobs, num_workers=self.workers, generator=torch.Generator()
-        ):
-            yield tuple(t.to(self.device) for t in batch[: 2 + len(self.fields)])
+        steps = self._schedule.steps(self._epoch, self._start_step)
+        if self._counts_epochs:
+            self._epoch += 1
+        ids, labels = self.samples.ids, self.samples.labels
+        return self._run(Job(ids[rows], labels[rows], draws) for rows, draws in steps)
+
+    def _run(self, jobs: Iterator[Job]) -> Iterator[tuple[torch.Tensor, ...]]:
+        for batch in self._workers.map(jobs):
+            images = send(batch.images, self.device)
+            if self._policy and batch.pending is not None:
+                self._policy.apply_(images, batch.pending)
+            arrays = (torch.from_numpy(batch.arrays[field]) for field in self._fields)
+            yield images, *(send(array, self.device) for array in arrays)
 
 
 def make_loader(
@@ -80,10 +85,12 @@ def make_loader(
     fields: Sequence[str] = (),
     seed: int = 0,
     device: torch.device | str = "cpu",
+    classes: Sequence[str] | None = None,
+    augment_on_device: bool | None = None,
 ) -> Loader:
     """Make a loader that yields `(images, labels, *fields)` on `device`.
 
-    Images are uint8 `[B, 3, size, size]`, channels-last; labels are int64 `[B]`. The loader has
+    Images are uint8 `[B, 3, size, size]`; labels are int64 `[B]`. The loader has
     `len()`, `.classes`, `.samples` and `.set_epoch(epoch, start_step=0)`.
 
     Under `torch.distributed`, each rank gets its share of every batch. In training, all ranks take
@@ -97,7 +104,7 @@ def make_loader(
         path: A class folder, WebDataset shards, an FFCV file, or a split from `load_splits`.
         batch_size: Images per step, over all ranks.
         train: Shuffle and augment; otherwise take centre crops, in order.
-        size: The side of the crop.
+        size: The side of the crop, up to 4096.
         workers: Decoding processes for this rank; 0 decodes in this process. By default, this
             rank's share of the cores, up to 16.
         preset: How the image is resized before the crop. "short-side": its short side to `size`.
@@ -110,9 +117,68 @@ def make_loader(
             of the yielded image, padded with NaN.
         seed: Fixes the order and the augmentation. Give every rank the same one.
         device: Where batches arrive.
+        classes: Class names to label by, such as a model's. The default is that of `open_samples`.
+        augment_on_device: Run RandAugment or AutoAugment on `device` rather than in the workers.
+            By default, on a CUDA device when `size` is over 64.
 
     Raises:
         DataError: Here or during iteration, naming a file that is missing or damaged.
     """
-    samples = path if isinstance(path, Samples) else open_samples(path)
-    return Loader(samples, batch_size, train, size, workers, preset, fields, seed, device)
+    fields = [fields] if isinstance(fields, str) else list(fields)
+    _check_choice("preset", preset, PRESETS)
+    _check_choice("augmentation", augmentation, AUGMENTATIONS)
+    for field in fields:
+        _check_choice("field", field, FIELDS)
+    if not 1 <= size <= _LARGEST_SIZE:
+        raise ValueError(f"size must be from 1 to {_LARGEST_SIZE}, not {size}.")
+    if not isinstance(path, Samples):
+        samples = open_samples(path, train=train, classes=classes)
+    else:
+        samples = path if classes is None else path.with_classes(classes)
+    store = samples.store
+    if train and not samples:
+        raise DataError(f"There are no training samples in or beside {store.path}.")
+    if store.shrunk_to and store.shrunk_to < (needed := short_side(preset, size)):
+        raise DataError(
+            f"{store.path} was packed at a short side of {store.shrunk_to}, too small for this "
+            f"size and preset. Pack it again with --short-side {needed}."
+        )
+
+    augmentation = augmentation if train else "none"
+    rank, ranks = (0, 1)
+    if dist.is_available() and dist.is_initialized():
+        rank, ranks = dist.get_rank(), dist.get_world_size()
+    draws = 0 if augmentation == "none" else DRAWS
+    schedule = Schedule(len(samples), batch_size, train, draws, seed, rank, ranks)
+    device = torch.device(device)
+    if augment_on_device is None:
+        augment_on_device = device.type == "cuda" and size > _SMALL_SIZE
+    builder = BatchBuilder(
+        store,
+        size,
+        preset,
+        pad=4 if augmentation == "autoaugment" else 0,
+        policy=make_policy(augmentation, size),
+        defer_policy=augment_on_device,
+        annotation_counts=_annotation_counts(samples, fields),
+    )
+    if workers is None:
+        share = available_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        workers = min(share, _MOST_DEFAULT_WORKERS, len(schedule))
+    return Loader(samples, schedule, builder, fields, workers, device)
+
+
+def _check_choice(name: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise ValueError(f"Unknown {name} {value!r}: choose from {', '.join(choices)}.")
+
+
+def _annotation_counts(samples: Samples, fields: Sequence[str]) -> dict[str, int]:
+    wanted = [field for field in fields if field in COORDINATES]
+    counts = samples.store.annotation_counts() if wanted else {}
+    if missing := [field for field in wanted if field not in counts]:
+        raise DataError(
+            f"{samples.store.path} has no {missing[0]}. "
+            "They come from an annotations.json next to the class folders."
+        )
+    return {field: counts[field] for field in wanted}

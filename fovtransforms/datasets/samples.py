@@ -8,25 +8,26 @@ from typing import Any
 
 import numpy as np
 
-from .images import DECODE_ERRORS, decode
-
-
-class DataError(ValueError):
-    """Data on disk is missing, damaged or ambiguous. The message names the file."""
+from .errors import DataError, reading
+from .images import decode
 
 
 class Store(ABC):
     """Images on disk, addressed by id: 0 to `len(labels) - 1`.
 
     A store holds arrays rather than lists of objects, whose reference counts would make each
-    forked worker copy them, and no open file, so that it can be sent to a spawned worker.
+    forked worker copy them. It can be sent to a spawned worker.
+
+    Attributes:
+        named: False if the data has labels but no class names; `classes` then spells the numbers.
+        shrunk_to: The short side to which packing shrank the larger images, if there were any.
     """
 
     path: Path
     classes: list[str]
     labels: np.ndarray
+    named: bool = True
     shrunk_to: int | None = None
-    """The short side to which packing shrank the larger images."""
 
     @abstractmethod
     def read(self, id: int) -> bytes | np.ndarray:
@@ -34,7 +35,7 @@ class Store(ABC):
 
     @abstractmethod
     def locate(self, id: int) -> str:
-        """Where an image is, for error messages."""
+        """Where an image is, for messages."""
 
     @abstractmethod
     def record(self, id: int) -> dict[str, Any]:
@@ -43,13 +44,16 @@ class Store(ABC):
         Coordinates refer to an image of "size" (width, height), by default the stored one.
         """
 
+    def annotation_counts(self) -> dict[str, int]:
+        """The most "boxes" and "fixations" of any image, for those that the data has."""
+        return {}
+
     def pixels(self, id: int) -> np.ndarray:
-        """An image as uint8 RGB `[H, W, 3]`."""
-        try:
+        """An image as uint8 `[H, W, 3 or 4]`, whose first three channels are RGB."""
+        where = self.locate(id)
+        with reading(where):
             data = self.read(id)
-            return decode(data) if isinstance(data, bytes) else data
-        except DECODE_ERRORS as error:
-            raise DataError(f"Cannot read {self.locate(id)}: {error}") from error
+            return decode(data, where) if isinstance(data, bytes) else data
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,7 +82,7 @@ class Samples:
         return len(self.ids)
 
     def __repr__(self) -> str:
-        return f"Samples({len(self)} images of {len(self.classes)} classes in {self.store.path})"
+        return f"Samples({len(self)} images, {len(self.classes)} classes, {self.store.path})"
 
     def name(self, id: int) -> str:
         """The original file name, relative to its data set, of the sample with this id."""
@@ -89,15 +93,20 @@ class Samples:
         return replace(self, ids=self.ids[positions], labels=self.labels[positions])
 
     def with_classes(self, classes: Sequence[str]) -> "Samples":
-        """The same samples, labelled by where their class names stand in `classes`."""
+        """The same samples, labelled by where their class names stand in `classes`.
+
+        Data without class names keeps its labels.
+        """
         index = {name: label for label, name in enumerate(classes)}
         if len(index) != len(classes):
             raise ValueError("The list of classes has a name twice.")
+        if not self.store.named and index.keys().isdisjoint(self.classes):
+            index = {str(label): label for label in range(len(classes))}
         labels = np.array([index.get(name, -1) for name in self.classes])[self.labels]
         if unknown := [self.classes[label] for label in np.unique(self.labels[labels < 0])]:
             raise DataError(
-                f"{self.store.path} has {len(unknown)} classes, such as {unknown[:3]}, that are "
-                f"not among the {len(classes)} expected, such as {list(classes[:3])}."
+                f"{self.store.path} has classes, such as {unknown[:3]}, that are not among the "
+                f"{len(classes)} expected, such as {list(classes[:3])}."
             )
         return replace(self, labels=labels, classes=list(classes))
 
@@ -109,6 +118,7 @@ class Joined(Store):
         self.first, self.second = first, second
         self.path, self.classes = first.store.path.parent, first.classes
         self.labels = np.concatenate([first.labels, second.labels])
+        self.named = first.store.named
         self.shrunk_to = first.store.shrunk_to or second.store.shrunk_to
 
     def _find(self, id: int) -> tuple[Store, int]:
@@ -127,3 +137,7 @@ class Joined(Store):
     def record(self, id: int) -> dict[str, Any]:
         store, id = self._find(id)
         return store.record(id)
+
+    def annotation_counts(self) -> dict[str, int]:
+        first, second = self.first.store.annotation_counts(), self.second.store.annotation_counts()
+        return {field: max(first.get(field, 0), second.get(field, 0)) for field in first | second}

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .errors import DataError
 from .imagenet import imagenet_classes
-from .samples import DataError, Joined, Samples
-from .sources import as_path, find_parts, open_store
+from .samples import Joined, Samples
+from .sources import find_parts, find_source, is_imagenet, open_source
 
 _SPLIT_SEED = 625130565
 
@@ -61,7 +62,8 @@ def load_splits(name: str, root: str | os.PathLike) -> Splits:
             `test/` class folders, or what `pack` made of either. All give the same splits.
 
     A set too small to leave images beyond the paper's training quota gives a tenth of each class
-    to validation.
+    to validation. Without a training part, `train` is empty; without a validation or test part,
+    `test` is `validation`.
 
     Raises:
         DataError: The data is missing, damaged or ambiguous.
@@ -69,20 +71,22 @@ def load_splits(name: str, root: str | os.PathLike) -> Splits:
     if name not in _PROTOCOLS:
         raise ValueError(f"Unknown data set {name!r}: choose from {', '.join(DATASETS)}.")
     protocol = _PROTOCOLS[name]
-    root = as_path(root)
-    paths = find_parts(root) or {"train": root}
-    if "train" not in paths:
-        raise DataError(f"{root} has no train part.")
-    if name == "imagenet" and "val" in paths:
-        paths.pop("test", None)  # ImageNet's test images have no labels.
-    parts = {part: Samples.of(open_store(path)) for part, path in paths.items()}
+    source = find_source(root)
+    sources = find_parts(source) or {"train": source}
+    if name == "imagenet" and "val" in sources:
+        sources.pop("test", None)  # ImageNet's test images have no labels.
+    parts = {part: open_source(source) for part, source in sources.items()}
+    first = parts.get("train") or next(iter(parts.values()))
 
-    classes = parts["train"].classes
-    if name == "imagenet" and set(classes) <= set(imagenet_classes()):
+    classes = first.classes
+    if name == "imagenet" and is_imagenet(first):
         classes = imagenet_classes()
     elif name == "ecoset10":
-        classes = _largest_classes(parts["train"], 10)
+        if "train" not in parts:
+            raise DataError(f"{root} has no train part, whose sizes choose Ecoset-10's classes.")
+        classes = _largest_classes(first, 10)
         parts = {part: _within(samples, classes) for part, samples in parts.items()}
+    parts.setdefault("train", first.select(slice(0)))
     parts = {part: samples.with_classes(classes) for part, samples in parts.items()}
 
     if protocol.train_quota is None and "val" in parts:
@@ -120,7 +124,7 @@ def _split_by_quota(labels: np.ndarray, quota: int | np.ndarray) -> tuple[np.nda
 def _hold_out(samples: Samples, protocol: _Protocol) -> tuple[Samples, Samples]:
     counts = np.bincount(samples.labels)
     quota: int | np.ndarray
-    if protocol.train_quota and counts.max() > protocol.train_quota:
+    if protocol.train_quota and counts.max(initial=0) > protocol.train_quota:
         quota = protocol.train_quota
     else:
         quota = np.maximum(1, counts * 9 // 10)[samples.labels]

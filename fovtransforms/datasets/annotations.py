@@ -1,0 +1,37 @@
+"""Boxes and fixations, and how they follow an image through crops and warps."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+COORDINATES = {"boxes": 4, "fixations": 2}
+
+
+def update_counts(counts: dict[str, int], record: Mapping[str, Any]) -> None:
+    """Keep in `counts` the most boxes and fixations that any record has."""
+    for field in COORDINATES:
+        if isinstance(rows := record.get(field), list):
+            counts[field] = max(counts.get(field, 0), len(rows))
+
+
+def coordinates(record: Mapping[str, Any], field: str) -> np.ndarray:
+    """A record's boxes `[K, 4]` or fixations `[K, 2]`, checked."""
+    width = COORDINATES[field]
+    rows = np.array(record.get(field) or np.empty((0, width)), dtype=np.float64)
+    if rows.shape[1:] != (width,) or not np.isfinite(rows).all():
+        raise ValueError(f'"{field}" must be a list of lists of {width} finite numbers')
+    if field == "boxes" and (rows[:, 2:] < rows[:, :2]).any():
+        raise ValueError("a box must be [x0, y0, x1, y1], with x0 <= x1 and y0 <= y1")
+    return rows
+
+
+def move(rows: np.ndarray, matrix: np.ndarray, size: int) -> np.ndarray:
+    """Map points or boxes by a 3×3 matrix onto a square canvas.
+
+    A box becomes the hull of its corners, cut to the canvas. Points may land outside it.
+    """
+    if rows.shape[1] == COORDINATES["fixations"]:
+        return rows @ matrix[:2, :2].T + matrix[:2, 2]
+    corners = move(rows[:, [0, 1, 2, 1, 0, 3, 2, 3]].reshape(-1, 2), matrix, size).reshape(-1, 4, 2)
+    return np.hstack([corners.min(axis=1), corners.max(axis=1)]).clip(0, size)
