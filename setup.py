@@ -83,9 +83,9 @@ class BuildCore(build_ext):
     def build_cpu(self, library: Path) -> None:
         command = [*CXX, *common_flags(), "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra"]
         units = [("host", command, source) for source in sources("*.cpp", "operators/*.cpp")]
+        tuning = ["-fno-math-errno", "-ffp-contract=fast"]
         for name, flags in INSTRUCTION_SETS.items():
-            vector_flags = [f"-DFOV_ISA={name}", "-fno-math-errno", "-ffp-contract=fast"]
-            kernel_command = [*command, *vector_flags, *flags.split()]
+            kernel_command = [*command, *tuning, f"-DFOV_ISA={name}", *flags.split()]
             units += [(name, kernel_command, source) for source in sources("cpu/*.cpp")]
         link = [*CXX, "-shared", f"-Wl,-soname,{library.name}", "-o", library]
         run([*link, *self.compile(units), f"-L{torch_folder()}/lib", "-ltorch_cpu"])

@@ -62,29 +62,10 @@ FOV_INLINE void box_muller(Bits radius_bits, Bits angle_bits, Floats& first, Flo
   const Floats length = Lanes::sqrt(-2.0f * natural_log<Lanes>(uniform));
   const Floats radius = bit_cast<Floats>(bit_cast<Bits>(length) ^ (radius_bits << 31));
   const Floats angle = Lanes::to_floats(bit_cast<Ints>(angle_bits)) * (3.14159265f * 0x1p-32f);
-  const Floats q = angle * angle;
-  constexpr float kInverseFactorials[13] = {1.0f,
-                                            1.0f,
-                                            1.0f / 2,
-                                            1.0f / 6,
-                                            1.0f / 24,
-                                            1.0f / 120,
-                                            1.0f / 720,
-                                            1.0f / 5040,
-                                            1.0f / 40320,
-                                            1.0f / 362880,
-                                            1.0f / 3628800,
-                                            1.0f / 39916800,
-                                            1.0f / 479001600};
-  Floats cosine = kInverseFactorials[10] - q * kInverseFactorials[12];
-  Floats sine = Floats{} + kInverseFactorials[11];
-  FOV_UNROLL
-  for (int power = 8; power >= 0; power -= 2) {
-    cosine = kInverseFactorials[power] - q * cosine;
-    sine = kInverseFactorials[power + 1] - q * sine;
-  }
+  const Floats cosine = taylor_series<0, 12, 2>(-angle * angle);
+  const Floats sine = angle * taylor_series<1, 11, 2>(-angle * angle);
   first = radius * cosine;
-  second = radius * angle * sine;
+  second = radius * sine;
 }
 
 // Adds noise to the three colours of the pixels at `columns` of row `y`.

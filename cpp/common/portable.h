@@ -52,6 +52,19 @@ FOV_INLINE To bit_cast(From from) {
   return to;
 }
 
+// 1/kFirst! + x/(kFirst + kStep)! + x^2/(kFirst + 2 kStep)! + ... up to kLast.
+template <int kFirst, int kLast, int kStep, class Floats>
+FOV_INLINE Floats taylor_series(Floats x) {
+  float factorial = 1;
+  FOV_UNROLL
+  for (int i = 2; i <= kFirst; ++i) factorial *= i;
+  if constexpr (kFirst == kLast) {
+    return 1 / factorial - Floats{};
+  } else {
+    return 1 / factorial + x * taylor_series<kFirst + kStep, kLast, kStep>(x);
+  }
+}
+
 // The half-open range [begin, end).
 struct Span {
   int begin, end;

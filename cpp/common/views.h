@@ -72,7 +72,12 @@ struct Images : Layout {
 
   template <class T>
   FOV_INLINE Image<T> image(int64_t n) const {
-    return {*this, static_cast<T*>(data) + batch.offset(n)};
+    return image_at<T>(batch.offset(n));
+  }
+
+  template <class T>
+  FOV_INLINE Image<T> image_at(int64_t offset) const {
+    return {*this, static_cast<T*>(data) + offset};
   }
 };
 

@@ -60,10 +60,7 @@ struct Lanes {
 FOV_INLINE Floats power_of_two(Floats x) {
   const Ints whole = truncate(x - 0.5f);
   const Floats rest = (x - to_floats(whole)) * 0.69314718f;
-  Floats series = broadcast(1);
-  FOV_UNROLL
-  for (int term = 7; term > 0; --term) series = 1.0f + series * (rest * (1.0f / term));
-  return series * bit_cast<Floats>((whole + 127) << 23);
+  return taylor_series<0, 7, 1>(rest) * bit_cast<Floats>((whole + 127) << 23);
 }
 
 template <class Source, int... kLane>

@@ -74,7 +74,8 @@ class Band {
  public:
   // falloffs_for(source) gives the lanes' falloffs for that source line.
   template <class Falloffs>
-  void build(const Wedge& wedge, Span lines, int reach, int radius, Falloffs falloffs_for) {
+  __attribute__((noinline)) void build(const Wedge& wedge, Span lines, int reach, int radius,
+                                       Falloffs falloffs_for) {
     const Span padded = lines.widened(reach);
     sources_ = padded & wedge.lines.all();
     taps_.assign(sources_.size(), Floats{});
@@ -126,7 +127,9 @@ class Track {
     FOV_UNROLL
     for (int i = 0; i < kBlock; ++i) sums[i] = taps[0] * centre[i];
     for (int k = 1; k < gaussians.reach; k += 2) {
-      const Floats *left = centre - k, *right = centre + k;
+      // Volatile makes it one load each: GCC would load them twice, or keep them and spill the
+      // sums.
+      const volatile Floats *left = centre - k, *right = centre + k;
       Floats outer_left = left[-1], inner_right = right[0];
       FOV_UNROLL
       for (int i = 0; i < kBlock; ++i) {

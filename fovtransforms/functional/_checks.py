@@ -24,7 +24,7 @@ def check_dtype(images: Tensor) -> None:
 
 
 def check_per_image(name: str, values: Tensor, own: list[int], images: Tensor) -> None:
-    """Require the shape `[..., *own]`, with leading dimensions that broadcast against the images'."""
+    """Require the shape `[..., *own]`, where "..." broadcasts against that of the images."""
     leading = values.dim() - len(own)
     if leading < 0 or list(values.shape[leading:]) != own:
         ending = ", ".join([f"{size}" for size in own])

@@ -18,7 +18,7 @@ def is_plain(images: Any) -> bool:
 
 
 def pil_to_tensor(image: PIL.Image.Image) -> Tensor:
-    """`[C, H, W]`: float32 for deep grey, else uint8 grey or RGB, with any transparency as alpha."""
+    """`[C, H, W]`: float32 for deep grey, else uint8 grey or RGB, with transparency as alpha."""
     if image.mode == "F":
         return torch.from_numpy(np.array(image))[None]
     if image.mode.startswith("I"):

@@ -1,0 +1,74 @@
+// Stands in for cpp/cuda/runtime.h, so that the CUDA kernels run on the host: one block at a time,
+// with a thread for each CUDA thread and a barrier for __syncthreads.
+#pragma once
+
+#include <pthread.h>
+
+#include <cstring>
+#include <stdexcept>
+#include <thread>
+#include <vector>
+
+#include "common/kernels.h"
+
+#define __global__
+#define __device__
+#define __grid_constant__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define __shared__ static
+
+struct dim3 {
+  unsigned x, y, z;
+  constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
+};
+
+inline thread_local dim3 threadIdx, blockIdx;
+inline pthread_barrier_t block_barrier;
+
+inline void __syncthreads() { pthread_barrier_wait(&block_barrier); }
+
+namespace fov::cuda {
+
+template <class Arguments>
+void launch(void (*kernel)(Arguments), dim3 blocks, int threads, const Arguments& arguments) {
+  static_assert(sizeof(Arguments) <= 4096, "CUDA's limit on the arguments of a kernel");
+  if (blocks.x - 1 >= (1u << 31) - 1 || blocks.y - 1 >= 65535 || blocks.z - 1 >= 65535) {
+    throw std::runtime_error("invalid launch configuration");
+  }
+  pthread_barrier_init(&block_barrier, nullptr, threads);
+  std::vector<std::thread> block;
+  for (int thread = 0; thread < threads; ++thread) {
+    block.emplace_back([&, thread] {
+      threadIdx = dim3(thread, 0, 0);
+      for (blockIdx.z = 0; blockIdx.z < blocks.z; ++blockIdx.z) {
+        for (blockIdx.y = 0; blockIdx.y < blocks.y; ++blockIdx.y) {
+          for (blockIdx.x = 0; blockIdx.x < blocks.x; ++blockIdx.x) {
+            kernel(arguments);
+            __syncthreads();  // the next block reuses the shared memory
+          }
+        }
+      }
+    });
+  }
+  for (std::thread& thread : block) thread.join();
+  pthread_barrier_destroy(&block_barrier);
+}
+
+// Filled with NaN, so that reading what was never written spoils the result.
+class Scratch {
+ public:
+  explicit Scratch(int64_t bytes) : bytes_(bytes, 0xFF) {}
+
+  template <class T>
+  T* as() const {
+    return reinterpret_cast<T*>(bytes_.data());
+  }
+
+ private:
+  mutable std::vector<unsigned char> bytes_;
+};
+
+inline void install(const Kernels& kernels) { offer_cpu_kernels("cuda-on-host", kernels); }
+
+}  // namespace fov::cuda
