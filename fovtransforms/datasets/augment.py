@@ -76,8 +76,7 @@ def make_policy(augmentation: str, size: int) -> Policy | None:
     elif augmentation == "autoaugment":
         cifar = torchvision.transforms.AutoAugment(torchvision.transforms.AutoAugmentPolicy.CIFAR10)
         branches = [
-            (_sometimes(*first, size), _sometimes(*second, size))
-            for first, second in cifar.policies
+            (_sometimes(first, size), _sometimes(second, size)) for first, second in cifar.policies
         ]
     else:
         return None
@@ -98,7 +97,7 @@ def _ranges(size: int) -> dict[str, tuple[float, float, bool]]:
         "Rotate": (0, 30, True),
         **dict.fromkeys(["Brightness", "Color", "Contrast", "Sharpness"], (0, 0.9, True)),
         "Posterize": (8, 4, False),
-        "Solarize": (1, 0, False),
+        "Solarize": (255, 0, False),
         **dict.fromkeys(["AutoContrast", "Equalize", "Invert", "Identity"], (0, 0, False)),
     }
 
@@ -111,5 +110,6 @@ def _signed(name: str, strength: float, size: int, probability: float) -> Outcom
     return [(Operation(name, sign * magnitude), probability / len(signs)) for sign in signs]
 
 
-def _sometimes(name: str, probability: float, level: int | None, size: int) -> Outcomes:
+def _sometimes(step: tuple[str, float, int | None], size: int) -> Outcomes:
+    name, probability, level = step
     return [(_IDENTITY, 1 - probability), *_signed(name, (level or 0) / 9, size, probability)]

@@ -77,7 +77,9 @@ class Folder(Store):
         return cls(path, names, [name.partition("/")[0] for name in names])
 
     def read(self, id: int) -> bytes:
-        return Path(self.locate(id)).read_bytes()
+        # Building a Path takes as long as decoding a small image.
+        with open(self.locate(id), "rb", buffering=0) as file:  # noqa: PTH123
+            return file.read()
 
     def locate(self, id: int) -> str:
         return f"{self.path}/{os.fsdecode(self.names[id])}"

@@ -18,6 +18,8 @@ _FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM"]
 if "avif" in features.modules:
     _FORMATS.append("AVIF")
 
+_JPEG_START = b"\xff\xd8"
+_MOST_PIXELS = 2**26  # Larger JPEGs go to Pillow, which refuses those that would exhaust memory.
 # Pillow silences these warnings of libjpeg, and returns grey or shifted blocks.
 _DAMAGED = re.compile("premature end of data|bad Huffman|bad arithmetic|instead of RST")
 _LEFT_OVER = re.compile("extraneous bytes before marker 0xd[0-79]")
@@ -28,21 +30,11 @@ def decode(data: bytes, where: str) -> np.ndarray:
 
     Four bytes a pixel is the layout that torch resizes fastest. `where` names the file in warnings.
     """
+    if data.startswith(_JPEG_START):
+        pixels = _decode_jpeg(data, where)
+        if pixels is not None and is_plain_jpeg(data):
+            return pixels
     image = _open(data)
-    if image.format in ("JPEG", "MPO"):
-        try:
-            pixels = simplejpeg.decode_jpeg(data, "RGBX")
-        except ValueError as error:
-            # Pillow reports cut files below, unless some library has told it not to.
-            if _DAMAGED.search(str(error)) or (
-                ImageFile.LOAD_TRUNCATED_IMAGES and "end of JPEG file" in str(error)
-            ):
-                raise
-            if _LEFT_OVER.search(str(error)):  # Some cameras pad whole images in this way.
-                warnings.warn(f"{where} may be damaged: {error}", stacklevel=2)
-        else:
-            if _is_plain(image):
-                return pixels
     if not _is_upright(image):
         image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip at 255
@@ -52,10 +44,30 @@ def decode(data: bytes, where: str) -> np.ndarray:
     return np.array(image.convert("RGBA"))
 
 
+def _decode_jpeg(data: bytes, where: str) -> np.ndarray | None:
+    """Decode strictly. None for a file that is merely odd, which Pillow should have."""
+    try:
+        height, width, *_ = simplejpeg.decode_jpeg_header(data)
+        if height * width > _MOST_PIXELS:
+            return None
+        return simplejpeg.decode_jpeg(data, "RGBX")
+    except (ValueError, KeyError) as error:  # KeyError: a rare chroma subsampling
+        # Pillow reports cut files itself, unless some library has told it not to.
+        cut = ImageFile.LOAD_TRUNCATED_IMAGES and "end of JPEG file" in str(error)
+        if cut or _DAMAGED.search(str(error)):
+            raise
+        if _LEFT_OVER.search(str(error)):  # Whole images are sometimes padded in this way.
+            warnings.warn(f"{where} may be damaged: {error}", stacklevel=2)
+        return None
+
+
 def is_plain_jpeg(data: bytes) -> bool:
-    """Whether every JPEG decoder gives the pixels that `decode` gives."""
-    image = _open(data)
-    return image.format == "JPEG" and _is_plain(image)
+    """Whether this is a JPEG for which every decoder gives the pixels that `decode` gives."""
+    try:
+        colours = simplejpeg.decode_jpeg_header(data)[2]
+    except (ValueError, KeyError):
+        return False
+    return colours in ("YCbCr", "Gray") and (b"Exif\0" not in data or _is_upright(_open(data)))
 
 
 def _open(data: bytes) -> Image.Image:
@@ -63,10 +75,6 @@ def _open(data: bytes) -> Image.Image:
         return Image.open(io.BytesIO(data), formats=_FORMATS)
     except UnidentifiedImageError:
         raise ValueError("it is not an image in a supported format") from None
-
-
-def _is_plain(image: Image.Image) -> bool:
-    return image.mode in ("RGB", "L") and _is_upright(image)
 
 
 def _is_upright(image: Image.Image) -> bool:

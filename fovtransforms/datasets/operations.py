@@ -48,19 +48,32 @@ class Operation(NamedTuple):
 
 
 @lru_cache(maxsize=64)
+@torch.autocast("cpu", enabled=False)
 def _warp_table(operation: Operation, size: int, device: torch.device) -> tuple[Tensor, Tensor]:
     """For each output pixel, the index of the nearest source pixel and whether there is one."""
-    y, x = np.mgrid[:size, :size].reshape(2, -1) + 0.5
-    source = np.linalg.inv(operation.matrix(size))[:2] @ [x, y, np.ones_like(x)]
-    column, row = np.rint(source - 0.5).astype(np.int64)
-    inside = (column >= 0) & (column < size) & (row >= 0) & (row < size)
-    index = torch.from_numpy((row * size + column) * inside)
-    return index.to(device), torch.from_numpy(inside).to(device, torch.uint8)
+    # torchvision warps an image of pixel numbers, so ties between pixels fall as they do there.
+    numbers = torch.arange(1, size * size + 1, dtype=torch.float32).view(1, size, size)
+    name, magnitude = operation
+    along = np.eye(2)[int(name.endswith("Y"))]
+    if name == "Rotate":
+        numbers = tv.rotate(numbers, magnitude)
+    elif name.startswith("Shear"):
+        shear = (along * math.degrees(math.atan(magnitude))).tolist()
+        numbers = tv.affine(numbers, 0, [0, 0], 1, shear, center=[0, 0])
+    else:
+        numbers = tv.affine(numbers, 0, (along * int(magnitude)).tolist(), 1, [0, 0])
+    numbers = numbers.flatten().to(device, torch.int64)
+    return (numbers - 1).clamp_(min=0), (numbers > 0).to(torch.uint8)
+
+
+def _to_bytes(images: Tensor) -> Tensor:
+    # On the CPU, going by way of int16 is four times faster than going straight.
+    return images.clamp_(0, 255).to(torch.int16).to(torch.uint8)
 
 
 def _blend(images: Tensor, base: Tensor, magnitude: float) -> Tensor:
     """Move float `images` away from `base`, in place."""
-    return images.mul_(1 + magnitude).sub_(base, alpha=magnitude).clamp_(0, 255).to(torch.uint8)
+    return _to_bytes(images.mul_(1 + magnitude).sub_(base, alpha=magnitude))
 
 
 def _grey(images: Tensor) -> Tensor:
@@ -88,26 +101,39 @@ def _sharpen(images: Tensor, magnitude: float) -> Tensor:
     interior = pixels[..., 1:-1, 1:-1]
     smooth = total.add_(interior, alpha=4).div_(13).round_()
     interior.sub_(smooth.sub_(interior), alpha=magnitude)
-    return pixels.clamp_(0, 255).to(torch.uint8)
+    return _to_bytes(pixels)
 
 
 def _solarise(images: Tensor, magnitude: float) -> Tensor:
     # Comparisons and `where` are not vectorised for bytes; this is 255 from the threshold upwards.
-    threshold = math.ceil(255 * magnitude)
+    threshold = math.ceil(magnitude)
     if threshold == 0:
         return ~images
     return images ^ images.clamp(threshold - 1, threshold).sub_(threshold - 1).mul_(255)
 
 
+def _equalise(images: Tensor) -> Tensor:
+    if not images.is_cpu:  # There, `bincount` would wait for the device.
+        return tv.equalize(images)
+    planes = images.flatten(-2).flatten(0, 1).long()
+    entries = planes.add_(256 * torch.arange(len(planes))[:, None]).numpy()
+    counts = np.bincount(entries.ravel(), minlength=256 * len(planes)).reshape(-1, 256)
+    darker = counts.cumsum(axis=1) - counts
+    # As in Pillow, the pixels at the brightest level do not count towards the step.
+    step = np.where(counts, darker, 0).max(axis=1, keepdims=True) // 255
+    table = np.where(step, (darker + step // 2) // step.clip(1), np.arange(256)).clip(0, 255)
+    return torch.from_numpy(table.astype(np.uint8).take(entries)).view_as(images)
+
+
 _RECOLOURINGS: dict[str, Callable[[Tensor, float], Tensor]] = {
-    "Brightness": lambda images, magnitude: tv.adjust_brightness(images, 1 + magnitude),
+    "Brightness": lambda images, magnitude: _to_bytes(images.float().mul_(1 + magnitude)),
     "Color": _saturate,
     "Contrast": _contrast,
     "Sharpness": _sharpen,
     "Posterize": lambda images, magnitude: tv.posterize(images, int(magnitude)),
     "Solarize": _solarise,
     "AutoContrast": lambda images, _: tv.autocontrast(images),
-    "Equalize": lambda images, _: tv.equalize(images),
+    "Equalize": lambda images, _: _equalise(images),
     "Invert": lambda images, _: ~images,
     "Identity": lambda images, _: images,
 }

@@ -31,7 +31,7 @@ def find_source(path: str | os.PathLike) -> Source:
         return [path]
     if not (str(path).endswith(shards.SUFFIXES) and re.search(r"[*?\[{]", str(path))):
         raise DataError(f"{path} does not exist.")
-    files = []
+    files: Source = []
     for pattern in require("braceexpand", "webdataset").braceexpand(str(path)):
         if not (matches := sorted(glob.glob(pattern))):  # noqa: PTH207 (absolute pattern)
             raise DataError(f"No shard matches {pattern}.")

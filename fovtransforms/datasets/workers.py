@@ -1,6 +1,7 @@
 """Running jobs in worker processes, in order."""
 
 import os
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -49,21 +50,26 @@ class Workers:
         if count < 0:
             raise ValueError(f"workers must be 0 or more, not {count}.")
         self._calls, self._count, self._pin_memory = _Calls(function), count, pin_memory
-        self._idle: list[tuple[DataLoader, _Jobs]] = []
+        # Were a DataLoader collected as part of a reference cycle, its queues would close first
+        # and each worker would take five seconds to stop. The finaliser keeps it out of cycles.
+        self._started: list[tuple[DataLoader, _Jobs]] = []
+        self._busy: set[int] = set()
+        weakref.finalize(self, self._started.clear)
 
     def map(self, jobs: Iterable) -> Iterator:
         """Yield each job's result. Passes that overlap get processes of their own."""
-        loader, sampler = self._idle.pop() if self._idle else self._start()
-        sampler.jobs = jobs
+        slot = min(set(range(len(self._started) + 1)) - self._busy)
+        if slot == len(self._started):
+            self._started.append(self._start())
+        self._started[slot][1].jobs = jobs
+        self._busy.add(slot)
         try:
-            for result in loader:
+            for result in self._started[slot][0]:
                 if isinstance(result, DataError):
                     raise result
                 yield result
-        except GeneratorExit:
-            self._idle = [(loader, sampler)]
-            raise
-        self._idle = [(loader, sampler)]
+        finally:
+            self._busy.remove(slot)
 
     def _start(self) -> tuple[DataLoader, _Jobs]:
         sampler = _Jobs()

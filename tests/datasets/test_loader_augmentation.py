@@ -1,0 +1,163 @@
+import collections
+import json
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torchvision import transforms
+from torchvision.transforms import autoaugment, v2
+
+from fovtransforms.datasets import DataError, make_loader
+from fovtransforms.datasets.augment import make_policy
+
+POLICIES = {
+    "randaugment": transforms.RandAugment(magnitude=15),
+    "autoaugment": transforms.AutoAugment(transforms.AutoAugmentPolicy.CIFAR10),
+}
+
+
+def assorted_images(size):
+    generator = torch.Generator().manual_seed(0)
+    images = torch.randint(0, 256, (4, 3, size, size), dtype=torch.uint8, generator=generator)
+    images[1] = images[1] // 4 + 60
+    images[2, 0] = 77
+    images[3] = 255
+    return images
+
+
+@pytest.mark.parametrize(("name", "size"), [("randaugment", 224), ("autoaugment", 32)])
+def test_operations_match_torchvision(name, size):
+    images = assorted_images(size)
+    for operation in make_policy(name, size).operations:
+        expected = autoaugment._apply_op(images, *operation, v2.InterpolationMode.NEAREST, None)
+        difference = (operation(images).int() - expected).abs()
+        # Here torchvision's two versions round differently from each other.
+        rounds = operation.name in ("Color", "Contrast", "Sharpness", "AutoContrast")
+        assert difference.max() <= rounds, operation
+    assert torch.equal(images, assorted_images(size))
+
+
+@pytest.mark.parametrize("name", POLICIES)
+def test_policies_draw_as_torchvision_does(name, monkeypatch):
+    def key(name, magnitude):
+        return name, round(magnitude, 3)
+
+    expected, count = collections.Counter(), 3000
+    monkeypatch.setattr(
+        autoaugment, "_apply_op", lambda x, *op, **_: expected.update([key(*op)]) or x
+    )
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        for _ in range(count):
+            POLICIES[name](torch.zeros(3, 32, 32, dtype=torch.uint8))
+    policy = make_policy(name, 32)
+    pairs = policy.draw((np.arange(count) + 0.5) / count)
+    drawn = collections.Counter(key(*policy.operations[index]) for index in pairs.ravel())
+    del expected["Identity", 0], drawn["Identity", 0]
+    assert drawn.keys() == expected.keys()
+    for operation, times in drawn.items():
+        assert abs(expected[operation] - times) < 4 * times**0.5 + 3, operation
+
+
+@pytest.mark.parametrize("name", POLICIES)
+@pytest.mark.parametrize("cpu_path", [True, False])
+def test_each_image_of_a_batch_gets_its_own_operations(name, cpu_path, monkeypatch):
+    policy = make_policy(name, 32)
+    images = assorted_images(32).repeat(25, 1, 1, 1)
+    pairs = policy.draw(np.random.default_rng(0).random(100))
+    operations = policy.operations
+    expected = [
+        operations[b](operations[a](image[None]))
+        for image, (a, b) in zip(images, pairs, strict=True)
+    ]
+    monkeypatch.setattr(torch.Tensor, "is_cpu", cpu_path)
+    policy.apply_(images, pairs)
+    assert torch.equal(images, torch.cat(expected))
+
+
+def test_the_device_augments_as_the_workers_do(animals, read_all):
+    on_device, in_workers, plain = (
+        read_all(animals, train=True, **options)[0]
+        for options in ({"augment_on_device": True}, {}, {"augmentation": "crop-flip"})
+    )
+    assert torch.equal(on_device, in_workers)
+    assert not torch.equal(on_device, plain)
+
+
+@pytest.mark.parametrize(("augmentation", "pad"), [("crop-flip", 0), ("autoaugment", 4)])
+def test_random_crops_cover_every_offset_and_flip(tmp_path, monkeypatch, augmentation, pad):
+    monkeypatch.setattr("fovtransforms.datasets.loader.make_policy", lambda *_: None)
+    pixels = assorted_images(8)[0, :, :6, : 6 if pad else 8]
+    (tmp_path / "a").mkdir()
+    v2.functional.to_pil_image(pixels).save(tmp_path / "a/0.png")
+    padded = v2.functional.pad(pixels, [pad], padding_mode="reflect")
+    windows = padded.unfold(1, 6, 1).unfold(2, 6, 1).flatten(1, 2).transpose(0, 1)
+    expected = {image.numpy().tobytes() for image in torch.cat([windows, windows.flip(-1)])}
+    samples = make_loader(tmp_path, batch_size=1, train=False).samples.select(np.zeros(2000, int))
+    [(images, _)] = make_loader(
+        samples, batch_size=2000, train=True, size=6, workers=0, augmentation=augmentation
+    )
+    assert {image.numpy().tobytes() for image in images} == expected
+
+
+@pytest.fixture(scope="module")
+def targets(tmp_path_factory):
+    """White boxes on black, each with a fixation at its centre; image 0 has no annotation."""
+    folder = tmp_path_factory.mktemp("targets")
+    (folder / "a").mkdir()
+    random, annotations = np.random.default_rng(0), {}
+    for number in range(80):
+        x, y = random.integers(40, 70), random.integers(30, 50)
+        pixels = np.zeros((96, 128, 3), np.uint8)
+        pixels[y : y + 16, x : x + 24] = 255
+        Image.fromarray(pixels).save(folder / f"a/{number:02d}.png")
+        record = {
+            "boxes": [[x, y, x + 24, y + 16]],
+            "fixations": [[x + 12, y + 8]] * (1 + number % 2),
+        }
+        annotations[f"a/{number:02d}.png"] = record
+    del annotations["a/00.png"]
+    (folder / "annotations.json").write_text(json.dumps(annotations, default=int))
+    return folder
+
+
+@pytest.mark.parametrize("format", ["folder", "webdataset", "ffcv"])
+@pytest.mark.parametrize("preset", ["short-side", "margin", "squash"])
+@pytest.mark.parametrize("augmentation", ["none", "randaugment"])
+def test_boxes_and_fixations_follow_the_pixels(
+    targets, tmp_path, pack_as, read_all, monkeypatch, format, preset, augmentation
+):
+    recolourings = "fovtransforms.datasets.operations._RECOLOURINGS"
+    monkeypatch.setattr(recolourings, collections.defaultdict(lambda: lambda images, _: images))
+    data = pack_as(format, targets, tmp_path / "out", short_side=80)
+    fields = ["boxes", "id", "fixations"]
+    options = {"size": 64, "preset": preset, "augmentation": augmentation, "fields": fields}
+    images, _, boxes, ids, fixations = read_all(data, train=True, **options)
+    assert (boxes.shape, fixations.shape) == ((80, 1, 4), (80, 2, 2))
+    assert boxes[ids == 0].isnan().all()
+    assert fixations[ids % 2 == 0, 1].isnan().all()
+    whole = (boxes[:, 0] > 0).all(1) & (boxes[:, 0] < 64).all(1)
+    assert whole.sum() > 50
+    for image, box, point in zip(images[whole], boxes[whole, 0], fixations[whole, 0], strict=True):
+        bright = (image[0] > 127).nonzero().flip(1) + 0.5
+        torch.testing.assert_close(bright.mean(0), point, rtol=0, atol=1)
+        hull = torch.cat([bright.amin(0) - 0.5, bright.amax(0) + 0.5])
+        torch.testing.assert_close(hull, box, rtol=0, atol=2)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"a/001.jpg": {}}', "a/001.jpg.*no image"),
+        ('{"a/000.jpg": {"boxes": [1, 2, 3, 4]}}', "a/000.jpg.*lists of 4"),
+        ('{"a/000.jpg": {"boxes": [[9, 9, 3, 4]]}}', "x0 <= x1"),
+        ('{"a/000.jpg": {"fixations": [[1, NaN]]}}', "finite"),
+        ("{", "annotations.json"),
+    ],
+)
+def test_bad_annotations_are_named(tmp_path, write_classes, read_all, text, message):
+    write_classes(tmp_path, {"a": 1})
+    (tmp_path / "annotations.json").write_text(text)
+    with pytest.raises(DataError, match=message):
+        read_all(tmp_path, fields=["boxes"])
