@@ -17,6 +17,28 @@ STABLE_TORCH_LIBRARY(fovtransforms, library) {
   library.def(
       "acuity_tables(int visual_field, float beta, bool quantize) -> (Tensor, Tensor, int)");
 
+  // These adjoints read only the shape of `images`, and return at least float32.
+  library.def("rwarp(Tensor images, Tensor fixations, str sampling) -> Tensor");
+  library.def(
+      "rwarp_adjoint(Tensor gradients, Tensor images, Tensor fixations, str sampling) -> Tensor");
+  library.def(
+      "glimpse(Tensor images, Tensor boxes, Tensor index, int height, int width, bool nearest) -> "
+      "Tensor");
+  library.def(
+      "glimpse_adjoint(Tensor gradients, Tensor images, Tensor boxes, Tensor index, bool nearest) "
+      "-> Tensor");
+
+  // Each pixel's term of the gradient of a bilinear warp's fixation, as [..., 2, H, W].
+  library.def("rwarp_slopes(Tensor gradients, Tensor images, Tensor fixations) -> Tensor");
+  library.def("warp_coefficients(int input_side, int output_side) -> (float, float)");
+
+  library.def(
+      "shuffle_patches(Tensor images, Tensor permutation, int rows, int columns) -> Tensor");
+
+  // `masks` is uint8 [..., 1, H, W]. `pieces` is [..., 6 P]: a box of the image, then its corner on
+  // the background.
+  library.def("paste(Tensor images, Tensor masks, Tensor backgrounds, Tensor pieces) -> Tensor");
+
   // The CPU kernels that this machine can run, separated by spaces, with those in use first.
   library.def("cpu_kernels() -> str");
   library.def("use_cpu_kernels(str name) -> ()");

@@ -1,7 +1,30 @@
 """Foveated vision for PyTorch."""
 
 from . import functional
-from .transforms import RBlur
+from .transforms import (
+    AffineViews,
+    CorticalCrops,
+    ForegroundComposite,
+    GaussianNoise,
+    GlimpseCrop,
+    Grey,
+    PatchShuffle,
+    RBlur,
+    RWarp,
+    UniformBlur,
+)
 
 __version__ = "0.1.0"
-__all__ = ["RBlur", "functional"]
+__all__ = [
+    "AffineViews",
+    "CorticalCrops",
+    "ForegroundComposite",
+    "GaussianNoise",
+    "GlimpseCrop",
+    "Grey",
+    "PatchShuffle",
+    "RBlur",
+    "RWarp",
+    "UniformBlur",
+    "functional",
+]

@@ -2,14 +2,24 @@
 // to the kernels of its device. No job is empty.
 #pragma once
 
+#include "common/glimpse.h"
 #include "common/noise.h"
+#include "common/patches.h"
 #include "common/rblur.h"
+#include "common/rwarp.h"
 
 // X(name, Job) for every kernel.
-#define FOV_FOR_EACH_KERNEL(X) \
-  X(add_noise, NoiseJob)       \
-  X(rblur, RBlurJob)           \
-  X(rblur_adjoint, RBlurJob)
+#define FOV_FOR_EACH_KERNEL(X)   \
+  X(add_noise, NoiseJob)         \
+  X(rblur, RBlurJob)             \
+  X(rblur_adjoint, RBlurJob)     \
+  X(rwarp, WarpJob)              \
+  X(rwarp_adjoint, WarpJob)      \
+  X(rwarp_slopes, WarpSlopeJob)  \
+  X(glimpse, GlimpseJob)         \
+  X(glimpse_adjoint, GlimpseJob) \
+  X(shuffle_patches, ShuffleJob) \
+  X(paste, PasteJob)
 
 #define FOV_DECLARE_KERNEL(name, Job) void name(const Job& job);
 #define FOV_KERNEL_ADDRESS(name, Job) &name,

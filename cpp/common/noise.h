@@ -1,6 +1,5 @@
 // Gaussian noise as a pure function of (seed, x, y), so every device and vector width draws the
-// same pattern. `Lanes` supplies the types Floats, Ints and Bits, each a scalar or a vector, with
-// `to_floats` and `sqrt`.
+// same pattern. Floats and Bits are scalars or vectors.
 #pragma once
 
 #include "common/views.h"

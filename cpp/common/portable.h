@@ -44,6 +44,15 @@ FOV_INLINE constexpr T round_up(T value, T step) {
   return divide_up(value, step) * step;
 }
 
+FOV_INLINE bool is_finite(float value) { return fabsf(value) < INFINITY; }
+
+// Code that serves scalars and vectors alike takes a `Lanes` with these members.
+struct OneLane {
+  using Ints = int32_t;
+  static FOV_INLINE float to_floats(Ints value) { return value; }
+  static FOV_INLINE float sqrt(float value) { return sqrtf(value); }
+};
+
 template <class To, class From>
 FOV_INLINE To bit_cast(From from) {
   static_assert(sizeof(To) == sizeof(From));

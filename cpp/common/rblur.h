@@ -101,7 +101,7 @@ struct RBlurJob {
       distance = static_cast<int>(clamped(distance_draws.at(n) * choices, 0.0f, choices - 1));
     }
     return {x, y, static_cast<int>(clamped<int64_t>(distance, 0, kMaxRings)),
-            fabsf(x) < INFINITY && fabsf(y) < INFINITY && distance >= 0};
+            is_finite(x) && is_finite(y) && distance >= 0};
   }
 
   FOV_INLINE void find_blurs(int distance, int viewing_distance, Blur (&blurs)[kPathways]) const {

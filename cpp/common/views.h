@@ -9,6 +9,7 @@
 namespace fov {
 
 constexpr int kMaxBatchDims = 6;
+constexpr int kMaxChannels = 4;
 constexpr int kMaxSide = 1 << 15;
 
 // Maps the flat index of an output image to an offset in one operand. A broadcast dimension has
@@ -44,6 +45,9 @@ struct Shape {
   FOV_INLINE int colours() const { return channels < 3 ? 1 : 3; }
   FOV_INLINE bool has_alpha() const { return channels > colours(); }
   FOV_INLINE int64_t pixels() const { return int64_t{height} * width; }
+  FOV_INLINE bool operator==(Shape other) const {
+    return channels == other.channels && height == other.height && width == other.width;
+  }
 };
 
 struct Layout : Shape {

@@ -2,6 +2,7 @@
 // compiled once for each instruction set, into the namespace FOV_ISA.
 #pragma once
 
+#include <memory>
 #include <utility>
 
 #include "common/portable.h"
@@ -20,6 +21,12 @@ using Vector = typename VectorOf<T>::Type;
 using Floats = Vector<float>;
 using Ints = Vector<int32_t>;
 using Bits = Vector<uint32_t>;
+
+// Uninitialised, since clearing it would cost a pass over an image.
+template <class V = Floats>
+std::unique_ptr<V[]> allocate_vectors(int64_t count) {
+  return std::unique_ptr<V[]>(new V[count]);
+}
 
 template <class V, class T>
 FOV_INLINE V load(const T* source) {
@@ -44,7 +51,7 @@ FOV_INLINE Ints lane_indices() {
 FOV_INLINE Floats to_floats(Ints values) { return __builtin_convertvector(values, Floats); }
 FOV_INLINE Ints truncate(Floats values) { return __builtin_convertvector(values, Ints); }
 
-// The arithmetic that common/noise.h asks for.
+// The vector form of OneLane.
 struct Lanes {
   using Ints = FOV_ISA::Ints;
   static FOV_INLINE Floats to_floats(Ints values) { return FOV_ISA::to_floats(values); }
@@ -78,17 +85,17 @@ FOV_INLINE Floats shuffle(Floats a, Floats b, Source source) {
   return shuffle(a, b, source, std::make_integer_sequence<int, kLanes>{});
 }
 
-// Swaps the off-diagonal blocks of ever smaller squares.
-template <int kSide = kLanes / 2>
-FOV_INLINE void transpose(Floats (&rows)[kLanes]) {
+// Transposes each square of kRows lanes, by swapping the off-diagonal blocks of ever smaller ones.
+template <int kRows, int kSide = kRows / 2>
+FOV_INLINE void transpose(Floats (&rows)[kRows]) {
   FOV_UNROLL
-  for (int row = 0; row < kLanes; ++row) {
+  for (int row = 0; row < kRows; ++row) {
     if (row & kSide) continue;
     const Floats a = rows[row], b = rows[row + kSide];
     rows[row] = shuffle(a, b, [](int i) { return i & kSide ? kLanes + i - kSide : i; });
     rows[row + kSide] = shuffle(a, b, [](int i) { return i & kSide ? kLanes + i : i + kSide; });
   }
-  if constexpr (kSide > 1) transpose<kSide / 2>(rows);
+  if constexpr (kSide > 1) transpose<kRows, kSide / 2>(rows);
 }
 
 // Three vectors of RGBRGB... hold each colour in different lanes, as 3 does not divide kLanes. So

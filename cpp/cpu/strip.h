@@ -2,12 +2,10 @@
 // See common/rblur.h for the method.
 #pragma once
 
-#include <memory>
-#include <sstream>
-#include <stdexcept>
 #include <vector>
 
 #include "common/rblur.h"
+#include "common/require.h"
 #include "cpu/pixels.h"
 #include "cpu/threads.h"
 
@@ -147,11 +145,6 @@ class Track {
   std::vector<Floats> values_;
 };
 
-// Uninitialised, since clearing it would cost a pass over the image.
-inline std::unique_ptr<Floats[]> allocate_vectors(int64_t count) {
-  return std::unique_ptr<Floats[]>(new Floats[count]);
-}
-
 // Calls function(plane, pathway) for the mean, unless it goes unused, and then for each colour.
 template <class Function>
 FOV_INLINE void for_each_plane(const RBlurJob& job, Function function) {
@@ -160,25 +153,14 @@ FOV_INLINE void for_each_plane(const RBlurJob& job, Function function) {
   }
 }
 
-// Runs a `Worker`, built from the job and its share of the threads, on each image. A small batch
-// of large images gets its threads within each image instead.
 template <class Worker>
 void for_each_image(const RBlurJob& job) {
-  for (int64_t n = 0; n < job.count; ++n) {
-    if (const Gaze gaze = job.gaze(n); !gaze.valid) {
-      std::ostringstream message;
-      if (std::isfinite(gaze.x) && std::isfinite(gaze.y)) {
-        message << "viewing_distance must not be negative, got " << job.viewing_distances.at(n);
-      } else {
-        message << "fixations must be finite, got (" << gaze.x << ", " << gaze.y << ")";
-      }
-      throw std::invalid_argument(message.str());
-    }
+  require_finite_fixations(job.fixations, job.count);
+  for (int64_t n = 0; n < job.count && job.viewing_distances.data; ++n) {
+    const int64_t distance = job.viewing_distances.at(n);
+    require(distance >= 0, "viewing_distance must not be negative, got ", distance);
   }
-  constexpr int kPixelsPerThread = 1 << 12;
-  const int threads = threads_for(job.count * job.input.pixels(), kPixelsPerThread);
-  const bool within = job.count < 2 * threads && job.input.pixels() >= threads * kPixelsPerThread;
-  run_tasks(job.count, within ? 1 : threads, [&] { return Worker(job, within ? threads : 1); });
+  share_images<Worker>(job, job.input.pixels(), 1 << 12);
 }
 
 }  // namespace fov::FOV_ISA

@@ -33,10 +33,19 @@ void run_tasks(int64_t count, int threads, MakeWorker make_worker) {
   TORCH_ERROR_CODE_CHECK(torch_parallel_for(0, lesser<int64_t>(count, threads), 1, call, &drain));
 }
 
+// Runs a `Worker`, built from the job and its share of the threads, on each image. A small batch of
+// large images gets its threads within each image instead. A thread takes `grain` pixels at least.
+template <class Worker, class Job>
+void share_images(const Job& job, int64_t pixels, int64_t grain) {
+  const int threads = threads_for(job.count * pixels, grain);
+  const bool within = job.count < 2 * threads && pixels >= threads * grain;
+  run_tasks(job.count, within ? 1 : threads, [&] { return Worker(job, within ? threads : 1); });
+}
+
 // Calls work(n, rows) on bands of rows that cover `count` images. For kernels without scratch.
 template <class Work>
 void for_each_band(int64_t count, int height, int width, int threads, Work work) {
-  constexpr int kPixelsPerBand = 1 << 13;
+  constexpr int kPixelsPerBand = 1 << 14;
   const int rows = lesser(divide_up(kPixelsPerBand, width), height),
             bands = divide_up(height, rows);
   run_tasks(count * bands, threads, [&] {

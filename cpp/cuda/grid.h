@@ -26,10 +26,17 @@ void for_each_part(const Job& job, int64_t most, Function function) {
   }
 }
 
-// For kernels with a thread for each pixel.
+// For kernels with a thread for each output pixel.
 template <class Job>
-void launch_on_pixels(void (*kernel)(Part<Job>), const Part<Job>& part, Shape shape) {
-  launch(kernel, dim3(divide_up<int64_t>(shape.pixels(), kThreads), part.count), kThreads, part);
+void launch_on_pixels(void (*kernel)(Part<Job>), const Part<Job>& part) {
+  const int64_t blocks = divide_up<int64_t>(part.job.output.pixels(), kThreads);
+  launch(kernel, dim3(blocks, part.count), kThreads, part);
+}
+
+template <class Job>
+void launch_on_pixels(void (*kernel)(Part<Job>), const Job& job) {
+  for_each_part(job, kMaxImagesPerLaunch,
+                [&](const Part<Job>& part) { launch_on_pixels(kernel, part); });
 }
 
 // This thread's pixel, unless it is past the end.

@@ -3,13 +3,6 @@
 namespace fov::cuda {
 namespace {
 
-// The arithmetic that common/noise.h asks for.
-struct Lanes {
-  using Ints = int32_t;
-  static FOV_INLINE float to_floats(Ints value) { return value; }
-  static FOV_INLINE float sqrt(float value) { return sqrtf(value); }
-};
-
 __global__ void noise_kernel(const __grid_constant__ Part<NoiseJob> part) {
   const NoiseJob& job = part.job;
   const int64_t n = part.image();
@@ -29,7 +22,7 @@ __global__ void noise_kernel(const __grid_constant__ Part<NoiseJob> part) {
     }
   });
   if (job.noise.deviation != 0) {
-    add_noise_to<Lanes>(colours, job.noise.deviation, job.noise.seeds.at(n), y, uint32_t(x));
+    add_noise_to<OneLane>(colours, job.noise.deviation, job.noise.seeds.at(n), y, uint32_t(x));
   }
   with_element_type(job.output.dtype, [&](auto zero) {
     const auto output = job.output.image<decltype(zero)>(n);
@@ -42,10 +35,8 @@ __global__ void noise_kernel(const __grid_constant__ Part<NoiseJob> part) {
 
 }  // namespace
 
-void launch_noise(const Part<NoiseJob>& part) {
-  launch_on_pixels(noise_kernel, part, part.job.input);
-}
+void launch_noise(const Part<NoiseJob>& part) { launch_on_pixels(noise_kernel, part); }
 
-void add_noise(const NoiseJob& job) { for_each_part(job, kMaxImagesPerLaunch, launch_noise); }
+void add_noise(const NoiseJob& job) { launch_on_pixels(noise_kernel, job); }
 
 }  // namespace fov::cuda

@@ -4,9 +4,9 @@
 #include <torch/csrc/stable/ops.h>
 
 #include <algorithm>
-#include <deque>
 #include <tuple>
 
+#include "operators/cache.h"
 #include "operators/tensors.h"
 
 namespace fov {
@@ -109,17 +109,8 @@ Retina make_retina(int64_t visual_field, double beta, bool quantize) {
   require(visual_field >= 1 && visual_field <= kMaxSide, "visual_field must be from 1 to ",
           kMaxSide, ", got ", visual_field);
   require(beta >= 0 && beta <= 1, "beta must be from 0 to 1, got ", beta);
-
-  // A cache per thread needs no lock, which a forked DataLoader worker could inherit held.
-  constexpr size_t kCacheSize = 64;
-  thread_local std::deque<Retina> cache;
-  for (const Retina& known : cache) {
-    if (known.visual_field == visual_field && known.beta == beta && known.quantize == quantize) {
-      return known;
-    }
-  }
-  if (cache.size() == kCacheSize) cache.pop_back();
-  return cache.emplace_front(build_retina(visual_field, beta, quantize));
+  return cached(std::tuple(visual_field, beta, quantize),
+                [&] { return build_retina(visual_field, beta, quantize); });
 }
 
 STABLE_TORCH_LIBRARY_IMPL(fovtransforms, CompositeExplicitAutograd, library) {

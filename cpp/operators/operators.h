@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
 #include "common/kernels.h"
 #include "operators/tensors.h"
@@ -19,5 +20,16 @@ Tensor rblur(Tensor images, Tensor fixations, Tensor viewing_distances,
 Tensor rblur_adjoint(Tensor gradients, Tensor fixations, Tensor viewing_distances,
                      std::optional<int64_t> visual_field, double beta, bool quantize,
                      bool desaturate);
+
+Tensor rwarp(Tensor images, Tensor fixations, std::string sampling);
+Tensor rwarp_adjoint(Tensor gradients, Tensor images, Tensor fixations, std::string sampling);
+Tensor rwarp_slopes(Tensor gradients, Tensor images, Tensor fixations);
+
+Tensor glimpse(Tensor images, Tensor boxes, Tensor index, int64_t height, int64_t width,
+               bool nearest);
+Tensor glimpse_adjoint(Tensor gradients, Tensor images, Tensor boxes, Tensor index, bool nearest);
+
+Tensor shuffle_patches(Tensor images, Tensor permutation, int64_t rows, int64_t columns);
+Tensor paste(Tensor images, Tensor masks, Tensor backgrounds, Tensor pieces);
 
 }  // namespace fov::operators

@@ -5,17 +5,10 @@
 namespace fov::operators {
 namespace {
 
-Shape colour_shape_of(const Tensor& images) {
-  const Shape shape = shape_of(images);
-  require(shape.channels >= 1 && shape.channels <= 4, "images must have 1 to 4 channels, got ",
-          shape.channels);
-  return shape;
-}
-
 Tensor blur(void (*kernel)(const RBlurJob&), const Tensor& images, const Tensor& fixations,
             const Tensor& distances, std::optional<int64_t> visual_field, double beta,
             bool quantize, bool desaturate, double noise_std, const std::optional<Tensor>& seeds) {
-  const Shape shape = colour_shape_of(images);
+  const Shape shape = shape_of(images);
   Broadcast batch(images);
   batch.with("fixations", fixations, 1).with("viewing_distance", distances, 0);
   if (seeds) batch.with("seed", *seeds, 0);
@@ -44,7 +37,7 @@ Tensor blur(void (*kernel)(const RBlurJob&), const Tensor& images, const Tensor&
 
 Tensor add_noise(Tensor images, double deviation, Tensor seeds) {
   const Broadcast batch = Broadcast(images).with("seed", seeds, 0);
-  const Tensor output = batch.new_images(colour_shape_of(images));
+  const Tensor output = batch.new_images(shape_of(images));
   const NoiseJob job{batch.count(),
                      batch.images(images),
                      batch.images(output),

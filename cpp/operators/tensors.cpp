@@ -27,13 +27,17 @@ Shape shape_of(const Tensor& images) {
   require(images.dim() >= 3, "images must have shape [..., C, H, W], got ", images.dim(),
           " dimensions");
   const int64_t* sizes = images.sizes().end() - 3;
-  for (int i = 0; i < 3; ++i) {
-    require(sizes[i] <= kMaxSide, "images may be at most ", kMaxSide, " a side, got ", sizes[i]);
-  }
+  require(sizes[0] >= 1 && sizes[0] <= kMaxChannels, "images must have 1 to ", kMaxChannels,
+          " channels, got ", sizes[0]);
+  require(greater(sizes[1], sizes[2]) <= kMaxSide, "images may be at most ", kMaxSide,
+          " pixels a side, got ", sizes[1], " by ", sizes[2]);
   return {static_cast<int>(sizes[0]), static_cast<int>(sizes[1]), static_cast<int>(sizes[2])};
 }
 
-Broadcast::Broadcast(const Tensor& images) : images_(images) { with("images", images, 3); }
+Broadcast::Broadcast(const Tensor& images, bool indexed) : images_(images) {
+  shape_of(images);
+  if (!indexed) with("images", images, 3);
+}
 
 Broadcast& Broadcast::with(const char* name, const Tensor& operand, int own_dims) {
   require(operand.device() == images_.device(), name, " must be on the device of the images");
@@ -84,8 +88,8 @@ Images Broadcast::images(const Tensor& images) const {
           batch(images, 3)};
 }
 
-Tensor Broadcast::new_images(Shape shape) const {
-  const int64_t channels = greater(shape.channels, 1), width = greater(shape.width, 1);
+Tensor Broadcast::new_images(Shape shape, bool as_float) const {
+  const int64_t channels = shape.channels, width = greater(shape.width, 1);
   const int64_t pixels = greater(shape.height, 1) * width;
   const int64_t* given = images_.strides().end() - 3;
   const bool channels_last = given[0] == 1 && given[2] > 1;
@@ -102,6 +106,7 @@ Tensor Broadcast::new_images(Shape shape) const {
   int32_t dtype, device_type;
   AtenTensorHandle handle;
   TORCH_ERROR_CODE_CHECK(aoti_torch_get_dtype(images_.get(), &dtype));
+  if (as_float) dtype = aoti_torch_dtype_float32();
   TORCH_ERROR_CODE_CHECK(aoti_torch_get_device_type(images_.get(), &device_type));
   TORCH_ERROR_CODE_CHECK(aoti_torch_empty_strided(sizes.size(), sizes.data(), strides.data(), dtype,
                                                   device_type, images_.get_device_index(),

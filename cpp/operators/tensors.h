@@ -4,10 +4,9 @@
 
 #include <torch/csrc/stable/tensor.h>
 
-#include <sstream>
-#include <stdexcept>
 #include <vector>
 
+#include "common/require.h"
 #include "common/views.h"
 
 namespace fov {
@@ -16,27 +15,18 @@ using torch::headeronly::ScalarType;
 using torch::stable::Tensor;
 using Sizes = std::vector<int64_t>;
 
-// Python sees a ValueError.
-template <class... Parts>
-void require(bool condition, const Parts&... parts) {
-  if (condition) return;
-  std::ostringstream message;
-  (message << ... << parts);
-  throw std::invalid_argument(message.str());
-}
-
 Shape shape_of(const Tensor& images);
 
 // The leading dimensions of a call: those of its operands, broadcast together.
 class Broadcast {
  public:
-  explicit Broadcast(const Tensor& images);
+  // `indexed` images are reached through an index, so their own leading dimensions do not count.
+  explicit Broadcast(const Tensor& images, bool indexed = false);
 
   // Adds a per-image operand, whose last `own_dims` dimensions are not broadcast.
   Broadcast& with(const char* name, const Tensor& operand, int own_dims);
 
   int64_t count() const;
-  const Sizes& sizes() const { return sizes_; }
 
   Images images(const Tensor& images) const;
 
@@ -53,7 +43,7 @@ class Broadcast {
   }
 
   // Uninitialised images with the dtype, device and memory format of this call's.
-  Tensor new_images(Shape shape) const;
+  Tensor new_images(Shape shape, bool as_float = false) const;
 
  private:
   Batch batch(const Tensor& operand, int own_dims) const;

@@ -1,6 +1,16 @@
 """The operators of `torch.ops.fovtransforms`: their library, twins, shape rules and gradients."""
 
-from . import noise, rblur
+from . import glimpse, noise, patches, rblur, rwarp
 from .library import CPU_LIBRARY, CUDA_LIBRARY, cpu_kernels, cuda_problem
 
-__all__ = ["CPU_LIBRARY", "CUDA_LIBRARY", "cpu_kernels", "cuda_problem", "noise", "rblur"]
+__all__ = [
+    "CPU_LIBRARY",
+    "CUDA_LIBRARY",
+    "cpu_kernels",
+    "cuda_problem",
+    "glimpse",
+    "noise",
+    "patches",
+    "rblur",
+    "rwarp",
+]

@@ -10,7 +10,7 @@ def to_float(images: Tensor) -> Tensor:
     """Float32 or wider, with uint8 scaled to [0, 1]."""
     if images.dtype == torch.uint8:
         return images.float() / 255
-    return images if images.dtype == torch.float64 else images.float()
+    return images.to(float_dtype(images))
 
 
 def from_float(values: Tensor, dtype: torch.dtype) -> Tensor:
@@ -20,18 +20,24 @@ def from_float(values: Tensor, dtype: torch.dtype) -> Tensor:
     return values.to(dtype)
 
 
-def new_images(like: Tensor, shape: Sequence[int]) -> Tensor:
+def is_channels_last(images: Tensor) -> bool:
+    return images.stride(-3) == 1 and images.stride(-1) > 1
+
+
+def new_images(like: Tensor, shape: Sequence[int], as_float: bool = False) -> Tensor:
     """Uninitialised images of `shape`, with the dtype, device and memory format of `like`."""
-    if like.stride(-3) == 1 and like.stride(-1) > 1:
+    dtype = float_dtype(like) if as_float else like.dtype
+    if is_channels_last(like):
         first = len(shape) - 3
         order = [*range(first), first + 1, first + 2, first]
-        return torch.empty_permuted(shape, order, dtype=like.dtype, device=like.device)
-    return like.new_empty(shape)
+        return torch.empty_permuted(shape, order, dtype=dtype, device=like.device)
+    return like.new_empty(shape, dtype=dtype)
 
 
-def as_output(values: Tensor, like: Tensor) -> Tensor:
+def as_output(values: Tensor, like: Tensor, as_float: bool = False) -> Tensor:
     """A twin's float result, as a kernel would have stored it."""
-    return new_images(like, values.shape).copy_(from_float(values, like.dtype))
+    output = new_images(like, values.shape, as_float)
+    return output.copy_(from_float(values, output.dtype))
 
 
 def broadcast_shape(images: Tensor, *batches: Sequence[int]) -> list[int]:
@@ -44,11 +50,31 @@ def count_colours(images: Tensor) -> int:
     return 1 if images.shape[-3] < 3 else 3
 
 
+def float_dtype(images: Tensor) -> torch.dtype:
+    """The dtype of `to_float(images)`, and of coordinates on those images."""
+    return torch.float64 if images.dtype == torch.float64 else torch.float32
+
+
+def pull_back(function: Callable[[Tensor], Tensor], at: Tensor, gradients: Tensor) -> Tensor:
+    """The gradient of `function`. A twin runs below autograd, which only torch.func can re-enter."""
+    return torch.func.vjp(function, at)[1](to_float(gradients))[0]
+
+
 def adjoint_of(
     linear: Callable[[Tensor], Tensor], shape: Sequence[int], gradients: Tensor
 ) -> Tensor:
-    """Apply the transpose of a linear map on images of `shape`."""
-    values = to_float(gradients)
-    # An operator runs below autograd, which only torch.func can enter again.
-    pull_back = torch.func.vjp(linear, values.new_zeros(shape))[1]
-    return as_output(pull_back(values)[0], gradients)
+    """Apply the transpose of a linear map on float images of `shape`."""
+    return pull_back(linear, gradients.new_zeros(shape, dtype=float_dtype(gradients)), gradients)
+
+
+def nan_unless(valid: Tensor, images: Tensor) -> Tensor:
+    """What stands in for an error, where a check would wait for the device."""
+    return torch.where(valid[..., None, None, None], images, torch.nan)
+
+
+def stack_views(views: list[Tensor], like: Tensor) -> Tensor:
+    """Float views as `[..., V, C, H, W]`, with the dtype and memory format of `like`."""
+    if is_channels_last(like):
+        stacked = torch.stack([view.movedim(-3, -1) for view in views], -4)
+        return from_float(stacked.contiguous(), like.dtype).movedim(-1, -3)
+    return from_float(torch.stack(views, -4).contiguous(), like.dtype)

@@ -58,7 +58,7 @@ def register(
     *,
     twin: Callable[..., Any],
     fake: Callable[..., Any],
-    backward: Callable[..., Any] | None = None,
+    backward: Callable[..., Any],
     setup_context: Callable[..., None] | None = None,
 ) -> None:
     """Give the operator `name` its plain-PyTorch twin, its shape rule and its gradient.
@@ -76,8 +76,8 @@ def register(
     _library.define(str(operator._schema).replace(operator.name(), f"{name}_twin", 1))
     _library.impl(f"{name}_twin", twin, "CompositeExplicitAutograd")
     _library.impl(name, fall_back, "CompositeExplicitAutograd")
-    torch.library.register_fake(operator, fake, lib=_library)
-    if backward is not None:
+    for qualified in (operator.name(), f"{operator.name()}_twin"):
+        torch.library.register_fake(qualified, fake, lib=_library)
         torch.library.register_autograd(
-            operator, backward, setup_context=setup_context, lib=_library
+            qualified, backward, setup_context=setup_context, lib=_library
         )

@@ -7,7 +7,15 @@ import torch
 from torch import Tensor
 
 from . import noise
-from .images import adjoint_of, as_output, broadcast_shape, count_colours, new_images, to_float
+from .images import (
+    adjoint_of,
+    as_output,
+    broadcast_shape,
+    count_colours,
+    nan_unless,
+    new_images,
+    to_float,
+)
 from .library import ops, register
 
 
@@ -83,13 +91,14 @@ def twin(
     if desaturate:
         g, grey = _pathway(colours.mean(-3, keepdim=True), tables[1], levels[1], radius)
         result = (c * result + g * grey) / (c + g)
-    result = result * torch.where(valid, 1.0, math.nan)[..., None, None, None]
+    result = result * nan_unless(valid, result.new_ones(()))  # a product spoils the gradient too
     return as_output(torch.cat([result, alpha], -3), images)
 
 
 def adjoint_twin(gradients: Tensor, fixations: Tensor, distances: Tensor, *options: Any) -> Tensor:
     shape = broadcast_shape(gradients, fixations.shape[:-1], distances.shape)
-    return adjoint_of(lambda x: twin(x, fixations, distances, *options), shape, gradients)
+    result = adjoint_of(lambda x: twin(x, fixations, distances, *options), shape, gradients)
+    return as_output(result, gradients)
 
 
 def _fake(images: Tensor, fixations: Tensor, distances: Tensor, *options: Any) -> Tensor:

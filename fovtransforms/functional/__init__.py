@@ -5,8 +5,22 @@ type, dtype, device and memory format of its input. Points are (x, y) in pixels,
 on the integers. Per-image arguments broadcast against the images' leading dimensions.
 """
 
-from .. import core  # noqa: F401  (loads the operators)
+from ._composite import composite, foreground_pieces
+from ._glimpse import glimpse
 from ._noise import add_noise
 from ._rblur import AcuityTables, acuity_tables, rblur
+from ._rwarp import rwarp, rwarp_points
+from ._shuffle import shuffle_patches
 
-__all__ = ["AcuityTables", "acuity_tables", "add_noise", "rblur"]
+__all__ = [
+    "AcuityTables",
+    "acuity_tables",
+    "add_noise",
+    "composite",
+    "foreground_pieces",
+    "glimpse",
+    "rblur",
+    "rwarp",
+    "rwarp_points",
+    "shuffle_patches",
+]

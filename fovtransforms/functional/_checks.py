@@ -1,34 +1,40 @@
 """Scriptable argument checks. They read shapes alone, so they never wait for a GPU."""
 
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
 import torch
 from torch import Tensor
 from torchvision.tv_tensors import TVTensor
 
+from ..core.images import float_dtype
 
-def check_images(images: Tensor) -> None:
+
+def check_images(images: Tensor, name: str = "images") -> None:
     """Require `[..., C, H, W]` of 1 to 4 channels, float or uint8."""
     if images.dim() < 3 or images.size(-3) < 1 or images.size(-3) > 4:
         hint = ""
         if images.dim() >= 3 and images.size(-1) <= 4:
-            hint = "; if the channels come last, use images.movedim(-1, -3)"
+            hint = f"; if the channels come last, use {name}.movedim(-1, -3)"
         raise ValueError(
-            "images must have shape [..., C, H, W] with 1 to 4 channels, "
+            f"{name} must have shape [..., C, H, W] with 1 to 4 channels, "
             f"got {list(images.shape)}{hint}"
         )
-    check_dtype(images)
-
-
-def check_dtype(images: Tensor) -> None:
     if not images.is_floating_point() and images.dtype != torch.uint8:
-        raise TypeError(f"images must be float or uint8, got {images.dtype}")
+        raise TypeError(f"{name} must be float or uint8, got {images.dtype}")
+
+
+def _check_ending(name: str, values: Tensor, own: list[int]) -> None:
+    if values.dim() < len(own) or list(values.shape[values.dim() - len(own) :]) != own:
+        ending = ", ".join([f"{size}" for size in own])
+        raise ValueError(f"{name} must have shape [..., {ending}], got {list(values.shape)}")
 
 
 def check_per_image(name: str, values: Tensor, own: list[int], images: Tensor) -> None:
     """Require the shape `[..., *own]`, where "..." broadcasts against that of the images."""
+    _check_ending(name, values, own)
     leading = values.dim() - len(own)
-    if leading < 0 or list(values.shape[leading:]) != own:
-        ending = ", ".join([f"{size}" for size in own])
-        raise ValueError(f"{name} must have shape [..., {ending}], got {list(values.shape)}")
     for back in range(1, min(leading, images.dim() - 3) + 1):
         size, other = values.size(leading - back), images.size(-3 - back)
         if size != other and size != 1 and other != 1:
@@ -38,24 +44,55 @@ def check_per_image(name: str, values: Tensor, own: list[int], images: Tensor) -
             )
 
 
-def as_coordinates(name: str, values: Tensor, length: int, images: Tensor) -> Tensor:
-    """Per-image points or boxes as float32, on the images' device."""
+def as_coordinates(
+    name: str, values: Tensor, length: int, images: Tensor, broadcast: bool = True
+) -> Tensor:
+    """Per-image points or boxes as float32 (float64 for such images), on the images' device."""
     if not torch.jit.is_scripting():
         values = as_tensor(name, values)
-    check_per_image(name, values, [length], images)
-    return values.to(images.device, torch.float32)
+    if broadcast:
+        check_per_image(name, values, [length], images)
+    else:
+        _check_ending(name, values, [length])
+    return values.to(images.device, float_dtype(images))
 
 
 def as_integers(name: str, values: int | Tensor, images: Tensor) -> Tensor:
     """One whole number for each image, or one for all, as int64 on the images' device."""
     if isinstance(values, int):
         return torch.full([], values, dtype=torch.int64, device=images.device)
+    values = as_int64(name, values, images)
+    check_per_image(name, values, torch.jit.annotate(list[int], []), images)
+    return values
+
+
+def as_int64(name: str, values: Tensor, images: Tensor) -> Tensor:
     if not torch.jit.is_scripting():
         values = as_tensor(name, values)
-    if values.is_floating_point():
-        raise TypeError(f"{name} must be an int or a tensor of integers, got {values.dtype}")
-    check_per_image(name, values, torch.jit.annotate(list[int], []), images)
+    if values.numel() > 0 and (values.is_floating_point() or values.dtype == torch.bool):
+        raise TypeError(f"{name} must hold integers, got {values.dtype}")
     return values.to(images.device, torch.int64)
+
+
+def as_pair(name: str, value: int | list[int]) -> list[int]:
+    """(height, width) or (rows, columns), from one positive int or two."""
+    if not torch.jit.is_scripting():
+        return parse_pair(name, value)
+    return _checked_pair(name, [value, value] if isinstance(value, int) else value)
+
+
+def parse_pair(name: str, value: Any) -> list[int]:
+    """`as_pair` for any integers in any sequence. Eager code only."""
+    pair = list(value) if isinstance(value, Sequence) else [value, value]
+    if not all(isinstance(number, numbers.Integral | torch.SymInt) for number in pair):
+        raise TypeError(f"{name} must be an int, or two of them, got {value!r}")
+    return _checked_pair(name, [int(number) for number in pair])
+
+
+def _checked_pair(name: str, pair: list[int]) -> list[int]:
+    if len(pair) != 2 or min(pair) < 1:
+        raise ValueError(f"{name} must be a positive int, or two of them, got {pair}")
+    return pair
 
 
 def check_deviation(name: str, value: float) -> None:

@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-#include <cstring>
+#include <mutex>
 #include <stdexcept>
 #include <thread>
 #include <vector>
@@ -27,6 +27,12 @@ inline thread_local dim3 threadIdx, blockIdx;
 inline pthread_barrier_t block_barrier;
 
 inline void __syncthreads() { pthread_barrier_wait(&block_barrier); }
+
+inline void atomicAdd(float* sum, float term) {
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  *sum += term;
+}
 
 namespace fov::cuda {
 

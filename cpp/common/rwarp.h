@@ -1,0 +1,111 @@
+// R-Warp: the pixel at offset d from the fixation reads the point at offset (a |d| + b) d.
+#pragma once
+
+#include "common/resample.h"
+
+namespace fov {
+
+enum class Sampling { kBilinear, kNearest, kPublished };
+
+// Coordinates here count pixel indices.
+struct Warp {
+  struct Axis {
+    float output_centre, input_centre;
+    int size;  // of the input
+  };
+
+  int64_t image;
+  bool valid;
+  Sampling sampling;
+  float a, b;
+  Axis rows, columns;
+
+  // The published code pads the image by two pixels, and forgets to when it reads.
+  static constexpr float kPublishedSlip = 2;
+
+  // The result lies in [-1, size], at both ends of which the image is black.
+  template <class Floats>
+  FOV_INLINE Floats place(const Axis& axis, Floats offset) const {
+    Floats place = axis.input_centre + offset;
+    if (sampling != Sampling::kBilinear) place = round_to_whole(place);
+    if (sampling == Sampling::kPublished) place -= kPublishedSlip;
+    const Floats first = Floats{} - 1.0f, last = Floats{} + static_cast<float>(axis.size);
+    place = place > first ? place : first;
+    return place < last ? place : last;
+  }
+
+  template <class Lanes, class Floats>
+  FOV_INLINE void sources(float y, Floats x, Floats& source_y, Floats& source_x) const {
+    const float dy = y - rows.output_centre;
+    const Floats dx = x - columns.output_centre;
+    const Floats scale = a * Lanes::sqrt(dx * dx + dy * dy) + b;
+    source_y = place(rows, scale * dy);
+    source_x = place(columns, scale * dx);
+  }
+
+  FOV_INLINE Point at(int y, int x) const {
+    float source_y, source_x;
+    sources<OneLane>(y, static_cast<float>(x), source_y, source_x);
+    return {split(source_y), split(source_x)};
+  }
+};
+
+struct WarpJob : ResampleJob {
+  PerImage<float> fixations;
+  Sampling sampling;
+  float a, b;
+
+  FOV_INLINE Warp::Axis axis(float fixation, int input_size, int output_size) const {
+    constexpr float kFarOff = 1 << 20;  // the whole output is black long before
+    fixation = clamped(fixation, -kFarOff, kFarOff);
+    if (sampling != Sampling::kPublished) return {fixation - 0.5f, fixation - 0.5f, input_size};
+    const float gaze = truncf(floorf(fixation) - 0.5f * input_size);
+    return {gaze + 0.5f * (output_size - 1), gaze + 0.5f * input_size, input_size};
+  }
+
+  FOV_INLINE Warp sampler(int64_t n) const {
+    const float x = fixations.at(n, 0), y = fixations.at(n, 1);
+    return {n,
+            is_finite(x) && is_finite(y),
+            sampling,
+            a,
+            b,
+            axis(y, input.height, output.height),
+            axis(x, input.width, output.width)};
+  }
+};
+
+// Reads `input`, and its warp's gradient in `output`. Writes each pixel's term of the gradient of
+// the fixation, as two float32 channels, x and y: summing them elsewhere keeps it deterministic.
+struct WarpSlopeJob : WarpJob {
+  Images terms;
+
+  template <class T>
+  FOV_INLINE void write_term(const Warp& warp, const Image<T>& source, const Image<T>& gradient,
+                             const Image<float>& target, int y, int x) const {
+    const Point point = warp.at(y, x);
+    float upstream[kMaxChannels], slope_x = 0, slope_y = 0;
+    read_channels(gradient, y, x, upstream);
+    // A point clamped to -1 stays black whichever way the fixation moves.
+    const bool outside =
+        point.y.index + point.y.fraction == -1 || point.x.index + point.x.fraction == -1;
+    for_each_neighbour(point, source, [&](int row, int column, int down, int right) {
+      if (outside) return;
+      float values[kMaxChannels], product = 0;
+      read_channels(source, row, column, values);
+      FOV_UNROLL
+      for (int c = 0; c < kMaxChannels; ++c) product += upstream[c] * values[c];
+      slope_x += (right ? product : -product) * weight(point.y, down);
+      slope_y += (down ? product : -product) * weight(point.x, right);
+    });
+    // The point's Jacobian is (1 - a r - b) I - a d d^T / r, whose last term vanishes with r.
+    const float dx = x - warp.columns.output_centre, dy = y - warp.rows.output_centre;
+    const float r = sqrtf(dx * dx + dy * dy);
+    const float even = warp.valid ? 1 - a * r - b : NAN;
+    const float radial = r > 0 ? a * (slope_x * dx + slope_y * dy) / r : 0;
+    target.at(0, y, x) = even * slope_x - radial * dx;
+    target.at(1, y, x) = even * slope_y - radial * dy;
+  }
+};
+
+}  // namespace fov

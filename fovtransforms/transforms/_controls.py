@@ -1,0 +1,116 @@
+"""The R-Blur paper's control transforms."""
+
+import math
+
+import torch
+from torch import Tensor
+from torchvision.transforms.v2.functional import affine_image, gaussian_blur_image
+
+from ..core.images import count_colours, stack_views, to_float
+from ..functional import add_noise
+from ..functional._checks import check_deviation
+from ._geometric import GeometricTransform
+from ._seeds import draw_seeds, parse_seed
+from ._transform import Transform
+
+
+class GaussianNoise(Transform):
+    """R-Blur's noise alone ("G-Noise"). Unlike torchvision's, it never clamps floats.
+
+    Args:
+        std: The standard deviation, where white is 1.
+        seed: An int fixes one pattern for every image and call.
+    """
+
+    def __init__(self, std: float = 0.125, seed: int | None = None) -> None:
+        super().__init__()
+        check_deviation("std", std)
+        self.std, self.seed = float(std), parse_seed("seed", seed)
+
+    def draw(self, shape: list[int], device: torch.device) -> dict[str, Tensor]:
+        return {"seeds": draw_seeds(self.seed, shape, device)}
+
+    def run(self, images: Tensor, params: dict[str, Tensor]) -> Tensor:
+        return add_noise(images, self.std, params["seeds"])
+
+
+def _with_colours(images: Tensor, colours: Tensor) -> Tensor:
+    """`images` with these float colours, and with their own alpha, dtype and memory format."""
+    count = count_colours(images)
+    if count < images.size(-3):
+        colours = torch.cat([colours, to_float(images[..., count:, :, :])], -3)
+    return stack_views([colours], images).squeeze(-4)
+
+
+def _colours(images: Tensor) -> Tensor:
+    return to_float(images[..., : count_colours(images), :, :])
+
+
+class UniformBlur(Transform):
+    """One Gaussian blur everywhere ("G-Blur"), of radius 2·floor(σ + 1), over reflect padding.
+
+    Args:
+        sigma: In pixels, and positive.
+
+    Raises:
+        ValueError: For images with a side no longer than the radius.
+    """
+
+    def __init__(self, sigma: float = 10.5) -> None:
+        super().__init__()
+        if not 0 < sigma < math.inf:
+            raise ValueError(f"sigma must be positive and finite, got {sigma}")
+        self.sigma = float(sigma)
+
+    def run(self, images: Tensor, params: dict[str, Tensor]) -> Tensor:
+        radius, sigmas = 2 * int(self.sigma + 1), [self.sigma, self.sigma]
+        if min(images.size(-2), images.size(-1)) <= radius:
+            raise ValueError(
+                f"images must be over {radius} pixels a side for sigma {self.sigma}, "
+                f"got {images.size(-2)}x{images.size(-1)}"
+            )
+        # Two thin kernels, since torchvision would apply a square one whole.
+        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+            blurred = gaussian_blur_image(_colours(images), [2 * radius + 1, 1], sigmas)
+            blurred = gaussian_blur_image(blurred, [1, 2 * radius + 1], sigmas)
+        return _with_colours(images, blurred)
+
+
+class Grey(Transform):
+    """The plain mean of the colour channels, in each of them. torchvision's grey is weighted."""
+
+    def run(self, images: Tensor, params: dict[str, Tensor]) -> Tensor:
+        colours = _colours(images)
+        return _with_colours(images, colours.mean(-3, keepdim=True).expand_as(colours))
+
+
+class AffineViews(GeometricTransform):
+    """The five fixed views of "RandAffine", as `[..., 5, C, H, W]`; for a PIL image, a list.
+
+    Sampling is nearest, and the fill zero. Masks, boxes and key points are refused.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Angle in degrees; shift (x, y) in pixels at 224; shear (x, y) in degrees.
+        self.views = [
+            (-11.52, -41, 14, 4.29, 5.02),
+            (10.30, -24, -15, 0.09, -4.75),
+            (0.57, -12, 46, 4.34, 0.72),
+            (-13.03, 3, 4, 0.21, 6.06),
+            (-12.10, -31, 13, 7.45, -4.56),
+        ]
+
+    def extra_repr(self) -> str:
+        return ""
+
+    def run(self, images: Tensor, params: dict[str, Tensor]) -> Tensor:
+        values, views = to_float(images), []
+        for angle, right, down, shear_x, shear_y in self.views:
+            shift = [
+                float(round(right * images.size(-1) / 224)),
+                float(round(down * images.size(-2) / 224)),
+            ]
+            with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+                views.append(affine_image(values, angle, shift, 1.0, [shear_x, shear_y]))
+        return stack_views(views, images)

@@ -1,0 +1,124 @@
+"""Keeps masks, boxes and key points aligned with an image that is moved."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+from torchvision import tv_tensors
+from torchvision.transforms.v2 import functional as v2_functional
+
+from ._samples import ANNOTATIONS, find_images, shape_to_draw_for, size_of
+from ._transform import Transform
+
+Params = dict[str, Tensor]
+Size = tuple[int, int]
+
+
+class GeometricTransform(Transform):
+    """A subclass writes the `move_*` methods that it can; other annotations are refused by name.
+
+    Those methods get annotations with their own dimension first, `[N, ...]`, so that "..."
+    broadcasts against the parameters as it does for images. `size` is the input's (H, W).
+    """
+
+    def output_size(self, size: Size) -> Size:
+        return size
+
+    def move_masks(self, masks: Tensor, params: Params) -> Tensor:
+        """`masks` are float `[N, ..., 1, H, W]`, and must not be interpolated."""
+        raise self._refusal("Mask")
+
+    def move_points(self, points: Tensor, params: Params, size: Size) -> Tensor:
+        """`points` are `[N, ..., 2]`, as (x, y) with pixel edges on the integers."""
+        raise self._refusal("KeyPoints")
+
+    def move_boxes(self, boxes: Tensor, params: Params, size: Size) -> Tensor:
+        """`boxes` are `[N, ..., 4]`, as (x0, y0, x1, y1)."""
+        raise self._refusal("BoundingBoxes")
+
+    def _refusal(self, kind: str) -> TypeError:
+        return TypeError(
+            f"{type(self).__name__} cannot move {kind} with the image; take them out of the sample"
+        )
+
+    def make_params(self, flat_inputs: list[Any]) -> dict[str, Any]:
+        params = super().make_params(flat_inputs)
+        image, (shape, _) = find_images(flat_inputs)[0], shape_to_draw_for(flat_inputs)
+        batch = list(image.shape[:-3]) if isinstance(image, Tensor) else []
+        gaze_per_frame = "fixations" in params and params["fixations"].numel() > 2
+        shared = math.prod(shape[:-3]) == 1 and not gaze_per_frame
+        return {**params, "batch": batch, "shared": shared, "size": size_of(image)}
+
+    def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
+        if not isinstance(inpt, ANNOTATIONS):
+            return super().transform(inpt, params)
+        size = tuple(inpt.shape[-2:] if isinstance(inpt, tv_tensors.Mask) else inpt.canvas_size)
+        if size != params["size"]:
+            raise ValueError(
+                f"{type(inpt).__name__} must have the image's size {params['size']}, got {size}"
+            )
+        if isinstance(inpt, tv_tensors.Mask):
+            return self._transform_mask(inpt, params)
+        if isinstance(inpt, tv_tensors.KeyPoints):
+            return self._transform_points(inpt, params)
+        return self._transform_boxes(inpt, params)
+
+    def _transform_mask(self, mask: tv_tensors.Mask, params: dict[str, Any]) -> tv_tensors.Mask:
+        values, leading = own_dimension_first(mask, 2, params)
+        exact = torch.float32 if _fits_float32(values) else torch.float64
+        moved = self.move_masks(values.to(exact)[..., None, :, :], params)[..., 0, :, :]
+        return tv_tensors.Mask(_restore(moved, leading, params).to(mask.dtype))
+
+    def _transform_points(self, points: tv_tensors.KeyPoints, params: dict[str, Any]) -> Tensor:
+        values, leading = own_dimension_first(points, 1, params)
+        # torchvision counts key points in pixel indices.
+        moved = self.move_points(values.float() + 0.5, params, params["size"]) - 0.5
+        moved = _as_dtype(_restore(moved, leading, params), points.dtype)
+        return tv_tensors.wrap(moved, like=points, canvas_size=self.output_size(params["size"]))
+
+    def _transform_boxes(self, boxes: tv_tensors.BoundingBoxes, params: dict[str, Any]) -> Tensor:
+        if tv_tensors.is_rotated_bounding_format(boxes.format):
+            raise self._refusal("rotated BoundingBoxes")
+        if not params["shared"]:
+            raise self._refusal("the BoundingBoxes of a batch, which do not name their image,")
+        values, leading = own_dimension_first(boxes, 1, params)
+        corners = tv_tensors.BoundingBoxFormat.XYXY
+        values = v2_functional.convert_bounding_box_format(values.float(), boxes.format, corners)
+        moved = _restore(self.move_boxes(values, params, params["size"]), leading, params)
+        moved = v2_functional.convert_bounding_box_format(moved, corners, boxes.format)
+        size = self.output_size(params["size"])
+        wrapped = tv_tensors.wrap(_as_dtype(moved, boxes.dtype), like=boxes, canvas_size=size)
+        return v2_functional.clamp_bounding_boxes(wrapped)
+
+
+def own_dimension_first(
+    annotation: Tensor, trailing: int, params: dict[str, Any]
+) -> tuple[Tensor, list[int]]:
+    """`[*batch, *own, *trailing]` as `[N, *batch, *trailing]`, and the leading shape it had."""
+    values, batch = annotation.as_subclass(Tensor), params["batch"]
+    leading, tail = list(values.shape[:-trailing]), values.shape[-trailing:]
+    if params["shared"]:
+        return values.reshape(math.prod(leading), *[1] * len(batch), *tail), leading
+    if leading[: len(batch)] != batch:
+        raise ValueError(
+            f"{type(annotation).__name__} must start with the images' leading dimensions {batch}, "
+            f"as each image moves in its own way; got shape {list(values.shape)}"
+        )
+    own = math.prod(leading[len(batch) :])
+    return values.reshape(*batch, own, *tail).movedim(len(batch), 0), leading
+
+
+def _restore(moved: Tensor, leading: list[int], params: dict[str, Any]) -> Tensor:
+    dims = len(params["batch"])
+    return moved.movedim(0, dims).reshape([*leading, *moved.shape[dims + 1 :]])
+
+
+def _fits_float32(labels: Tensor) -> bool:
+    if labels.dtype in (torch.int32, torch.int64) and labels.numel() > 0:
+        return bool(labels.abs().max() <= 1 << 24)
+    return labels.dtype != torch.float64
+
+
+def _as_dtype(coordinates: Tensor, dtype: torch.dtype) -> Tensor:
+    return (coordinates if dtype.is_floating_point else coordinates.round()).to(dtype)

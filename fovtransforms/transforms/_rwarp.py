@@ -1,0 +1,51 @@
+import torch
+from torch import Tensor
+
+from ..core.rwarp import PUBLISHED_SLIP, warp_geometry
+from ..functional import rwarp, rwarp_points
+from ..functional._rwarp import check_sampling
+from ._fixating import FixatingTransform, Fixation
+from ._geometric import GeometricTransform, Params, Size
+
+
+class RWarp(GeometricTransform, FixatingTransform):
+    """R-Warp (Vuyyuru et al. 2020): magnify around a fixation, and shrink the periphery.
+
+    Masks and key points move with the image. A box becomes the smallest one around its warped area.
+
+    Args:
+        fixation: As in `RBlur`.
+        sampling: "bilinear", "nearest" or "published"; see `functional.rwarp`.
+
+    Example:
+        >>> RWarp()(torch.rand(8, 3, 64, 64)).shape
+        torch.Size([8, 3, 64, 64])
+    """
+
+    def __init__(self, fixation: Fixation = "random", sampling: str = "bilinear") -> None:
+        super().__init__(fixation)
+        check_sampling(sampling)
+        self.sampling = sampling
+
+    def run(self, images: Tensor, params: dict[str, Tensor]) -> Tensor:
+        return rwarp(images, params["fixations"], self.sampling)
+
+    def output_size(self, size: Size) -> Size:
+        return (max(size), max(size)) if self.sampling == "published" else size
+
+    def move_masks(self, masks: Tensor, params: Params) -> Tensor:
+        sampling = "nearest" if self.sampling == "bilinear" else self.sampling
+        return rwarp(masks, params["fixations"], sampling)
+
+    def move_points(self, points: Tensor, params: Params, size: Size) -> Tensor:
+        return rwarp_points(points, params["fixations"], size, self.sampling)
+
+    def move_boxes(self, boxes: Tensor, params: Params, size: Size) -> Tensor:
+        # Edges bend, and reach furthest at their ends or where they pass nearest the centre.
+        centre = warp_geometry(params["fixations"], *size, self.sampling)[1] + 0.5
+        centre = centre - (PUBLISHED_SLIP if self.sampling == "published" else 0)
+        low, high = boxes[..., :2], boxes[..., 2:]
+        x, y = torch.stack([low, centre.clamp(low, high), high]).unbind(-1)
+        candidates = torch.stack(torch.broadcast_tensors(x[:, None], y), -1).flatten(0, 1)
+        moved = self.move_points(candidates, params, size)
+        return torch.cat([moved.amin(0), moved.amax(0)], -1)
