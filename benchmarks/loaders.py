@@ -20,7 +20,7 @@ from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
-from fovtransforms.datasets import make_loader, pack
+from fovtransforms.datasets import PRESETS, make_loader, pack
 from fovtransforms.extras import require
 
 SIZE = 224
@@ -126,6 +126,13 @@ def contenders(
     return loaders
 
 
+def crop_difference(folder: Path, packed: Path, preset: str) -> float:
+    """The mean absolute difference between their evaluation crops, in levels of 255."""
+    crops = partial(make_loader, batch_size=100, train=False, workers=0, preset=preset)
+    exact, shrunk = (next(iter(crops(path)))[0].float() for path in (folder, packed))
+    return (exact - shrunk).abs().mean().item()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="class folders (default: generated images)")
@@ -141,6 +148,9 @@ def main() -> None:
         if not arguments.data:
             write_photo_like_images(folder, arguments.images)
         loaders = contenders(folder, Path(scratch), arguments.workers, arguments.device)
+        for preset in PRESETS:
+            difference = crop_difference(folder, Path(scratch, "shards"), preset)
+            print(f"Packing changes {preset} crops by {difference:.2f} levels")
         rounds = [
             [run_epoch(loader, arguments.device) for loader in loaders.values()]
             for _ in range(1 + arguments.epochs)

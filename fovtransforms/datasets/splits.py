@@ -93,6 +93,7 @@ def load_splits(name: str, root: str | os.PathLike) -> Splits:
         train, validation = parts["train"], parts["val"]
     else:
         train, validation = _hold_out(parts["train"], protocol)
+        validation = validation or parts.get("val", validation)  # if no class can spare an image
     if name == "ecoset10" and "val" in parts and "test" in parts:
         test = Samples.of(Joined(parts["val"], parts["test"]))
     else:

@@ -131,6 +131,13 @@ def test_validation_takes_the_training_class_map(tmp_path, write_classes, pack_a
         load_splits("folder", root)
 
 
+def test_one_image_per_class(tmp_path, write_classes):
+    for part in ("train", "val"):
+        write_classes(tmp_path / part, {"a": 1, "b": 1})
+    data = load_splits("imagenet", tmp_path)
+    assert (len(data.train), data.validation) == (2, data.test)
+
+
 def test_a_class_may_be_called_train(tmp_path, write_classes):
     write_classes(tmp_path, {"bus": 10, "test": 10, "train": 10})
     (tmp_path / "train.tar").touch()
