@@ -1,0 +1,97 @@
+"""Checkpoints: tensors and plain data, written atomically and read without running code."""
+
+import dataclasses
+import io
+import os
+import pickle
+from pathlib import Path
+from typing import Any, cast
+
+import torch
+from torch import nn
+
+from .classifier import Classifier, ClassifierConfig
+
+FORMAT_VERSION = 1
+BEST = "best.pt"
+LAST = "last.pt"
+
+# What a checkpoint can hold. Each model is built from one dataclass, which it keeps as `.config`.
+KINDS: dict[str, tuple[type[nn.Module], type]] = {"classifier": (Classifier, ClassifierConfig)}
+
+
+def write_atomically(path: Path, contents: bytes) -> None:
+    """Replace `path` only once the new contents are whole and on disk."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(contents)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+def kind_of(model: nn.Module) -> str:
+    """Return the key of `model` in `KINDS`; a TypeError if it cannot be saved."""
+    for kind, (model_type, _) in KINDS.items():
+        if type(model) is model_type:
+            return kind
+    raise TypeError(f"A {type(model).__name__} is not among the kinds of model: {list(KINDS)}")
+
+
+def save(model: nn.Module, path: str | Path, **extras: Any) -> None:
+    """Write `model` for `load`. `extras`, tensors or plain data, are stored beside it."""
+    kind, config = kind_of(model), cast(Any, model.config)
+    checkpoint = {
+        "fovtransforms_format": FORMAT_VERSION,
+        "kind": kind,
+        "config": dataclasses.asdict(config),
+        "weights": model.state_dict(),
+    }
+    contents = io.BytesIO()  # writing to a file, torch hides a full disk behind its own error
+    torch.save(checkpoint | extras, contents)
+    write_atomically(Path(path).expanduser(), contents.getvalue())
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """Return the contents of a checkpoint file, on the CPU; a ValueError if it is not one."""
+    with path.open("rb") as file:
+        try:
+            checkpoint = torch.load(file, map_location="cpu", weights_only=True)
+        except (pickle.UnpicklingError, RuntimeError, OSError, EOFError, LookupError) as error:
+            raise ValueError(f"{path} is damaged, or is not a fovtransforms checkpoint") from error
+    version = checkpoint.get("fovtransforms_format") if isinstance(checkpoint, dict) else None
+    if version is None:
+        raise ValueError(
+            f"{path} is not a fovtransforms checkpoint. recipes/import_published.py converts the "
+            "R-Blur authors' files"
+        )
+    if version > FORMAT_VERSION or checkpoint["kind"] not in KINDS:
+        raise ValueError(
+            f"{path} holds a {checkpoint['kind']} in format {version}: upgrade fovtransforms"
+        )
+    return checkpoint
+
+
+def load(path: str | Path, **changes: Any) -> Any:
+    """Return the model in a checkpoint or run folder, on the CPU and in evaluation mode.
+
+    It takes images in [0, 1] and gives logits. A run folder gives its best checkpoint, or its last
+    if it has not been validated. `changes` replace fields of the model's config, as in
+    `load(run, fixations="center", viewing_distance=0)`.
+    """
+    path = Path(path).expanduser()
+    if path.is_dir():
+        found = [path / name for name in (BEST, LAST) if (path / name).exists()]
+        if not found:
+            raise FileNotFoundError(f"{path} holds neither {BEST} nor {LAST}")
+        path = found[0]
+    checkpoint = read_checkpoint(path)
+    model_type, config_type = KINDS[checkpoint["kind"]]
+    with torch.random.fork_rng(devices=[]):  # initial weights must not use up the caller's draws
+        model = model_type(config_type(**checkpoint["config"] | changes))
+    model.load_state_dict(checkpoint["weights"])
+    return model.eval()

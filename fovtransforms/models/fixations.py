@@ -1,0 +1,31 @@
+"""Fixation policies. A policy maps `[B, C, H, W]` images to `[B, K, 2]` points (x, y)."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+Policy = Callable[[Tensor], Tensor]
+
+
+def _for_each(images: Tensor, points: Sequence[tuple[int, int]]) -> Tensor:
+    on_host = torch.tensor(points, dtype=torch.float32)
+    return on_host.to(images.device, non_blocking=True).expand(len(images), -1, -1)
+
+
+def centre(images: Tensor) -> Tensor:
+    """Look once, at the middle of each image."""
+    height, width = images.shape[-2:]
+    return _for_each(images, [(width // 2, height // 2)])
+
+
+def five_fixed(images: Tensor) -> Tensor:
+    """Look at the middle, and at the four corners moved in by a sixth of each side."""
+    height, width = images.shape[-2:]
+    left, top = width // 6, height // 6
+    right, bottom = width - left, height - top
+    middle = width // 2, height // 2
+    return _for_each(images, [(left, top), (right, top), middle, (left, bottom), (right, bottom)])
+
+
+POLICIES: dict[str, Policy] = {"center": centre, "five": five_fixed}

@@ -1,0 +1,81 @@
+import errno
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+from fovtransforms import models
+
+
+@pytest.fixture
+def model():
+    config = models.ClassifierConfig(("cat", "dög"), "wideresnet-10-0.25", 16, "rblur", 0.1)
+    return models.Classifier(config).eval()
+
+
+def test_a_saved_model_comes_back_whole_without_drawing(model, tmp_path):
+    models.save(model, tmp_path / "model.pt")
+    images = torch.rand(2, 3, 16, 16)
+    state = torch.get_rng_state()
+    loaded = models.load(str(tmp_path / "model.pt"))
+    assert torch.equal(torch.get_rng_state(), state)
+    assert (loaded.config, loaded.classes, loaded.training) == (model.config, ("cat", "dög"), False)
+    assert torch.equal(loaded(images), model(images))
+    assert [path.name for path in tmp_path.iterdir()] == ["model.pt"]
+
+
+def test_the_test_protocol_can_be_changed_on_loading(model, tmp_path):
+    models.save(model, tmp_path / "last.pt")
+    loaded = models.load(tmp_path, fixations="center", test_noise=False)
+    assert not loaded.views(torch.zeros(1, 3, 16, 16)).any()
+    assert loaded.view_logits(torch.zeros(1, 3, 16, 16)).shape == (1, 1, 2)
+
+
+def test_a_full_disk_is_named_and_spares_the_old_file(model, tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    path = tmp_path / "model.pt"
+    models.save(model, path)
+    before = path.read_bytes()
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match=r"No space left.*/model\.pt"):
+        models.save(model, path, epoch=2)
+    assert path.read_bytes() == before
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("kept", [0, 0.0005, 0.5, 0.999])
+def test_a_cut_file_is_named(model, tmp_path, kept):
+    path = tmp_path / "cut.pt"
+    models.save(model, path)
+    os.truncate(path, int(kept * path.stat().st_size))
+    with pytest.raises(ValueError, match=r"cut\.pt is damaged"):
+        models.load(path)
+
+
+def test_other_files_are_refused_with_the_reason(model, tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"neither best\.pt nor last\.pt"):
+        models.load(tmp_path)
+    path = tmp_path / "other.pt"
+    torch.save(model.state_dict(), path)
+    with pytest.raises(ValueError, match="not a fovtransforms checkpoint"):
+        models.load(path)
+    path.write_text("epoch,loss\n1,2.3\n")
+    with pytest.raises(ValueError, match="not a fovtransforms checkpoint"):
+        models.load(path)
+    models.save(model, path, fovtransforms_format=2)
+    with pytest.raises(ValueError, match="format 2: upgrade"):
+        models.load(path)
+
+
+def test_loading_runs_no_code(model, tmp_path):
+    class Touches:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "touched",)
+
+    models.save(model, tmp_path / "model.pt", extra=Touches())
+    with pytest.raises(ValueError, match="not a fovtransforms checkpoint"):
+        models.load(tmp_path / "model.pt")
+    assert not (tmp_path / "touched").exists()

@@ -1,0 +1,136 @@
+import pytest
+import torch
+
+from fovtransforms import AffineViews
+from fovtransforms import functional as F
+from fovtransforms.models import Classifier, ClassifierConfig
+from fovtransforms.models.classifier import FRONT_ENDS
+from fovtransforms.models.fixations import centre, five_fixed
+
+MEAN = torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1)
+STD = torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1)
+FIVE = [(5, 5), (27, 5), (16, 16), (5, 27), (27, 27)]
+
+
+def small(**changes):
+    torch.manual_seed(0)
+    fields = {"classes": "abc", "backbone": "xresnet-10-0.125", "size": 32, "blur_sigma": 1.5}
+    return Classifier(ClassifierConfig(**fields | changes))
+
+
+@pytest.fixture
+def images():
+    return torch.rand(3, 3, 32, 32, generator=torch.Generator().manual_seed(1))
+
+
+def paper_noise(std, shape=(1, 3, 32, 32)):
+    return torch.empty(shape).normal_(std=std, generator=torch.Generator().manual_seed(51972691))
+
+
+def test_policies_give_the_papers_points_as_x_then_y():
+    wide = torch.empty(2, 3, 32, 224)
+    assert five_fixed(wide)[1].tolist() == [[37, 5], [187, 5], [112, 16], [37, 27], [187, 27]]
+    assert centre(wide).tolist() == [[[112, 16]]] * 2
+
+
+@pytest.mark.parametrize(
+    ("changes", "transform"),
+    [
+        ({"front_end": "rblur", "viewing_distance": 1}, lambda x, at: F.rblur(x, at, 1)),
+        (
+            {"front_end": "rblur", "beta": 0.02, "desaturate": False},
+            lambda x, at: F.rblur(x, at, 3, beta=0.02, desaturate=False),
+        ),
+        ({"front_end": "rwarp"}, lambda x, at: F.rwarp(x, at, sampling="published")),
+    ],
+)
+def test_evaluation_averages_five_noisy_views(images, changes, transform):
+    model = small(noise_std=0.25, **changes).eval()
+    noisy = images + paper_noise(0.25)
+    views = [transform(noisy, torch.tensor(point).float()) for point in FIVE]
+    expected = torch.stack([model.backbone((view - MEAN) / STD) for view in views], 1)
+    torch.testing.assert_close(model.view_logits(images), expected, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(model(images), expected.mean(1), atol=1e-4, rtol=1e-4)
+
+
+def test_fixations_can_be_given_for_each_image_or_by_a_policy(images):
+    model = small(front_end="rblur", viewing_distance=0).eval()
+    points = torch.rand(3, 2, 2) * 32
+    one_by_one = torch.cat([model(x[None], at[None]) for x, at in zip(images, points, strict=True)])
+    torch.testing.assert_close(model(images, points), one_by_one)
+    assert not torch.allclose(model(images), one_by_one)
+    model.policy = lambda _: points
+    torch.testing.assert_close(model(images), one_by_one)
+
+
+@pytest.mark.parametrize("front_end", FRONT_ENDS)
+def test_training_is_random_and_evaluation_is_not(images, front_end):
+    model = small(front_end=front_end, noise_std=0.1)
+    assert model.view_logits(images).shape == (3, 1, 3)
+    assert not torch.equal(model(images), model(images))
+
+    model.eval()
+    logits = model(images.requires_grad_())
+    assert torch.equal(logits, model(images))
+    torch.testing.assert_close(logits[1:2], model(images[1:2]), atol=1e-4, rtol=1e-4)
+    assert model(images[:0]).shape == (0, 3)
+    (gradient,) = torch.autograd.grad(logits[:, 0].sum(), images)
+    assert gradient.isfinite().all()
+    assert gradient.any()
+
+
+def test_each_training_image_draws_its_own_fixation(images):
+    for front_end in ("rblur", "rwarp"):
+        views = small(front_end=front_end).views(images[:1].expand(8, -1, -1, -1))
+        assert len(views.unique(dim=0)) > 4
+
+
+def test_noise_on_uint8_images_is_not_clamped():
+    white = torch.full((8, 3, 32, 32), 255, dtype=torch.uint8)
+    views = small(noise_std=0.25).views(white)
+    assert views.mean().item() == pytest.approx(1, abs=0.01)
+    assert views.std().item() == pytest.approx(0.25, abs=0.01)
+
+
+def test_noise_comes_before_the_uniform_blur():
+    views = small(front_end="blur", noise_std=0.25).views(torch.zeros(8, 3, 32, 32))
+    assert 0.03 < views.std() < 0.07  # white noise shrinks by 2 σ √π
+
+
+def test_frozen_noise_can_be_switched_off_and_fits_other_sizes():
+    black = torch.zeros(2, 3, 24, 40)
+    noise = small(noise_std=0.25).eval().views(black)
+    torch.testing.assert_close(noise[1], paper_noise(0.25, (1, 3, 24, 40)))
+    assert not small(noise_std=0.25, test_noise=False).eval().views(black).any()
+
+
+def test_affine_views_are_taken_after_normalisation(images):
+    model = small(affine_views=True).eval()
+    views = AffineViews()((images - MEAN) / STD)
+    expected = torch.stack([model.backbone(five).mean(0) for five in views])
+    torch.testing.assert_close(model(images), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_bad_input_is_refused(images):
+    model = small(front_end="rblur").eval()
+    with pytest.raises(ValueError, match=r"\[B, 3, H, W\], not \[3, 32, 32\]"):
+        model(images[0])
+    with pytest.raises(TypeError, match="int64"):
+        model(images.long())
+    for shape in ((2, 5, 2), (3, 2), (3, 0, 2)):
+        with pytest.raises(ValueError, match=r"\[3, K, 2\]"):
+            model(images, torch.zeros(shape))
+    with pytest.raises(ValueError, match="takes no fixations"):
+        small().eval()(images, torch.zeros(1, 5, 2))
+    with pytest.raises(ValueError, match="eval"):
+        model.train()(images, torch.zeros(1, 5, 2))
+    with pytest.raises(ValueError, match="front_end must be one of"):
+        small(front_end="r-blur")
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("front_end", FRONT_ENDS)
+def test_a_gpu_gives_the_same_logits(images, front_end):
+    model = small(front_end=front_end, noise_std=0.1).eval()
+    expected = model(images)
+    torch.testing.assert_close(model.cuda()(images.cuda()).cpu(), expected, atol=0.02, rtol=0.02)
