@@ -1,0 +1,75 @@
+"""Training a classifier from its settings and a data set on disk."""
+
+import hashlib
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..datasets import Samples, load_splits, make_loader
+from ..models import Classifier
+from .distributed import join_ranks
+from .engine import Engine, Options
+from .loop import train
+from .objectives import Classification
+from .settings import Settings
+
+
+def train_classifier(
+    settings: Settings,
+    data: str | Path,
+    output: str | Path,
+    options: Options | None = None,
+    *,
+    device: str = "auto",
+    workers: int | None = None,
+) -> dict[str, Any]:
+    """Train on the data set under `data` into the run folder `output`, or resume there.
+
+    Under torchrun, call it on every rank. `workers` is the number of decoding processes for each
+    rank. Returns the scores that `train` does, with the paper's test subset as the test.
+    """
+    with join_ranks(device) as on:
+        splits = load_splits(settings.dataset, data)
+        config = replace(settings.model, classes=tuple(splits.classes))
+        augmentation = settings.augmentation or splits.augmentation
+        settings = replace(settings, model=config, augmentation=augmentation)
+        batches = partial(
+            make_loader,
+            batch_size=settings.optimisation.batch_size,
+            size=config.size,
+            preset=splits.preset,
+            workers=workers,
+            seed=settings.seed,
+            device=on,
+        )
+        loader = batches(splits.train, train=True, augmentation=augmentation)
+        has_test = splits.test is not splits.validation
+
+        torch.manual_seed(settings.seed)
+        model = Classifier(config, settings.pretrained)
+        schedule = settings.optimisation.build(model.parameters(), len(loader))
+        engine = Engine(Classification(model, settings.eps), schedule, on, options or Options())
+
+        record = asdict(settings) | {"data": _identify(splits.train)}
+        record["classes"] = record["model"].pop("classes")
+        return train(
+            engine,
+            loader,
+            epochs=settings.optimisation.epochs,
+            output=output,
+            settings=record,
+            validation=batches(splits.validation, train=False) if len(splits.validation) else (),
+            test=batches(splits.test_subset, train=False) if has_test else None,
+            seed=settings.seed,
+        )
+
+
+def _identify(samples: Samples) -> dict[str, Any]:
+    """Know data by its labels and a few of its images: its path may change from job to job."""
+    digest = hashlib.sha256(samples.labels.tobytes())
+    for sample in samples.ids[:: max(len(samples) // 8, 1)]:
+        digest.update(samples.store.pixels(int(sample))[..., :3].tobytes())
+    return {"training_images": len(samples), "data_digest": digest.hexdigest()[:16]}

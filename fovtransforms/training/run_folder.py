@@ -1,0 +1,101 @@
+"""The folder that holds a run: who may write to it, and what it must agree with."""
+
+import errno
+import fcntl
+import json
+from pathlib import Path
+from typing import IO, Any
+
+from ..models.checkpoints import (
+    BEST,
+    FORMAT_VERSION,
+    LAST,
+    read_checkpoint,
+    write_atomically,
+)
+from .distributed import TrainingError
+
+SETTINGS = "settings.json"
+CLASSES = "classes.json"
+RESULTS = "results.json"
+LOG = "log.jsonl"
+_LOCK = ".lock"
+
+
+class RunFolder:
+    """One job's hold on its output folder. `settings` are plain data, and may be nested."""
+
+    def __init__(self, path: str | Path, settings: dict[str, Any]) -> None:
+        self.path = Path(path).expanduser()
+        self.settings = json.loads(json.dumps(settings))
+        self._lock: IO[bytes] | None = None
+
+    def claim(self) -> dict[str, Any] | None:
+        """Take the folder, and return the checkpoint to resume from, if there is one.
+
+        Raises a TrainingError, having changed nothing, if another job is writing there, if its run
+        has other settings, or if starting afresh would overwrite something.
+        """
+        resuming = (self.path / LAST).exists()
+        if not resuming:
+            self._refuse_to_overwrite()
+        self._take_lock()
+        if not resuming:
+            self.write(SETTINGS, {"fovtransforms_format": FORMAT_VERSION} | self.settings)
+            if "classes" in self.settings:
+                self.write(CLASSES, self.settings["classes"])
+            return None
+
+        checkpoint = read_checkpoint(self.path / LAST)
+        if "training" not in checkpoint:
+            raise TrainingError(f"{self.path / LAST} holds weights alone, and cannot be resumed")
+        if differences := _differences(checkpoint["settings"], self.settings):
+            raise TrainingError(
+                f"{self.path} holds a run with other settings: {'; '.join(differences)}. "
+                "Repeat its settings to resume it, or choose another output folder"
+            )
+        return checkpoint
+
+    def release(self) -> None:
+        if self._lock is not None:
+            self._lock.close()
+
+    def write(self, name: str, value: Any) -> None:
+        """Write a JSON file atomically."""
+        write_atomically(self.path / name, json.dumps(value, indent=2).encode() + b"\n")
+
+    def _refuse_to_overwrite(self) -> None:
+        # A start of ours that died before its first checkpoint has left nothing of value.
+        ours = (self.path / _LOCK).exists()
+        for name in (BEST, RESULTS) if ours else (BEST, RESULTS, SETTINGS, CLASSES, LOG):
+            if (self.path / name).exists():
+                raise TrainingError(
+                    f"{self.path} holds {name} but no {LAST} to resume from. Choose another "
+                    "output folder, or empty this one"
+                )
+
+    def _take_lock(self) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        self._lock = (self.path / _LOCK).open("ab")
+        try:
+            # Unlike flock, this lock is not inherited by loader workers, which outlive a kill.
+            fcntl.lockf(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            if error.errno in (errno.EACCES, errno.EAGAIN):
+                raise TrainingError(f"Another job is training in {self.path}") from None
+            # Otherwise the file system has no locks, as on some clusters.
+
+
+def _differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
+    """Describe each change. A setting that is newer than the stored run is none."""
+    found = []
+    for name, old in stored.items():
+        new = wanted.get(name)
+        if isinstance(old, dict) and isinstance(new, dict):
+            found += _differences(old, new)
+        elif isinstance(old, list) and isinstance(new, list) and old != new:
+            gone, added = [x for x in old if x not in new], [x for x in new if x not in old]
+            found.append(f"{name} differ (without {gone[:5]}, with {added[:5]})")
+        elif old != new:
+            found.append(f"{name} was {old!r} and is now {new!r}")
+    return found

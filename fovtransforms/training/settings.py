@@ -1,0 +1,131 @@
+"""The R-Blur paper's training settings, as data."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
+
+from ..models import ClassifierConfig
+from ..models.backbones import family
+from .optimisers import Optimisation
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Everything that defines a classifier's training. The data supplies the class names."""
+
+    dataset: str
+    method: str
+    model: ClassifierConfig
+    optimisation: Optimisation
+    eps: float = 0.0  # the L∞ bound of adversarial training, in units of [0, 1] pixels
+    augmentation: str | None = None  # by default, the data set's own
+    pretrained: bool = False
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.eps < 1:
+            raise ValueError(f"eps is in units of [0, 1] pixels, such as 8/255, not {self.eps}")
+        if self.seed < 0:
+            raise ValueError(f"seed must be at least 0, not {self.seed}")
+
+
+class Method(NamedTuple):
+    trained_like: str  # whose row of TABLE it takes
+    noisy: bool  # adds the data set's noise
+    changes: dict[str, Any]
+
+
+METHODS = {
+    "plain": Method("plain", False, {}),
+    "adversarial": Method("plain", False, {"eps": 0.008}),
+    "grey": Method("plain", False, {"front_end": "grey"}),
+    "rwarp": Method("rwarp", False, {"front_end": "rwarp"}),
+    "voneblock": Method("voneblock", False, {"front_end": "voneblock"}),
+    "gnoise": Method("gnoise", True, {}),
+    "rblur": Method("rblur", True, {"front_end": "rblur"}),
+    "rblur-no-noise": Method("rblur", False, {"front_end": "rblur"}),
+    "rblur-no-blur": Method("rblur", True, {"front_end": "rblur", "beta": 0.0}),
+    "rblur-no-desaturation": Method("rblur", True, {"front_end": "rblur", "desaturate": False}),
+    "gblur": Method("rblur", False, {"front_end": "blur"}),
+    "noise-blur": Method("rblur", True, {"front_end": "blur"}),
+}
+
+# The paper scores its CIFAR-10 models, Mixers and ViTs up close and without noise.
+_PLAIN_TEST: dict[str, Any] = {"viewing_distance": 0, "test_noise": False}
+
+MODELS = {
+    "cifar10": ClassifierConfig(
+        backbone="wideresnet-22-4", size=32, noise_std=0.0625, blur_sigma=1.5, **_PLAIN_TEST
+    ),
+    "ecoset10": ClassifierConfig(noise_std=0.25),
+    "ecoset": ClassifierConfig(noise_std=0.125),
+    "imagenet": ClassifierConfig(noise_std=0.125),
+    "folder": ClassifierConfig(noise_std=0.125),  # any class folder, trained as ImageNet is
+}
+
+_LARGE = "ecoset imagenet folder"
+# fmt: off
+TABLE = (
+    # data sets, methods, then for SGD: batch size, epochs, peak rate, schedule, warm-up, decay
+    ("cifar10",  "plain rwarp gnoise rblur", (128, 60, 0.4, "linear", 0.2, 5e-5)),
+    ("ecoset10", "plain rwarp gnoise",       (128, 60, 0.4, "linear", 0.2, 5e-4)),
+    ("ecoset10", "rblur voneblock",          (128, 60, 0.1, "linear", 0.1, 5e-4)),
+    (_LARGE,     "plain",                    (256, 25, 0.2, "linear", 0.2, 5e-4)),
+    (_LARGE,     "rwarp",                    (256, 25, 0.1, "linear", 0.2, 5e-4)),
+    (_LARGE,     "rblur voneblock gnoise",   (256, 25, 0.1, "cosine", 0.1, 5e-4)),
+)
+# fmt: on
+MIXER_AND_VIT = Optimisation("adam", 128, 60, 0.001, "linear", 0.2, 5e-5)
+
+_OPTIMISATIONS = {
+    (dataset, method): Optimisation("sgd", *row)
+    for datasets, methods, row in TABLE
+    for dataset in datasets.split()
+    for method in methods.split()
+}
+_NEEDS_FRONT_END = {"beta": "rblur", "desaturate": "rblur", "blur_sigma": "blur"}
+
+
+def paper_settings(dataset: str, method: str, **changes: Any) -> Settings:
+    """Return the paper's settings for a data set in `MODELS` and a method in `METHODS`.
+
+    `changes` replace fields of the settings, of its model or of its optimisation, by their bare
+    names: `paper_settings("ecoset10", "gblur", blur_sigma=3, epochs=5)`.
+    """
+    for name, choices in ((dataset, MODELS), (method, METHODS)):
+        if name not in choices:
+            raise ValueError(f"{name!r} is not one of {', '.join(choices)}")
+    trained_like, noisy, preset = METHODS[method]
+    if (dataset, trained_like) not in _OPTIMISATIONS:
+        raise ValueError(f"The paper has no {method} model for {dataset}")
+    model, optimisation = MODELS[dataset], _OPTIMISATIONS[dataset, trained_like]
+    if not noisy:
+        model = replace(model, noise_std=0.0)
+    if family(changes.get("backbone", model.backbone)) in ("mixer", "vit"):
+        model, optimisation = replace(model, **_PLAIN_TEST), MIXER_AND_VIT
+    if method == "voneblock" and dataset in _LARGE.split():
+        preset = preset | {"augmentation": "crop-flip"}
+
+    left = preset | changes
+    model, optimisation = _take(model, left), _take(optimisation, left)
+    for name, front_end in _NEEDS_FRONT_END.items():
+        if name in changes and model.front_end != front_end:
+            raise ValueError(f"{name} has no effect on the method {method!r}")
+    return Settings(dataset, method, model, optimisation, **left)
+
+
+def _take(record: Any, changes: dict[str, Any]) -> Any:
+    """Move the changes that name fields of `record` out of `changes` and into a copy of it."""
+    names = [field.name for field in fields(record) if field.name in changes]
+    return replace(record, **{name: changes.pop(name) for name in names})
+
+
+def paper_rows() -> Iterator[Settings]:
+    """Yield the settings of each method on each of the paper's data sets and backbones."""
+    for method, (trained_like, _, _) in METHODS.items():
+        for dataset in ("cifar10", "ecoset10", "ecoset", "imagenet"):
+            if (dataset, trained_like) in _OPTIMISATIONS:
+                yield paper_settings(dataset, method)
+    for backbone in ("mixer-8-512", "vit-8-512"):
+        for method in ("plain", "adversarial", "rwarp", "rblur"):
+            yield paper_settings("ecoset10", method, backbone=backbone)

@@ -1,0 +1,9 @@
+"""Train the R-Blur paper's ImageNet model. The same command resumes a job that was stopped.
+
+torchrun --nproc-per-node 4 recipes/imagenet_rblur.py --data DIR --output DIR
+"""
+
+from fovtransforms.training.command import main
+
+if __name__ == "__main__":
+    main(__doc__, dataset="imagenet", method="rblur")

@@ -1,0 +1,37 @@
+"""Convert one of the R-Blur authors' state dicts into a checkpoint for `models.load`.
+
+python recipes/import_published.py THEIRS.ckpt --dataset imagenet --method rblur --output ours.pt
+"""
+
+import argparse
+from pathlib import Path
+
+from fovtransforms import models
+from fovtransforms.datasets import imagenet_classes, load_splits
+from fovtransforms.training import command, paper_settings
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("file", type=Path, help="a state dict or a Lightning checkpoint")
+    parser.add_argument("--output", required=True, type=Path, help="the checkpoint to write")
+    parser.add_argument("--data", type=Path, help="the data set, for class names; not for imagenet")
+    command.add_model_arguments(parser)
+    arguments = command.given_arguments(parser)
+    file, output, data = (arguments.pop(name, None) for name in ("file", "output", "data"))
+    if data is None and arguments["dataset"] != "imagenet":
+        parser.error("--data is needed, since the authors' files do not name their classes")
+    if output.exists():
+        parser.error(f"{output} exists already")
+
+    with command.plain_errors():
+        classes = load_splits(arguments["dataset"], data).classes if data else imagenet_classes()
+        config = paper_settings(classes=classes, **arguments).model
+        models.save(models.import_published(file, config), output)
+    print(f"Wrote {output}")
+
+
+if __name__ == "__main__":
+    main()
