@@ -58,7 +58,9 @@ def read_image(path: Path, at_least: int | None = None) -> PIL.Image.Image:
                     raise PIL.Image.DecompressionBombError
                 if at_least is not None:
                     image.draft(None, (at_least, at_least))
-                return PIL.ImageOps.exif_transpose(image)
+                image.load()
+                PIL.ImageOps.exif_transpose(image, in_place=True)
+                return image
     except PIL.Image.DecompressionBombError:
         raise ValueError(f"{path}: over the limit of {MAX_PIXELS:,} pixels") from None
     except PIL.UnidentifiedImageError:

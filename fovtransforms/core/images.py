@@ -13,6 +13,17 @@ def to_float(images: Tensor) -> Tensor:
     return images.to(float_dtype(images))
 
 
+def to_exact_float(images: Tensor) -> Tensor:
+    """`to_float` for a product or convolution. TorchScript cannot turn the caller's autocast off,
+    so there it gives float64, which autocast leaves alone.
+    """
+    if torch.jit.is_scripting() and (
+        torch.is_autocast_enabled() or torch.is_autocast_cpu_enabled()
+    ):
+        return to_float(images).double()
+    return to_float(images)
+
+
 def from_float(values: Tensor, dtype: torch.dtype) -> Tensor:
     """The inverse of `to_float`. Only uint8 is clamped."""
     if dtype == torch.uint8:
@@ -56,7 +67,7 @@ def float_dtype(images: Tensor) -> torch.dtype:
 
 
 def pull_back(function: Callable[[Tensor], Tensor], at: Tensor, gradients: Tensor) -> Tensor:
-    """The gradient of `function`. A twin runs below autograd, which only torch.func can re-enter."""
+    """The gradient of `function`. Twins run below autograd, which only torch.func re-enters."""
     return torch.func.vjp(function, at)[1](to_float(gradients))[0]
 
 

@@ -44,7 +44,7 @@ def composite(
 def foreground_pieces(masks: Tensor, parts: int = 2) -> Tensor:
     """Cut the bounding box of each mask, `[..., H, W]`, into `parts` × `parts` near-equal boxes.
 
-    Returns int64 `[..., parts², 4]`, as (x0, y0, x1, y1), along rows. An empty mask has empty boxes.
+    Returns int64 `[..., parts², 4]`, as (x0, y0, x1, y1), by rows. An empty mask has empty boxes.
     """
     check_parts(parts)
     foreground = masks.to(torch.bool).to(torch.uint8)

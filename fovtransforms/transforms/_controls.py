@@ -2,11 +2,12 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
-from torchvision.transforms.v2.functional import affine_image, gaussian_blur_image
+from torchvision.transforms.v2.functional import gaussian_blur_image
 
-from ..core.images import count_colours, stack_views, to_float
+from ..core.images import count_colours, stack_views, to_exact_float, to_float
 from ..functional import add_noise
 from ..functional._checks import check_deviation
 from ._geometric import GeometricTransform
@@ -38,7 +39,7 @@ def _with_colours(images: Tensor, colours: Tensor) -> Tensor:
     """`images` with these float colours, and with their own alpha, dtype and memory format."""
     count = count_colours(images)
     if count < images.size(-3):
-        colours = torch.cat([colours, to_float(images[..., count:, :, :])], -3)
+        colours = torch.cat([colours, to_float(images[..., count:, :, :]).to(colours.dtype)], -3)
     return stack_views([colours], images).squeeze(-4)
 
 
@@ -71,7 +72,9 @@ class UniformBlur(Transform):
             )
         # Two thin kernels, since torchvision would apply a square one whole.
         with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
-            blurred = gaussian_blur_image(_colours(images), [2 * radius + 1, 1], sigmas)
+            blurred = gaussian_blur_image(
+                to_exact_float(_colours(images)), [2 * radius + 1, 1], sigmas
+            )
             blurred = gaussian_blur_image(blurred, [1, 2 * radius + 1], sigmas)
         return _with_colours(images, blurred)
 
@@ -84,33 +87,48 @@ class Grey(Transform):
         return _with_colours(images, colours.mean(-3, keepdim=True).expand_as(colours))
 
 
+# Angle in degrees; shift (x, y) in pixels at 224×224; shear (x, y) in degrees.
+AFFINE_VIEWS = (
+    (-11.52, (-41, 14), (4.29, 5.02)),
+    (10.30, (-24, -15), (0.09, -4.75)),
+    (0.57, (-12, 46), (4.34, 0.72)),
+    (-13.03, (3, 4), (0.21, 6.06)),
+    (-12.10, (-31, 13), (7.45, -4.56)),
+)
+
+
+def _inverse_matrix(angle: float, shear: tuple[float, float]) -> list[float]:
+    """Undoes torchvision's shear along x, then along y, then rotation; by rows."""
+    cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
+    x, y = (math.tan(math.radians(degrees)) for degrees in shear)
+    matrix = np.array([[1, x], [0, 1]]) @ [[1, 0], [y, 1]] @ [[cos, sin], [-sin, cos]]
+    return matrix.flatten().tolist()
+
+
 class AffineViews(GeometricTransform):
     """The five fixed views of "RandAffine", as `[..., 5, C, H, W]`; for a PIL image, a list.
 
-    Sampling is nearest, and the fill zero. Masks, boxes and key points are refused.
+    Each equals torchvision's `affine` with nearest sampling and zero fill, which `torch.compile`
+    cannot trace. Masks, boxes and key points are refused.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        # Angle in degrees; shift (x, y) in pixels at 224; shear (x, y) in degrees.
-        self.views = [
-            (-11.52, -41, 14, 4.29, 5.02),
-            (10.30, -24, -15, 0.09, -4.75),
-            (0.57, -12, 46, 4.34, 0.72),
-            (-13.03, 3, 4, 0.21, 6.06),
-            (-12.10, -31, 13, 7.45, -4.56),
+        self._views = [
+            (_inverse_matrix(angle, shear), shift) for angle, shift, shear in AFFINE_VIEWS
         ]
 
-    def extra_repr(self) -> str:
-        return ""
-
     def run(self, images: Tensor, params: dict[str, Tensor]) -> Tensor:
-        values, views = to_float(images), []
-        for angle, right, down, shear_x, shear_y in self.views:
-            shift = [
-                float(round(right * images.size(-1) / 224)),
-                float(round(down * images.size(-2) / 224)),
-            ]
-            with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
-                views.append(affine_image(values, angle, shift, 1.0, [shear_x, shear_y]))
+        channels, height, width = images.shape[-3:]
+        values = to_float(images).reshape(-1, channels, height, width)
+        x = torch.arange(width, dtype=values.dtype, device=values.device) - (width - 1) / 2
+        y = torch.arange(height, dtype=values.dtype, device=values.device) - (height - 1) / 2
+        views = []
+        for matrix, (right, down) in self._views:
+            dx, dy = x - round(right * width / 224), y[:, None] - round(down * height / 224)
+            source_x, source_y = matrix[0] * dx + matrix[1] * dy, matrix[2] * dx + matrix[3] * dy
+            grid = torch.stack([source_x * (2 / width), source_y * (2 / height)], -1)
+            grid = grid.expand(values.size(0), -1, -1, -1)
+            view = torch.nn.functional.grid_sample(values, grid, "nearest", align_corners=False)
+            views.append(view.view(images.shape))
         return stack_views(views, images)

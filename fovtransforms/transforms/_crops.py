@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ..core.images import stack_views, to_float
+from ..core.images import stack_views, to_exact_float
 from ..functional import glimpse
 from ..functional._checks import parse_pair
 from ._fixating import FixatingTransform, Fixation
@@ -93,7 +93,7 @@ class CorticalCrops(GeometricTransform, FixatingTransform):
         return torch.cat([corner, corner + side], -1)
 
     def run(self, images: Tensor, params: dict[str, Tensor]) -> Tensor:
-        values, views = to_float(images), []
+        values, views = to_exact_float(images), []
         for side in self.sides:
             view = glimpse(values, self._square(params["fixations"], side), side)
             reduction = _reduction(side, self.size, values)

@@ -80,8 +80,8 @@ class GeometricTransform(Transform):
     def _transform_boxes(self, boxes: tv_tensors.BoundingBoxes, params: dict[str, Any]) -> Tensor:
         if tv_tensors.is_rotated_bounding_format(boxes.format):
             raise self._refusal("rotated BoundingBoxes")
-        if not params["shared"]:
-            raise self._refusal("the BoundingBoxes of a batch, which do not name their image,")
+        if not params["shared"] and params["batch"]:
+            raise self._refusal("BoundingBoxes of a batch, which do not name their image,")
         values, leading = own_dimension_first(boxes, 1, params)
         corners = tv_tensors.BoundingBoxFormat.XYXY
         values = v2_functional.convert_bounding_box_format(values.float(), boxes.format, corners)

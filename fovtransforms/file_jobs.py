@@ -1,0 +1,100 @@
+"""Applies a transform to image files and folders, for the command line."""
+
+import sys
+import tempfile
+import unicodedata
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import PIL.Image
+from tqdm import tqdm
+
+from .image_files import SUFFIXES, list_images, read_image
+
+# High, so that the encoder's artefacts do not pass for the transform's.
+_SAVE_OPTIONS: dict[str, dict[str, int]] = {
+    "JPEG": {"quality": 95, "subsampling": 0},
+    "WEBP": {"quality": 95},
+    "AVIF": {"quality": 95},
+    "PNG": {"compress_level": 1},
+}
+
+
+class Job(NamedTuple):
+    source: Path
+    target: Path
+    format: str | None = None  # None keeps the source's
+
+
+def plan(inputs: list[Path], output: Path) -> list[Job]:
+    """Pair each image with its output. A folder's tree is mirrored.
+
+    Raises:
+        ValueError: If a folder has no images, or several images would go to one file.
+    """
+    if output.suffix.lower() in SUFFIXES and not output.is_dir():
+        if len(inputs) > 1 or inputs[0].is_dir():
+            raise ValueError(f"the output of several images must be a folder, got {output}")
+        jobs = [
+            Job(inputs[0], output, PIL.Image.registered_extensions().get(output.suffix.lower()))
+        ]
+    else:
+        jobs = []
+        for path in inputs:
+            if not path.is_dir():
+                jobs.append(Job(path, output / path.name))
+                continue
+            found = list_images(path)
+            if not found:
+                raise ValueError(f"{path} holds no images")
+            folder = output if len(inputs) == 1 else output / path.resolve().name
+            jobs += [Job(source, folder / source.relative_to(path)) for source in found]
+    return list(dict.fromkeys(jobs))
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """Equal for every name of one file."""
+    return ((status := path.stat()).st_dev, status.st_ino) if path.exists() else None
+
+
+def refuse_overwrites(jobs: list[Job], other_inputs: list[Path]) -> None:
+    """Raise a ValueError if an output would replace an input or another output."""
+    inputs = {_identity(path) for path in [*(job.source for job in jobs), *other_inputs]} - {None}
+    taken: dict[str, Path] = {}
+    for source, target, _ in jobs:
+        if _identity(target) in inputs:
+            raise ValueError(f"{target} is an input, and would be overwritten")
+        # Many file systems ignore case and the composition of accents.
+        name = unicodedata.normalize("NFC", str(target.resolve())).casefold()
+        if taken.setdefault(name, source) != source:
+            raise ValueError(f"{taken[name]} and {source} would both be written to {target}")
+
+
+def _save(image: PIL.Image.Image, original: PIL.Image.Image, job: Job) -> None:
+    kind = job.format or ("JPEG" if original.format == "MPO" else str(original.format))
+    if image.mode.startswith("I") and kind not in ("PNG", "TIFF", "PPM"):
+        image = PIL.Image.fromarray((np.asarray(image) / 257).round().astype(np.uint8))
+    profile = original.info.get("icc_profile") if original.mode != "CMYK" else None
+    job.target.parent.mkdir(parents=True, exist_ok=True)
+    # Renamed into place, so that an interrupted run leaves no file that looks whole.
+    with tempfile.TemporaryDirectory(dir=job.target.parent, prefix=".") as folder:
+        partial = Path(folder, "partial")
+        image.save(partial, kind, icc_profile=profile, **_SAVE_OPTIONS.get(kind, {}))
+        partial.replace(job.target)
+
+
+def run(jobs: list[Job], transform: Callable[[PIL.Image.Image], PIL.Image.Image]) -> int:
+    """Do every job that can be done, name the others on stderr, and return their number."""
+    failures = 0
+    for job in tqdm(jobs, unit="image", disable=len(jobs) == 1):
+        where = ""
+        try:
+            image = read_image(job.source)
+            where = f"{job.source}: "
+            _save(transform(image), image, job)
+        except (OSError, ValueError) as error:
+            tqdm.write(f"fovtransforms: {where}{error}", file=sys.stderr)
+            failures += 1
+    return failures
