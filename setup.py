@@ -74,6 +74,8 @@ class BuildCore(build_ext):
         return f"{Path(*name.split('.'))}.so"
 
     def build_extensions(self) -> None:
+        if self.editable_mode:  # pip's folder is temporary, and would recompile everything
+            self.build_temp = "build/objects"
         cpu = Path(self.get_ext_fullpath(CPU_LIBRARY))
         cpu.parent.mkdir(parents=True, exist_ok=True)
         self.build_cpu(cpu)

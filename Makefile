@@ -1,0 +1,51 @@
+# Every target sets up what it needs, in .venv. That takes Python 3.10 or later and a C++ compiler.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet
+CORE := $(shell find cpp -type f -not -path 'cpp/example/*')
+NATIVE := $(shell find cpp tests -name '*.h' -o -name '*.cpp' -o -name '*.cu')
+
+.PHONY: demo test test-all lint format ffcv gallery
+
+demo: .venv/core
+	$(BIN)/fovtransforms demo
+
+test: .venv/dev
+	$(BIN)/pytest -m "not slow"
+
+test-all: .venv/dev
+	$(BIN)/pytest
+
+lint: .venv/dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
+
+format: .venv/dev
+	$(BIN)/ruff format
+	$(BIN)/clang-format -i $(NATIVE)
+
+gallery: .venv/dev
+	$(BIN)/python docs/make_gallery.py
+
+# Needs OpenCV's and TurboJPEG's headers: see docs/data.md. Without it, FFCV's tests are skipped.
+ffcv: .venv/dev
+	$(INSTALL) assertpy fastargs terminaltables
+	$(INSTALL) --no-deps ffcv==1.0.2
+
+.venv/torch:
+	$(PYTHON) -m venv .venv
+	$(INSTALL) "setuptools>=70.1" "torch>=2.11" torchvision
+	touch $@
+
+# Without isolation, the build reuses this torch and recompiles only what has changed.
+.venv/core: .venv/torch setup.py setup.cfg $(CORE)
+	$(INSTALL) --no-build-isolation --editable .
+	touch $@
+
+# --no-deps keeps out an OpenCV that needs a display.
+.venv/dev: .venv/core
+	$(INSTALL) --no-build-isolation --editable ".[dev]" numba scikit-image
+	$(INSTALL) --no-deps imagecorruptions-imaug
+	touch $@

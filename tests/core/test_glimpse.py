@@ -1,0 +1,119 @@
+import math
+
+import pytest
+import strategies
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from strategies import DTYPES, assert_adjoint, assert_matches, random
+
+from fovtransforms import core
+from fovtransforms import functional as F
+
+SIZES = st.tuples(st.integers(1, 40), st.integers(1, 40))
+ops = torch.ops.fovtransforms
+
+
+def boxes(step=1, least=1):
+    """Overhanging and tiny ones too."""
+    corner, side = st.integers(-20 * step, 70 * step), st.integers(least, 90 * step)
+    box = st.tuples(corner, corner, side, side).map(lambda b: [*b[:2], b[0] + b[2], b[1] + b[3]])
+    return st.lists(box, min_size=1, max_size=4).map(lambda rows: torch.tensor(rows) / step)
+
+
+@given(data=st.data(), boxes=boxes(), size=SIZES)
+def test_equals_cropping_and_then_resizing(backend, data, boxes, size):
+    images = data.draw(strategies.images(backend.device, batches=[(3,)]))
+    index = torch.arange(len(boxes)) * 2 % 3
+    padded = torch.nn.functional.pad(images, [20, 160, 20, 160])
+    for result, n, box in zip(F.glimpse(images, boxes, size, index), index, boxes, strict=True):
+        x0, y0, x1, y1 = (box + 20).int().tolist()
+        crop = padded[n, None, :, y0:y1, x0:x1]
+        expected = torch.nn.functional.interpolate(crop, size, mode="bilinear")[0]
+        torch.testing.assert_close(result, expected, atol=1e-4, rtol=0)
+
+
+def test_a_small_box_stays_exact_far_into_a_large_image(backend):
+    image = random(1, 7, 30000).to(backend.device)
+    expected = torch.nn.functional.interpolate(image[None, ..., 29980:29987], 33, mode="bilinear")
+    torch.testing.assert_close(F.glimpse(image, [29980, 0, 29987, 7], 33), expected[0])
+
+
+@given(data=st.data(), boxes=boxes(step=8, least=0), nearest=st.booleans())
+def test_kernels_equal_the_twin(backend, data, boxes, nearest):
+    images = data.draw(strategies.images(backend.device, DTYPES, batches=[(2,)]))
+    # With powers of two, float32 meets the same rounding ties as exact arithmetic.
+    size = data.draw(st.sampled_from([(1, 16), (32, 4)]) if nearest else SIZES)
+    boxes, index = boxes.to(images.device), torch.arange(len(boxes), device=images.device) % 2
+    arguments = images, boxes, index, *size, nearest
+    result = ops.glimpse(*arguments)
+    assert_matches(result, core.glimpse.twin(*arguments), 5 if images.dtype == torch.float32 else 1)
+    arguments = random(*result.shape).to(images.device), images, boxes, index, nearest
+    torch.testing.assert_close(
+        ops.glimpse_adjoint(*arguments), ops.glimpse_adjoint_twin(*arguments), atol=2e-4, rtol=1e-4
+    )
+
+
+@given(data=st.data(), boxes=boxes(step=8), size=SIZES)
+def test_gradient_is_the_adjoint(backend, data, boxes, size):
+    images = data.draw(strategies.images(backend.device, batches=[(), (0, 1), (2, 1)]))
+    assert_adjoint(lambda x: F.glimpse(x, boxes, size), images)
+
+
+def test_differentiates_twice():
+    image = random(2, 5, 6).double().requires_grad_()
+    assert torch.autograd.gradgradcheck(lambda x: F.glimpse(x, [1, -1, 5, 4], 3), image)
+
+
+def test_empty_and_huge_boxes_are_black(backend):
+    boxes = [[3, 3, 3, 8], [1, 2, 5, 2], [-1e30, -1e30, 1e30, 1e30], [1e9, 0, 2e9, 5]]
+    images = random(3, 9, 9).to(backend.device).requires_grad_()
+    result = F.glimpse(images, boxes, 4)
+    result.sum().backward()
+    assert result.shape == (4, 3, 4, 4)
+    assert not result.any()
+    assert not images.grad.any()
+    assert F.glimpse(images, torch.empty(0, 4), 4, index=[]).shape == (0, 3, 4, 4)
+
+
+@pytest.mark.parametrize(
+    ("box", "index", "message"),
+    [
+        ([5, 0, 2, 4], 0, r"x0 <= x1 .* got \(5, 0, 2, 4\)"),
+        ([0, math.nan, 2, 4], 0, "boxes must be finite"),
+        ([0, 0, math.inf, 4], 0, "boxes must be finite"),
+        ([0, 0, 2, 4], 2, "index must be from 0 to 1, got 2"),
+        ([0, 0, 2, 4], -1, "index must be from 0 to 1, got -1"),
+    ],
+)
+def test_bad_boxes_raise_or_spoil_their_own_glimpse(backend, box, index, message):
+    images = random(2, 3, 9, 9).to(backend.device).requires_grad_()
+    arguments = [box, [0, 0, 4, 4]], 5, [index, 1]
+    results = [F.glimpse(images.double(), *arguments)]
+    if backend.reads_values:
+        with pytest.raises(ValueError, match=message):
+            F.glimpse(images, *arguments)
+    else:
+        results.append(F.glimpse(images, *arguments))
+    for result in results:
+        assert result.isnan().flatten(1).float().mean(1).tolist() == [1, 0]
+        assert torch.autograd.grad(result.nansum(), images)[0].isfinite().all()
+
+
+@pytest.mark.parametrize(
+    "resample", [lambda x: F.rwarp(x, (20, 9)), lambda x: F.glimpse(x, [[2, 2, 9, 9]] * 4, 64)]
+)
+def test_backward_honours_deterministic_mode(device, resample):
+    images = random(4, 3, 64, 64).to(device).requires_grad_()
+
+    def gradient():
+        return torch.autograd.grad(resample(images).square().sum(), images)[0]
+
+    usual = gradient()
+    torch.use_deterministic_algorithms(True)
+    try:
+        repeats = [gradient() for _ in range(5)]
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert all(torch.equal(repeat, repeats[0]) for repeat in repeats)
+    torch.testing.assert_close(repeats[0], usual, atol=1e-4, rtol=1e-4)

@@ -1,0 +1,158 @@
+import os
+import struct
+import zlib
+
+import numpy as np
+import PIL.Image
+import pytest
+import torch
+
+import fovtransforms as fov
+from fovtransforms import core, demo
+from fovtransforms import functional as F
+from fovtransforms.cli import main
+
+PHOTO = demo.photograph().resize((60, 44))
+
+
+def run(*arguments):
+    return main([str(argument) for argument in arguments])
+
+
+def distance(path, image):
+    with PIL.Image.open(path) as saved:
+        assert (saved.size, saved.mode) == (image.size, image.mode)
+        return np.abs(np.asarray(saved, float) - np.asarray(image, float)).mean()
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def photo(tmp_path):
+    (tmp_path / "in").mkdir()
+    PHOTO.save(tmp_path / "in" / "photo.png")
+    return tmp_path / "in" / "photo.png"
+
+
+@pytest.mark.parametrize(
+    ("words", "transform"),
+    [
+        ("rblur", fov.RBlur("center", 3, 0)),
+        (
+            "rblur --fixation 5,7.5 --viewing-distance 1 --noise-std 0.1",
+            fov.RBlur((5, 7.5), 1, 0.1),
+        ),
+        (
+            "rblur --smooth --keep-colour",
+            fov.RBlur("center", 3, 0, quantize=False, desaturate=False),
+        ),
+        ("rwarp --fixation=-2,9 --sampling published", fov.RWarp((-2, 9), "published")),
+        ("glimpse --size 8x10 --window 20", fov.GlimpseCrop((8, 10), 20, "center")),
+        ("shuffle --grid 2x3", fov.PatchShuffle((2, 3))),
+    ],
+)
+def test_commands_equal_their_transforms(photo, tmp_path, words, transform):
+    assert run(*words.split(), photo, "-o", tmp_path / "out.png") == 0
+    torch.manual_seed(0)
+    assert distance(tmp_path / "out.png", transform(PHOTO)) == 0
+
+
+def test_composite_takes_a_mask_or_grabcut(photo, tmp_path):
+    PIL.Image.new("RGB", (5, 5), "blue").save(tmp_path / "sky.png")
+    scene = PHOTO.point(lambda level: level // 8)
+    scene.paste("yellow", (20, 12, 40, 30))
+    scene.save(photo)
+    mask = PIL.Image.new("P", PHOTO.size)
+    mask.paste(1, (10, 10, 20, 18))
+    mask.save(tmp_path / "mask.png")
+    command = "composite", photo, "-o", tmp_path / "out.png", "--backgrounds", tmp_path / "sky.png"
+    shown = []
+    for more in (["--mask", tmp_path / "mask.png"], []):
+        assert run(*command, *more) == 0
+        with PIL.Image.open(tmp_path / "out.png") as result:
+            shown.append((np.asarray(result) != (0, 0, 255)).any(-1).sum())
+    assert shown == [10 * 8, 20 * 18]
+    assert run(*command[:3], tmp_path / "sky.png", *command[4:]) == 2
+
+
+def test_reads_what_people_have(tmp_path):
+    folder, palette = tmp_path / "in", PHOTO.convert("P")
+    (folder / "été 猫").mkdir(parents=True)
+    deep = PIL.Image.fromarray(np.asarray(PHOTO.convert("L"), np.uint16) * 257)
+    clear = PHOTO.convert("RGBA")
+    clear.putalpha(PHOTO.convert("L"))
+    sideways = PIL.Image.Exif()
+    sideways[0x0112] = 6
+    PHOTO.convert("CMYK").save(folder / "print.jpg", quality=100)
+    PHOTO.transpose(PIL.Image.Transpose.ROTATE_90).save(
+        folder / "phone.JPG", exif=sideways, quality=100
+    )
+    palette.save(folder / "palette.png")
+    deep.save(folder / "deep.png")
+    clear.save(folder / "clear.JPEG", "PNG")
+    PHOTO.save(folder / "été 猫" / "ü.TIF")
+    for junk in (".DS_Store", "._phone.JPG", "notes.txt"):
+        (folder / junk).write_text("not an image")
+
+    assert run("rblur", folder, "-o", tmp_path / "out") == 0
+    F.rblur(PHOTO, (30, 22)).save(tmp_path / "loss.jpg", quality=95, subsampling=0)
+    jpeg_loss = distance(tmp_path / "loss.jpg", F.rblur(PHOTO, (30, 22))) + 0.5  # and the input's
+    expected = {
+        "print.jpg": (PHOTO, jpeg_loss),
+        "phone.JPG": (PHOTO, jpeg_loss),
+        "palette.png": (palette.convert("RGB"), 0),
+        "deep.png": (deep, 0),
+        "clear.JPEG": (clear, 0),
+        "été 猫/ü.TIF": (PHOTO, 0),
+    }
+    assert len(contents(tmp_path / "out")) == len(expected)
+    for name, (image, loss) in expected.items():
+        assert distance(tmp_path / "out" / name, F.rblur(image, (30, 22))) <= loss, name
+
+
+def test_names_broken_files_and_goes_on(photo, tmp_path, capsys):
+    whole = photo.read_bytes()
+    (photo.parent / "cut.png").write_bytes(whole[: len(whole) // 2])
+    (photo.parent / "empty.jpg").touch()
+    header = b"IHDR" + struct.pack(">II", 12000, 11000) + whole[24:29]
+    huge = whole[:12] + header + struct.pack(">I", zlib.crc32(header)) + whole[33:]
+    (photo.parent / "huge.png").write_bytes(huge)
+    assert run("rblur", photo.parent, tmp_path / "absent.png", "-o", tmp_path / "out") == 1
+    errors = capsys.readouterr().err
+    for message in ("cut.png: ", "empty.jpg: not an image", "absent.png: No such file", "4 of 5"):
+        assert message in errors
+    assert "huge.png: over the limit of 120,000,000 pixels" in errors
+    assert list(contents(tmp_path / "out")) == [tmp_path / "out" / "in" / "photo.png"]
+
+
+def test_never_overwrites_an_input_or_lets_outputs_collide(photo, tmp_path, capsys):
+    PHOTO.save(tmp_path / "PHOTO.png")
+    (tmp_path / "link").symlink_to(photo.parent)
+    os.link(photo, tmp_path / "hard.png")
+    before = contents(tmp_path)
+    for message, *arguments in (
+        ("is an input", photo, "-o", photo),
+        ("is an input", photo.parent, "-o", tmp_path / "link"),
+        ("is an input", photo, "-o", tmp_path / "hard.png"),
+        ("would both be written", photo, tmp_path / "PHOTO.png", "-o", tmp_path / "out"),
+        ("must be a folder", photo.parent, "-o", tmp_path / "out.png"),
+        ("noise_std must be", photo, "-o", tmp_path / "out", "--noise-std=-1"),
+    ):
+        assert run("rblur", *arguments) == 2
+        assert message in capsys.readouterr().err
+    assert contents(tmp_path) == before
+
+
+def test_info_names_the_kernels(capsys):
+    assert run("info") == 0
+    report = capsys.readouterr().out
+    assert f"CPU kernels: {core.cpu_kernels()[0]}" in report
+    assert (core.cuda_problem or "CUDA kernels: loaded") in report
+
+
+def test_demo_is_the_picture_in_the_readme(tmp_path, pytestconfig):
+    assert run("demo", "-o", tmp_path / "demo.png") == 0
+    with PIL.Image.open(pytestconfig.rootpath / "docs" / "images" / "demo.png") as shown:
+        assert distance(tmp_path / "demo.png", shown.convert("RGB")) < 1
