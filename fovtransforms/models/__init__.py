@@ -2,7 +2,20 @@
 
 from .checkpoints import load, save
 from .classifier import Classifier, ClassifierConfig
+from .gaze import GazeConfig, GazeModel
 from .published import import_published
+from .scanpaths import Scanpaths, use_scanpaths
 from .voneblock import VOneBlock
 
-__all__ = ["Classifier", "ClassifierConfig", "VOneBlock", "import_published", "load", "save"]
+__all__ = [
+    "Classifier",
+    "ClassifierConfig",
+    "GazeConfig",
+    "GazeModel",
+    "Scanpaths",
+    "VOneBlock",
+    "import_published",
+    "load",
+    "save",
+    "use_scanpaths",
+]

@@ -11,13 +11,17 @@ import torch
 from torch import nn
 
 from .classifier import Classifier, ClassifierConfig
+from .gaze import GazeConfig, GazeModel
 
 FORMAT_VERSION = 1
 BEST = "best.pt"
 LAST = "last.pt"
 
 # What a checkpoint can hold. Each model is built from one dataclass, which it keeps as `.config`.
-KINDS: dict[str, tuple[type[nn.Module], type]] = {"classifier": (Classifier, ClassifierConfig)}
+KINDS: dict[str, tuple[type[nn.Module], type]] = {
+    "classifier": (Classifier, ClassifierConfig),
+    "gaze": (GazeModel, GazeConfig),
+}
 
 
 def write_atomically(path: Path, contents: bytes) -> None:
