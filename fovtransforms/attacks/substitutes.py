@@ -1,0 +1,40 @@
+"""Models that classify like another, but with a substitute gradient."""
+
+import copy
+
+from torch import Tensor, nn
+
+
+class _StraightThrough(nn.Module):
+    def __init__(self, transform: nn.Module) -> None:
+        super().__init__()
+        self.transform = transform
+
+    def forward(self, images: Tensor) -> Tensor:
+        return _with_gradient_of(images, self.transform(images.detach()))
+
+    def at(self, images: Tensor, fixations: Tensor) -> Tensor:
+        views = self.transform.at(images.detach(), fixations)  # type: ignore[operator]
+        return _with_gradient_of(images, views)
+
+
+def _with_gradient_of(images: Tensor, views: Tensor) -> Tensor:
+    if views.shape[-3:] != images.shape[-3:]:
+        raise ValueError(
+            f"The front end turns {list(images.shape[-3:])} into {list(views.shape[-3:])}, so the "
+            "identity cannot stand in for its gradient"
+        )
+    return views.detach() + (images - images.detach())
+
+
+def straight_through(model: nn.Module) -> nn.Module:
+    """Return a model with the same weights and logits, whose `front_end` passes gradients as is.
+
+    If attacking it does better than attacking `model`, the front end's own gradient misleads.
+    """
+    front_end = getattr(model, "front_end", None)
+    if not isinstance(front_end, nn.Module):
+        raise ValueError(f"A {type(model).__name__} has no front_end to pass gradients through")
+    twin = copy.copy(model)
+    twin._modules = model._modules | {"front_end": _StraightThrough(front_end)}
+    return twin

@@ -1,0 +1,117 @@
+"""The model as an attack sees it: a loss and a gradient for each image."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+_LINEAR_BELOW = -20.0  # Here log(softplus(x)) and x agree to 1e-9.
+
+
+@contextmanager
+def evaluating(model: nn.Module) -> Iterator[None]:
+    """Put `model` in evaluation mode, then give each of its modules its own mode back."""
+    modes = [(module, module.training) for module in model.modules()]
+    model.eval()
+    try:
+        yield
+    finally:
+        for module, training in modes:
+            module.training = training
+
+
+def check_count(name: str, count: int) -> None:
+    if not hasattr(count, "__index__") or count < 1:
+        raise ValueError(f"{name} must be a whole number, at least 1, not {count!r}")
+
+
+def log_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
+    """The logarithm of each image's cross-entropy, `[B]`.
+
+    It ranks images as the cross-entropy does and its gradient points the same way, so an attack
+    takes the same steps. But it does not round to zero on a confident model, which would stall one.
+    """
+    logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
+    own = labels[:, None]
+    log_odds = logits.scatter(1, own, -math.inf).logsumexp(1) - logits.gather(1, own)[:, 0]
+    exact = nn.functional.softplus(log_odds.clamp_min(_LINEAR_BELOW)).log()
+    return torch.where(log_odds < _LINEAR_BELOW, log_odds, exact)
+
+
+class Response(NamedTuple):
+    loss: Tensor  # [B]: rises with the mean cross-entropy over the draws
+    gradient: Tensor  # of that loss, shaped like the images
+    fooled: Tensor  # [B]: whether every draw was misclassified
+
+
+@dataclass(frozen=True)
+class Target:
+    """A model with each image's label and, if they are frozen, its `[B, K, 2]` fixations."""
+
+    model: nn.Module
+    labels: Tensor
+    fixations: Tensor | None = None
+    eot: int = 1
+
+    @classmethod
+    def of(
+        cls,
+        model: nn.Module,
+        images: Tensor,
+        labels: Tensor,
+        fixations: Tensor | None = None,
+        eot: int = 1,
+    ) -> "Target":
+        """Check an attack's arguments, and return its target."""
+        check_count("eot", eot)
+        if torch.is_inference_mode_enabled():
+            raise ValueError("Attacks need gradients: use torch.no_grad(), not inference_mode()")
+        count = len(images)
+        if labels.shape != (count,) or labels.is_floating_point():
+            raise ValueError(
+                f"labels must be [{count}] integers, not {list(labels.shape)} of {labels.dtype}"
+            )
+        if fixations is not None:
+            if fixations.ndim != 3 or len(fixations) not in (1, count):
+                raise ValueError(
+                    f"fixations must be [{count}, K, 2] or [1, K, 2], not {list(fixations.shape)}"
+                )
+            fixations = fixations.detach().to(images.device).expand(count, -1, -1)
+        return cls(model, labels.to(images.device, torch.int64), fixations, eot)
+
+    def select(self, rows: Tensor | slice) -> "Target":
+        fixations = None if self.fixations is None else self.fixations[rows]
+        return replace(self, labels=self.labels[rows], fixations=fixations)
+
+    def logits(self, images: Tensor) -> Tensor:
+        return self.model(images) if self.fixations is None else self.model(images, self.fixations)
+
+    def respond(self, images: Tensor, differentiate: bool = True) -> Response:
+        """Average `eot` passes, holding one at a time. Without `differentiate`, gradients are 0."""
+        loss, gradient, fooled = self._respond_once(images, differentiate)
+        for _ in range(self.eot - 1):
+            draw = self._respond_once(images, differentiate)
+            loss = torch.logaddexp(loss, draw.loss)
+            share = (draw.loss - loss).exp().nan_to_num().to(gradient.dtype)
+            gradient = gradient.lerp(draw.gradient, share[:, None, None, None])
+            fooled = fooled & draw.fooled
+        return Response(loss, gradient, fooled)
+
+    def _respond_once(self, images: Tensor, differentiate: bool) -> Response:
+        images, gradient = images.detach().requires_grad_(differentiate), None
+        with torch.set_grad_enabled(differentiate):
+            logits = self.logits(images)
+            loss = log_cross_entropy(logits, self.labels)
+            if loss.requires_grad:
+                # A mean would shrink the gradient until some of it underflowed in half precision.
+                (gradient,) = torch.autograd.grad(loss.sum(), images, allow_unused=True)
+        if gradient is None and differentiate:
+            warnings.warn("No gradient reaches the images, so the attack is blind", stacklevel=2)
+        # Where half precision overflows instead, a NaN leaves its pixel in place.
+        gradient = torch.zeros_like(images) if gradient is None else gradient.nan_to_num()
+        return Response(loss.detach(), gradient, logits.argmax(1) != self.labels)

@@ -1,0 +1,136 @@
+"""What an evaluation found, and its file."""
+
+import json
+import math
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..models.checkpoints import write_atomically
+from .protocol import Protocol
+
+FORMAT_VERSION = 1
+SUFFIX = ".result.json"
+_Z_95 = 1.959963984540054
+
+Records = dict[str, np.ndarray]
+"""Named columns, with one row for each image."""
+
+
+class Accuracy(NamedTuple):
+    """A share of `images` from 0 to 1, and its 95% interval. It prints as "61.2 (59.0–63.3)"."""
+
+    value: float
+    low: float
+    high: float
+    images: int
+
+    @classmethod
+    def of(cls, correct: np.ndarray) -> "Accuracy":
+        """The mean of `[N]` outcomes, with Wilson's interval.
+
+        `[N, M]` outcomes, such as those of M corruptions, count as N images and not N × M: an
+        image's outcomes are correlated. That interval errs on the wide side.
+        """
+        images, share = len(correct), float(np.mean(correct))
+        pull = _Z_95**2 / images
+        middle = (share + pull / 2) / (1 + pull)
+        half = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+        low, high = min(max(middle - half, 0), share), max(min(middle + half, 1), share)
+        return cls(share, float(low), float(high), images)
+
+    def __str__(self) -> str:
+        return f"{100 * self.value:.1f} ({100 * self.low:.1f}–{100 * self.high:.1f})"
+
+
+class Finding(NamedTuple):
+    """A reason to doubt an attacked accuracy.
+
+    `kind` is "random", "zero-gradients", "saturated", "rises-with-eps" or "survives-large-eps".
+    """
+
+    kind: str
+    message: str
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """One model on one set of images under one protocol.
+
+    Attributes:
+        protocol: As it was run, with the model's own choices filled in.
+        model: Its "name", "digest", and the "size" and "preset" of its crop.
+        data: Its "path", "digest" and number of "images". For a corruption, "corruptions" says
+            where the images came from.
+        records: Without the attack, in the order of the samples: "id", "label", "prediction" and
+            "correct", each `[N]`. The oracle adds "fixation_correct", `[N, 49]` by rows of its
+            grid. Certification adds "radius" (L2), and predicts -1 where it abstains.
+        attacked: The same columns for each budget, and "distance": how far the image was moved.
+        findings: Of the masked-gradient check; empty if it found nothing or did not run.
+    """
+
+    protocol: Protocol
+    model: dict[str, Any]
+    data: dict[str, Any]
+    records: Records
+    attacked: dict[float, Records]
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def is_bound(self) -> bool:
+        """Whether the label chose the fixation, which makes every accuracy an upper bound."""
+        return self.protocol.fixations == "oracle"
+
+    def accuracy(self, eps: float = 0.0) -> Accuracy:
+        """Top-1 accuracy at one of the protocol's budgets; by default, without the attack."""
+        if eps and eps not in self.attacked:
+            raise ValueError(f"There was no attack at {eps}, only at {list(self.attacked)}")
+        return Accuracy.of(self.attacked.get(eps, self.records)["correct"])
+
+    def certified_accuracy(self, radius: float) -> Accuracy:
+        """The share of images that are correct and certified to at least this L2 radius."""
+        if "radius" not in self.records:
+            raise ValueError("Nothing was certified: set the protocol's certify_sigma")
+        return Accuracy.of(self.records["correct"] & (self.records["radius"] >= radius))
+
+    def save(self, path: Path) -> None:
+        contents = {
+            "fovtransforms_format": FORMAT_VERSION,
+            "protocol": asdict(self.protocol),
+            "model": self.model,
+            "data": self.data,
+            "findings": [finding._asdict() for finding in self.findings],
+            "records": self.records,
+            "attacked": [{"eps": eps, "records": rows} for eps, rows in self.attacked.items()],
+        }
+        write_atomically(path, json.dumps(contents, default=lambda array: array.tolist()).encode())
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Result":
+        """Read a result's file; a ValueError if it is damaged or from a later release."""
+        try:
+            stored = json.loads(Path(path).expanduser().read_bytes())
+            if (version := stored["fovtransforms_format"]) <= FORMAT_VERSION:
+                return cls(
+                    Protocol(**stored["protocol"]),
+                    stored["model"],
+                    stored["data"],
+                    _as_arrays(stored["records"]),
+                    {entry["eps"]: _as_arrays(entry["records"]) for entry in stored["attacked"]},
+                    tuple(Finding(**finding) for finding in stored["findings"]),
+                )
+        except (ValueError, KeyError, TypeError) as error:
+            raise ValueError(f"{path} is damaged, or is not a result: {error}") from error
+        raise ValueError(f"{path} is in format {version}: upgrade fovtransforms")
+
+
+def _as_arrays(columns: dict[str, list]) -> Records:
+    return {name: np.array(column) for name, column in columns.items()}
+
+
+def load_results(folder: str | Path) -> list[Result]:
+    """Every finished result in an output folder."""
+    files = sorted(Path(folder).expanduser().iterdir())
+    return [Result.load(f) for f in files if f.name.endswith(SUFFIX) and f.name[0] != "."]
