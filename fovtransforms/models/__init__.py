@@ -1,5 +1,6 @@
 """Classifiers with foveated front ends, and their checkpoints."""
 
+from .active import Falcon, FalconConfig, GFNet, GFNetConfig
 from .checkpoints import load, save
 from .classifier import Classifier, ClassifierConfig
 from .gaze import GazeConfig, GazeModel
@@ -10,6 +11,10 @@ from .voneblock import VOneBlock
 __all__ = [
     "Classifier",
     "ClassifierConfig",
+    "Falcon",
+    "FalconConfig",
+    "GFNet",
+    "GFNetConfig",
     "GazeConfig",
     "GazeModel",
     "Scanpaths",

@@ -10,6 +10,7 @@ from typing import Any, cast
 import torch
 from torch import nn
 
+from .active import BoxRegressor, BoxRegressorConfig, Falcon, FalconConfig, GFNet, GFNetConfig
 from .classifier import Classifier, ClassifierConfig
 from .gaze import GazeConfig, GazeModel
 
@@ -18,9 +19,13 @@ BEST = "best.pt"
 LAST = "last.pt"
 
 # What a checkpoint can hold. Each model is built from one dataclass, which it keeps as `.config`.
+# One whose constructor takes something else has a `from_config`.
 KINDS: dict[str, tuple[type[nn.Module], type]] = {
     "classifier": (Classifier, ClassifierConfig),
     "gaze": (GazeModel, GazeConfig),
+    "falcon": (Falcon, FalconConfig),
+    "gfnet": (GFNet, GFNetConfig),
+    "box regressor": (BoxRegressor, BoxRegressorConfig),
 }
 
 
@@ -40,6 +45,8 @@ def write_atomically(path: Path, contents: bytes) -> None:
 
 def kind_of(model: nn.Module) -> str:
     """Return the key of `model` in `KINDS`; a TypeError if it cannot be saved."""
+    if reason := getattr(model, "why_unsaveable", None):
+        raise TypeError(reason)
     for kind, (model_type, _) in KINDS.items():
         if type(model) is model_type:
             return kind
@@ -95,7 +102,8 @@ def load(path: str | Path, **changes: Any) -> Any:
         path = found[0]
     checkpoint = read_checkpoint(path)
     model_type, config_type = KINDS[checkpoint["kind"]]
+    build = getattr(model_type, "from_config", model_type)
     with torch.random.fork_rng(devices=[]):  # initial weights must not use up the caller's draws
-        model = model_type(config_type(**checkpoint["config"] | changes))
+        model = build(config_type(**checkpoint["config"] | changes))
     model.load_state_dict(checkpoint["weights"])
     return model.eval()

@@ -1,0 +1,18 @@
+"""Active vision: FALcon and GFNet, which choose where to look before they classify."""
+
+from .box_regressor import BoxRegressor, BoxRegressorConfig
+from .budget import calibrate
+from .falcon import Falcon, FalconConfig, FalconPrediction
+from .gfnet import GFNet, GFNetConfig, GFNetPrediction
+
+__all__ = [
+    "BoxRegressor",
+    "BoxRegressorConfig",
+    "Falcon",
+    "FalconConfig",
+    "FalconPrediction",
+    "GFNet",
+    "GFNetConfig",
+    "GFNetPrediction",
+    "calibrate",
+]

@@ -1,0 +1,46 @@
+"""The class-agnostic network that turns rough boxes into FALcon's pseudo-boxes."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from ..backbones import make_backbone
+from .common import as_float, at_least_float32, require_positive
+
+_HIDDEN = 512
+
+
+@dataclass(frozen=True)
+class BoxRegressorConfig:
+    """Everything but the weights. Checkpoints store these fields, so never rename one."""
+
+    backbone: str = "resnet50.tv_in1k"
+    size: int = 224
+
+    def __post_init__(self) -> None:
+        require_positive(self, "size")
+
+
+class BoxRegressor(nn.Module):
+    """From images to one box each, `[B, 4]`: (x, y, width, height), as fractions of the sides."""
+
+    def __init__(self, config: BoxRegressorConfig, pretrained: bool = False) -> None:
+        super().__init__()
+        self.config = config
+        # The backbone's own last layer, made afresh, serves as the hidden layer.
+        self.normalise, self.backbone = make_backbone(
+            config.backbone, _HIDDEN, config.size, pretrained=pretrained
+        )
+        self.output = nn.Linear(_HIDDEN, 4)
+
+    def forward(self, images: Tensor) -> Tensor:
+        images = self.normalise(as_float(images, self.normalise.mean.dtype))
+        hidden = self.backbone(images.contiguous(memory_format=torch.channels_last))
+        return at_least_float32(self.output(hidden.relu())).sigmoid()
+
+    def head_parameters(self) -> list[nn.Parameter]:
+        """Return those of the two layers that never start pretrained."""
+        find = getattr(self.backbone, "get_classifier", None)
+        hidden = find() if find else list(self.backbone.children())[-1]
+        return [*hidden.parameters(), *self.output.parameters()]

@@ -1,0 +1,200 @@
+"""GFNet: a glance at the whole image, then patches that a policy chooses."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
+
+from ...functional import glimpse
+from .common import as_float, at_least_float32, require_positive, warn_untrained
+from .dorsal import centres
+from .gfnet_parts import Policy, RecurrentClassifier, make_encoder
+
+
+@dataclass(frozen=True)
+class GFNetConfig:
+    """Everything but the weights. Checkpoints store these fields, so never rename one."""
+
+    classes: tuple[str, ...] = ()  # without names, there are 1,000
+    encoder: str = "resnet50.tv_in1k"  # a convolutional timm model, or a list such as "16,M,32"
+    patch_size: int = 96
+    steps: int = 5  # the glance and the patches
+    width: int = 1024  # of both recurrent states
+    size: int = 224  # with `preset`, how a loader should crop its images
+    preset: str = "margin"
+    exit_thresholds: tuple[float, ...] = ()  # one for each step but the last; none: no early exit
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "classes", tuple(self.classes))
+        object.__setattr__(self, "exit_thresholds", tuple(map(float, self.exit_thresholds)))
+        require_positive(self, "patch_size", "width")
+        if self.steps < 2:
+            raise ValueError(f"steps counts the glance, so it must be at least 2: {self.steps}")
+        if self.size < self.patch_size:
+            raise ValueError(f"size {self.size} is smaller than patch_size {self.patch_size}")
+        exits = self.exit_thresholds
+        if len(exits) not in (0, self.steps - 1) or any(map(math.isnan, exits)):
+            raise ValueError(f"exit_thresholds must be {self.steps - 1} numbers or none: {exits}")
+
+
+class GFNetPrediction(NamedTuple):
+    """What each image's T steps saw and concluded. The first is the glance.
+
+    Steps after an image's exit hold NaN, or -1 in `labels`.
+
+    Attributes:
+        logits: `[B, classes]`, from each image's last step.
+        boxes: `[B, T, 4]`, in the input's pixels. The glance's is the whole image.
+        points: `[B, T, 2]`, their centres.
+        labels, confidences: `[B, T]`, each step's likeliest class and its probability.
+        steps: `[B]`, how many steps each image took.
+    """
+
+    logits: Tensor
+    boxes: Tensor
+    points: Tensor
+    labels: Tensor
+    confidences: Tensor
+    steps: Tensor
+
+
+class GFNet(nn.Module):
+    """The Glance and Focus network (Wang et al. 2020). `changes` replace fields of `config`.
+
+    Images are `[B, 3, H, W]`, float in [0, 1] or uint8, and no smaller than a patch. Gradients
+    reach them through the glance and the chosen patches, and not through the choice.
+
+    `pretrained` starts both encoders from timm's weights, if it has them. A new model's policy is
+    untrained, and its predictions warn of that.
+    """
+
+    trained: Tensor
+
+    def __init__(
+        self, config: GFNetConfig | None = None, *, pretrained: bool = False, **changes: Any
+    ) -> None:
+        super().__init__()
+        self.config = config = replace(config or GFNetConfig(), **changes)
+        classes, side = len(config.classes) or 1000, config.patch_size
+        self.normalise, self.global_encoder = make_encoder(
+            config.encoder, classes, side, pretrained
+        )
+        _, self.local_encoder = make_encoder(config.encoder, classes, side, pretrained)
+        with torch.no_grad():
+            maps = self.local_encoder.eval().forward_features(torch.zeros(1, 3, side, side))
+        if maps.ndim != 4 or getattr(self.local_encoder, "output_fmt", "NCHW") != "NCHW":
+            raise ValueError(f"The encoder {config.encoder} gives no [B, C, H, W] feature maps")
+        self.classifier = RecurrentClassifier(maps.shape[1], config.width, classes)
+        self.policy = Policy(maps.numel(), config.width)
+        self.register_buffer("trained", torch.tensor(False))
+        self.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+
+    @property
+    def classes(self) -> tuple[str, ...] | None:
+        """The name of each logit, if they have names."""
+        return self.config.classes or None
+
+    def extra_repr(self) -> str:
+        return "" if self.trained else "the policy is untrained"
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Return the logits `[B, classes]` of each image's last step."""
+        return self.predict(images).logits
+
+    def predict(
+        self,
+        images: Tensor,
+        exit_thresholds: Sequence[float] | None = None,
+        places: Tensor | None = None,
+    ) -> GFNetPrediction:
+        """Glance and focus. An image leaves the batch once its confidence reaches a threshold.
+
+        Args:
+            images: `[B, 3, H, W]`.
+            exit_thresholds: Replaces the config's; `()` runs every step.
+            places: `[B, T − 1, 2]`, to replace the policy's: each patch's (row, column) in [0, 1].
+        """
+        config, images = self.config, self.prepare(images)
+        if exit_thresholds is not None:
+            config = replace(config, exit_thresholds=tuple(exit_thresholds))
+        count, _, height, width = images.shape
+        if places is None and not self.trained:
+            warn_untrained("GFNet", "train_gfnet.py")
+        if places is not None and places.shape != (wanted := (count, config.steps - 1, 2)):
+            raise ValueError(f"places must be {list(wanted)}, not {list(places.shape)}")
+
+        boxes = torch.full((count, config.steps, 4), torch.nan, device=images.device)
+        boxes[:, 0] = boxes.new_tensor([0, 0, width, height])
+        confidences = at_least_float32(images.new_full((count, config.steps), torch.nan))
+        labels = torch.full_like(confidences, -1, dtype=torch.int64)
+        live = torch.arange(count, device=images.device)
+        maps, belief, plan = self.glance(images), None, None
+        for step in range(config.steps):
+            current, belief = self.classifier(maps, belief)
+            logits = current if step == 0 else logits.index_copy(0, live, current)  # noqa: F821
+            confidence, label = at_least_float32(current.detach()).softmax(1).max(1)
+            confidences[live, step], labels[live, step] = confidence, label
+            if step == config.steps - 1:
+                break
+            if config.exit_thresholds:
+                stay = (confidence < config.exit_thresholds[step]).nonzero()[:, 0]
+                if not len(stay):
+                    break
+                live, maps, belief = live[stay], maps[stay], belief[stay]
+                plan = None if plan is None else plan[stay]
+            if places is None:
+                with torch.no_grad():
+                    place, plan = self.policy(maps, plan)
+            else:
+                place = places.to(live.device)[live, step]
+            maps, boxes[live, step + 1] = self.focus(images, place, live)
+        steps = (labels >= 0).sum(1)
+        return GFNetPrediction(logits, boxes, centres(boxes), labels, confidences, steps)
+
+    def prepare(self, images: Tensor) -> Tensor:
+        """Check images, and return them as `glance` and `focus` take them."""
+        images = as_float(images, self.normalise.mean.dtype)
+        if min(images.shape[2:]) < (side := self.config.patch_size):
+            raise ValueError(f"images must be at least {side}×{side}, not {list(images.shape)}")
+        return images
+
+    def glance(self, images: Tensor) -> Tensor:
+        """Return the feature maps of the whole images, shrunk to the size of a patch."""
+        side = self.config.patch_size
+        small = nn.functional.interpolate(images, side, mode="bicubic", align_corners=True)
+        return self._encode(self.global_encoder, small)
+
+    def focus(
+        self, images: Tensor, places: Tensor, index: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Return the feature maps and the boxes of the patches at `places` in `images[index]`."""
+        side, (row, column) = self.config.patch_size, places.detach().clamp(0, 1).unbind(1)
+        corners = torch.stack(
+            [column * (images.shape[3] - side), row * (images.shape[2] - side)], 1
+        )
+        corners = corners.floor().float()
+        boxes = torch.cat([corners, corners + side], 1)
+        return self._encode(self.local_encoder, glimpse(images, boxes, side, index)), boxes
+
+    def _encode(self, encoder: Any, views: Tensor) -> Tensor:
+        views = self.normalise(views).contiguous(memory_format=torch.channels_last)
+        return encoder.forward_features(views)
+
+    @torch.no_grad()
+    def costs(self) -> list[int]:
+        """Count the multiply-adds that an image has cost after each step, policy included."""
+        side, was_training = self.config.patch_size, self.training
+        self.eval()
+        with FlopCounterMode(display=False) as seeing:
+            maps = self.glance(self.normalise.mean.expand(1, 3, side, side))
+            self.classifier(maps, None)
+        with FlopCounterMode(display=False) as choosing:
+            self.policy(maps, None)
+        self.train(was_training)
+        see, choose = seeing.get_total_flops() // 2, choosing.get_total_flops() // 2
+        return list(itertools.accumulate([see] + [choose + see] * (self.config.steps - 1)))
