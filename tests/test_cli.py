@@ -87,7 +87,7 @@ def test_reads_what_people_have(tmp_path):
     sideways[0x0112] = 6
     PHOTO.convert("CMYK").save(folder / "print.jpg", quality=100)
     PHOTO.transpose(PIL.Image.Transpose.ROTATE_90).save(
-        folder / "phone.JPG", exif=sideways, quality=100
+        folder / "phone.JPG", exif=sideways, quality=100, subsampling=0
     )
     palette.save(folder / "palette.png")
     deep.save(folder / "deep.png")

@@ -13,17 +13,6 @@ def to_float(images: Tensor) -> Tensor:
     return images.to(float_dtype(images))
 
 
-def to_exact_float(images: Tensor) -> Tensor:
-    """`to_float` for a product or convolution. TorchScript cannot turn the caller's autocast off,
-    so there it gives float64, which autocast leaves alone.
-    """
-    if torch.jit.is_scripting() and (
-        torch.is_autocast_enabled() or torch.is_autocast_cpu_enabled()
-    ):
-        return to_float(images).double()
-    return to_float(images)
-
-
 def from_float(values: Tensor, dtype: torch.dtype) -> Tensor:
     """The inverse of `to_float`. Only uint8 is clamped."""
     if dtype == torch.uint8:

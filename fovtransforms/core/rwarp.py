@@ -38,14 +38,15 @@ def warp_geometry(
     return gaze + (side - 1) / 2, gaze + middle, a, b
 
 
-def _output_size(images: Tensor, sampling: str) -> list[int]:
+def _output_size(images: Tensor, sampling: str) -> list[Any]:
     height, width = images.shape[-2:]
     return [torch.sym_max(height, width)] * 2 if sampling == "published" else [height, width]
 
 
 def _warp(images: Tensor, fixations: Tensor, sampling: str) -> Tensor:
     """With `fixations` as `[..., h, w, 2]`, each output pixel may have its own."""
-    output_centre, input_centre, a, b = warp_geometry(fixations, *images.shape[-2:], sampling)
+    height, width = images.shape[-2:]
+    output_centre, input_centre, a, b = warp_geometry(fixations, height, width, sampling)
     y, x = (torch.arange(size, device=images.device) for size in _output_size(images, sampling))
     offsets = torch.stack(torch.meshgrid(x, y, indexing="xy"), -1) - output_centre
     sources = input_centre + (a * offsets.norm(dim=-1, keepdim=True) + b) * offsets

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 import torch
+from torchvision.tv_tensors import Mask
 
 from .. import CorticalCrops, ForegroundComposite, GlimpseCrop, PatchShuffle, RBlur, RWarp
 from ..image_files import read_image
@@ -24,7 +25,7 @@ def photograph() -> PIL.Image.Image:
 
 def fixation_panels(image: PIL.Image.Image) -> list[Panel]:
     points = FACE, PATCH, SHUTTLE, HELMET
-    views = RBlur(viewing_distance=2, noise_std=0).at(image, points)
+    views = (RBlur(point, 2, noise_std=0)(image) for point in points)
     captions = (f"RBlur, fixation ({x:.0f}, {y:.0f})" for x, y in points)
     return [Panel(image, "Input"), *map(Panel, views, captions, points)]
 
@@ -44,14 +45,14 @@ def other_panels(image: PIL.Image.Image) -> list[Panel]:
     for number, view in enumerate(views):
         enlarged = view.resize((SIDE // 2, SIDE // 2), PIL.Image.Resampling.NEAREST)
         cortical.paste(enlarged, (number % 2 * SIDE // 2, number // 2 * SIDE // 2))
-    mask = torch.from_numpy(np.array(read_image(Path(__file__).with_name("shuttle_mask.png"))))
+    mask = np.array(read_image(Path(__file__).with_name("shuttle_mask.png")))
     sky = torch.tensor([[0.2, 0.85], [0.45, 0.92], [0.8, 1.0]])[..., None]
     return [
         Panel(RWarp(FACE)(image), "RWarp", FACE),
         Panel(GlimpseCrop(SIDE, 96, FACE)(image), "GlimpseCrop"),
         Panel(cortical, "CorticalCrops"),
         Panel(PatchShuffle(4)(image), "PatchShuffle"),
-        Panel(ForegroundComposite(sky).at(image, mask), "ForegroundComposite"),
+        Panel(ForegroundComposite(sky)(image, Mask(mask))[0], "ForegroundComposite"),
     ]
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torchvision.transforms.v2.functional import gaussian_blur_image
 
-from ..core.images import count_colours, stack_views, to_exact_float, to_float
+from ..core.images import count_colours, stack_views, to_float
 from ..functional import add_noise
 from ..functional._checks import check_deviation
 from ._geometric import GeometricTransform
@@ -39,7 +39,7 @@ def _with_colours(images: Tensor, colours: Tensor) -> Tensor:
     """`images` with these float colours, and with their own alpha, dtype and memory format."""
     count = count_colours(images)
     if count < images.size(-3):
-        colours = torch.cat([colours, to_float(images[..., count:, :, :]).to(colours.dtype)], -3)
+        colours = torch.cat([colours, to_float(images[..., count:, :, :])], -3)
     return stack_views([colours], images).squeeze(-4)
 
 
@@ -64,19 +64,26 @@ class UniformBlur(Transform):
         self.sigma = float(sigma)
 
     def run(self, images: Tensor, params: dict[str, Tensor]) -> Tensor:
-        radius, sigmas = 2 * int(self.sigma + 1), [self.sigma, self.sigma]
+        radius = 2 * int(self.sigma + 1)
         if min(images.size(-2), images.size(-1)) <= radius:
             raise ValueError(
                 f"images must be over {radius} pixels a side for sigma {self.sigma}, "
                 f"got {images.size(-2)}x{images.size(-1)}"
             )
-        # Two thin kernels, since torchvision would apply a square one whole.
-        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
-            blurred = gaussian_blur_image(
-                to_exact_float(_colours(images)), [2 * radius + 1, 1], sigmas
-            )
-            blurred = gaussian_blur_image(blurred, [1, 2 * radius + 1], sigmas)
+        colours = _colours(images)
+        if not torch.jit.is_scripting():
+            with torch.autocast(images.device.type, enabled=False):
+                return _with_colours(images, self._blur(colours, radius))
+        blurred = self._blur(colours, radius)
+        if blurred.dtype != colours.dtype:
+            # TorchScript cannot turn its caller's autocast off, but that leaves float64 alone.
+            blurred = self._blur(colours.double(), radius).to(colours.dtype)
         return _with_colours(images, blurred)
+
+    def _blur(self, colours: Tensor, radius: int) -> Tensor:
+        # Two thin kernels, since torchvision would apply a square one whole.
+        colours = gaussian_blur_image(colours, [2 * radius + 1, 1], [self.sigma, self.sigma])
+        return gaussian_blur_image(colours, [1, 2 * radius + 1], [self.sigma, self.sigma])
 
 
 class Grey(Transform):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ..core.images import stack_views, to_exact_float
+from ..core.images import stack_views, to_float
 from ..functional import glimpse
 from ..functional._checks import parse_pair
 from ._fixating import FixatingTransform, Fixation
@@ -93,11 +93,11 @@ class CorticalCrops(GeometricTransform, FixatingTransform):
         return torch.cat([corner, corner + side], -1)
 
     def run(self, images: Tensor, params: dict[str, Tensor]) -> Tensor:
-        values, views = to_exact_float(images), []
+        values, views = to_float(images), []
         for side in self.sides:
             view = glimpse(values, self._square(params["fixations"], side), side)
             reduction = _reduction(side, self.size, values)
-            views.append(_multiply(reduction, _multiply(view, reduction.mT)))
+            views.append(_reduce_rows(_reduce_rows(view, reduction), reduction))
         return stack_views(views, images)
 
     def output_size(self, size: Size) -> Size:
@@ -120,6 +120,8 @@ def _reduction(side: int, size: int, like: Tensor) -> Tensor:
     return (-2 * offsets**2).exp() * (offsets.abs() <= 2) / (-2 * taps**2).exp().sum()
 
 
-def _multiply(left: Tensor, right: Tensor) -> Tensor:
-    with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
-        return left @ right
+def _reduce_rows(images: Tensor, reduction: Tensor) -> Tensor:
+    """Shorten each row, and transpose. Autocast, even a scripted module's, skips in-place products."""
+    rows = images.reshape(-1, images.size(-1))
+    reduced = rows.new_zeros(rows.size(0), reduction.size(0)).addmm_(rows, reduction.mT)
+    return reduced.unflatten(0, images.shape[:-1]).mT

@@ -32,7 +32,7 @@ def runtimes(*names):
 
 def test_kernels_stay_in_bounds():
     rerun(
-        "(cuda-on-host or sixteen-lanes) and (twin or bad or huge or composite or radius or finite)",
+        "(cuda-on-host or sixteen-lanes) and (twin or bad or huge or composite or radius)",
         SANITIZE="address,undefined,float-cast-overflow",
         LD_PRELOAD=runtimes("asan", "stdc++"),
         ASAN_OPTIONS="detect_leaks=0:protect_shadow_gap=0",

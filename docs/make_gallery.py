@@ -1,0 +1,72 @@
+"""Draws the pictures of docs/transforms.md and the README into docs/images."""
+
+from pathlib import Path
+from typing import Any
+
+import PIL.Image
+import torch
+from matplotlib.figure import Figure
+
+import fovtransforms as fov
+from fovtransforms import demo
+from fovtransforms import functional as F
+from fovtransforms.demo.sheet import Panel, lay_out
+
+IMAGES = Path(__file__).with_name("images")
+
+
+def rblur_stages(image: PIL.Image.Image) -> list[list[Panel]]:
+    def view(**options: Any) -> PIL.Image.Image:
+        return fov.RBlur(demo.FACE, 2, noise_seed=0, **options)(image)
+
+    noisy = fov.GaussianNoise(seed=0)(image)
+    stages = [
+        Panel(image, "Input", demo.FACE),
+        Panel(noisy, "With noise"),
+        Panel(view(desaturate=False), "Blurred: desaturate=False"),
+        Panel(view(), "Blended with grey: R-Blur"),
+        Panel(view(quantize=False), "quantize=False"),
+    ]
+    return [stages, demo.distance_panels(image)]
+
+
+def geometry(image: PIL.Image.Image) -> list[list[Panel]]:
+    warps = [
+        Panel(fov.RWarp(point, sampling)(image), f"RWarp, {sampling}", point)
+        for point in (demo.PATCH, demo.SHUTTLE)
+        for sampling in ("bilinear", "published")
+    ]
+    return [[Panel(image, "Input"), *warps], demo.other_panels(image)]
+
+
+def controls(image: PIL.Image.Image) -> list[list[Panel]]:
+    plain = fov.GaussianNoise(), fov.UniformBlur(), fov.Grey()
+    both = fov.UniformBlur()(fov.GaussianNoise(0.25)(image))
+    first = [Panel(transform(image), type(transform).__name__) for transform in plain]
+    views = [Panel(view, f"AffineViews {n}") for n, view in enumerate(fov.AffineViews()(image))]
+    return [[Panel(image, "Input"), *first, Panel(both, "Noise, then blur")], views]
+
+
+def acuity_curves() -> Figure:
+    figure = Figure((10, 3.2), layout="constrained")
+    acuity_axes, sigma_axes = figure.subplots(1, 2)
+    rings, curves = F.acuity_tables(224), F.acuity_tables(224, quantize=False)
+    for pathway, (name, colour) in enumerate([("colour", "tab:orange"), ("grey", "dimgrey")]):
+        edges = [0, *rings[pathway][:, 0].tolist()]
+        for axes, column in ((acuity_axes, 1), (sigma_axes, 2)):
+            axes.plot(curves[pathway][:, column], ":", color=colour, label=f"{name}, smooth")
+            steps = rings[pathway][:, column]
+            axes.stairs(steps, edges, baseline=None, color=colour, label=f"{name}, published rings")
+    for axes, label in ((acuity_axes, "Acuity"), (sigma_axes, "σ of the blur, in pixels")):
+        axes.set(xlabel="Distance from the fixation, in pixels, at 224×224", ylabel=label)
+    acuity_axes.legend(frameon=False)
+    return figure
+
+
+if __name__ == "__main__":
+    demo.draw().save(IMAGES / "demo.png", optimize=True)
+    for rows in (rblur_stages, geometry, controls):
+        torch.manual_seed(0)
+        sheet = lay_out(rows(demo.photograph()), demo.SIDE)
+        sheet.save(IMAGES / f"{rows.__name__}.jpg", quality=90, subsampling=0)
+    acuity_curves().savefig(IMAGES / "acuity.png")
