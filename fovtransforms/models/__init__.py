@@ -1,6 +1,6 @@
 """Classifiers with foveated front ends, and their checkpoints."""
 
-from .active import Falcon, FalconConfig, GFNet, GFNetConfig
+from .active import Falcon, FalconConfig, GFNet, GFNetConfig, import_falcon, import_gfnet
 from .checkpoints import load, save
 from .classifier import Classifier, ClassifierConfig
 from .gaze import GazeConfig, GazeModel
@@ -19,6 +19,8 @@ __all__ = [
     "GazeModel",
     "Scanpaths",
     "VOneBlock",
+    "import_falcon",
+    "import_gfnet",
     "import_published",
     "load",
     "save",

@@ -78,7 +78,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     if version is None:
         raise ValueError(
             f"{path} is not a fovtransforms checkpoint. recipes/import_published.py converts the "
-            "R-Blur authors' files"
+            "R-Blur authors' files, and recipes/import_active.py FALcon's and GFNet's"
         )
     if version > FORMAT_VERSION or checkpoint["kind"] not in KINDS:
         raise ValueError(

@@ -2,6 +2,7 @@
 
 import pickle
 import re
+import zipfile
 from collections import OrderedDict
 from pathlib import Path
 from typing import Any
@@ -103,15 +104,38 @@ class _Inert:
         return OrderedDict()
 
 
-def _read_state_dict(path: Path) -> dict[str, Tensor]:
+class _InertArray:
+    """Stands in for NumPy's arrays, scalars and types, whose state is not a dict."""
+
+    def __init__(self, *arguments: Any) -> None: ...
+    def __setstate__(self, state: Any) -> None: ...
+
+
+# torch cannot list the names in a file from before its version 1.6, so only these are allowed.
+_NUMPY_NAMES = ["numpy.dtype", "numpy.ndarray"] + [
+    f"numpy.{core}.multiarray.{name}"
+    for core in ("core", "_core")
+    for name in ("scalar", "_reconstruct")
+]
+
+
+def read_inert(path: Path) -> Any:
+    """Return the tensors and plain data in a `torch.save` file, and placeholders for the rest."""
     # Lightning pickles schedulers and settings beside the weights, which torch's safe reader would
     # refuse outright.
     try:
-        names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
-        with torch.serialization.safe_globals([(_Inert, name) for name in names]):
-            contents = torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, ValueError) as error:
+        names = _NUMPY_NAMES
+        if zipfile.is_zipfile(path):
+            names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+        stand_ins: list[Any] = [(_InertArray if n in _NUMPY_NAMES else _Inert, n) for n in names]
+        with torch.serialization.safe_globals(stand_ins):
+            return torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, ValueError, EOFError, LookupError) as error:
         raise ValueError(f"{path} is damaged, or cannot be read without running code") from error
+
+
+def _read_state_dict(path: Path) -> dict[str, Tensor]:
+    contents = read_inert(path)
     if isinstance(contents, dict):
         contents = contents.get("state_dict", contents)
     tensors = isinstance(contents, dict) and all(isinstance(v, Tensor) for v in contents.values())

@@ -2,8 +2,11 @@
 
 from .box_regressor import BoxRegressor, BoxRegressorConfig
 from .budget import calibrate
+from .common import UntrainedWarning
 from .falcon import Falcon, FalconConfig, FalconPrediction
 from .gfnet import GFNet, GFNetConfig, GFNetPrediction
+from .pictures import draw_prediction
+from .published import import_falcon, import_gfnet
 
 __all__ = [
     "BoxRegressor",
@@ -14,5 +17,9 @@ __all__ = [
     "GFNet",
     "GFNetConfig",
     "GFNetPrediction",
+    "UntrainedWarning",
     "calibrate",
+    "draw_prediction",
+    "import_falcon",
+    "import_gfnet",
 ]

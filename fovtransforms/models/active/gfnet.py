@@ -99,6 +99,11 @@ class GFNet(nn.Module):
         """The name of each logit, if they have names."""
         return self.config.classes or None
 
+    @property
+    def preset(self) -> str:
+        """How a loader should size its images."""
+        return self.config.preset
+
     def extra_repr(self) -> str:
         return "" if self.trained else "the policy is untrained"
 

@@ -1,0 +1,86 @@
+"""A picture of where a model looked, and of what it saw there."""
+
+from collections.abc import Sequence
+
+import torch
+from PIL import Image, ImageDraw, ImageFont
+from torch import Tensor
+from torchvision.transforms.v2.functional import to_pil_image
+
+from .common import as_float
+from .dorsal import centres
+from .falcon import FalconPrediction
+from .gfnet import GFNetPrediction
+
+_SIDE, _CAPTION, _GAP = 192, 22, 6
+_COLOURS = ("#ffd500", "#00e5ff", "#ff5cf0", "#7dff5c", "#ff8c3b", "#b9a0ff")
+_BACKGROUND, _SURVIVED, _DROPPED = "#202124", "#3d7bff", "#e02b2b"
+
+
+def draw_prediction(
+    images: Tensor,
+    prediction: FalconPrediction | GFNetPrediction,
+    classes: Sequence[str] | None = None,
+    titles: Sequence[str] | None = None,
+) -> Image.Image:
+    """Draw a row for each image: its boxes and fixations, then each glimpse with its label.
+
+    FALcon's glimpses start with the most confident, and GFNet's with the glance. On FALcon's grid,
+    blue points survived and red ones were dropped. `titles` caption the images.
+    """
+    images = as_float(images.detach().cpu(), torch.float32).clamp(0, 1)
+    if not 0 < len(images) == len(prediction.labels):
+        raise ValueError(f"There are {len(images)} images for {len(prediction.labels)} predictions")
+    counts = (prediction.labels >= 0).sum(1).tolist()
+    across, down = _SIDE + _GAP, _SIDE + _CAPTION + _GAP
+    sheet = Image.new(
+        "RGB", (_GAP + across * (1 + max(counts)), _GAP + down * len(images)), _BACKGROUND
+    )
+
+    for row, (tensor, count) in enumerate(zip(images, counts, strict=True)):
+        image, top = to_pil_image((tensor * 255).round().byte()), _GAP + row * down
+        title = titles[row] if titles else ""
+        if isinstance(prediction, FalconPrediction) and prediction.fallback[row]:
+            title += " (no survivor)"
+        sheet.paste(_tile(_overview(image, prediction, row, count), title, "white"), (_GAP, top))
+        for look in range(count):
+            label, confidence = int(prediction.labels[row, look]), prediction.confidences[row, look]
+            box = torch.minimum(prediction.boxes[row, look].cpu(), torch.tensor(image.size * 2))
+            view = image.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR, tuple(box.tolist()))
+            caption = f"{look + 1}: {float(confidence):.0%} {classes[label] if classes else label}"
+            sheet.paste(_tile(view, caption, _colour(look)), (_GAP + (look + 1) * across, top))
+    return sheet
+
+
+def _overview(
+    image: Image.Image, prediction: FalconPrediction | GFNetPrediction, row: int, count: int
+) -> Image.Image:
+    scale = _SIDE / max(image.size)
+    shape = max(round(image.width * scale), 1), max(round(image.height * scale), 1)
+    overview = image.resize(shape, Image.Resampling.BILINEAR)
+    pen = ImageDraw.Draw(overview)
+
+    def dot(point: Tensor, radius: float, colour: str, outline: str | None = None) -> None:
+        x, y = (point * scale).tolist()
+        pen.ellipse((x - radius, y - radius, x + radius, y + radius), colour, outline)
+
+    if isinstance(prediction, FalconPrediction):
+        found = prediction.search
+        for point, survived in zip(centres(found.starts), found.survived[row], strict=True):
+            dot(point, 1.5, _SURVIVED if survived else _DROPPED)
+    for look in reversed(range(count)):
+        x0, y0, x1, y1 = (prediction.boxes[row, look] * scale).tolist()
+        pen.rectangle((x0, y0, max(x0, x1 - 1), max(y0, y1 - 1)), None, _colour(look), 2)
+        dot(prediction.points[row, look], 4, _colour(look), "black")
+    return overview
+
+
+def _tile(view: Image.Image, caption: str, colour: str) -> Image.Image:
+    tile = Image.new("RGB", (_SIDE, _SIDE + _CAPTION), _BACKGROUND)
+    tile.paste(view)
+    ImageDraw.Draw(tile).text((1, _SIDE + 3), caption, colour, ImageFont.load_default(14))
+    return tile
+
+
+def _colour(look: int) -> str:
+    return _COLOURS[look % len(_COLOURS)]
