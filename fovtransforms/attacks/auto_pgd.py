@@ -13,9 +13,14 @@ _NEW_STEP_WEIGHT = 0.75  # against the previous step's
 _SHARE_OF_RISES = 0.75  # A window with no more than this halves the step.
 
 
+def window_rule(steps: int) -> list[int]:
+    """The first window's length, the shortest, and the decrease from each to the next."""
+    return [max(int(share * steps), 1) for share in (0.22, 0.06, 0.03)]
+
+
 def windows(steps: int) -> dict[int, int]:
     """The steps after which the step size is reviewed, each with the length of its window."""
-    length, shortest, decrease = (max(int(share * steps), 1) for share in (0.22, 0.06, 0.03))
+    length, shortest, decrease = window_rule(steps)
     lengths, end = {}, length
     while end < steps:
         lengths[end] = length

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ..extras import require
-from .ball import Ball
+from .auto_pgd import apgd, window_rule
+from .ball import Ball, per_image
 from .target import Target, check_count, evaluating
 
 # The DLR loss reads the third and fourth largest logits.
@@ -50,9 +52,10 @@ def autoattack(
     """The standard AutoAttack: APGD-CE, targeted APGD-DLR, targeted FAB, then Square.
 
     `steps` is for each of the first three, and `queries` for Square; only the defaults are
-    standard. With `eot` over 1 it runs the version for random models, APGD-CE and APGD-DLR. A stage
-    that needs more classes than the model has is left out. An image that survives comes back clean.
-    The seed is one draw from torch's generator. Otherwise, see `apgd`.
+    standard. With `eot` over 1 it runs the version for random models, APGD-CE and APGD-DLR, and
+    keeps the result of `apgd` where its mean loss is higher. Otherwise an image that survives comes
+    back clean. A stage that needs more classes than the model has is left out. The seed is one draw
+    from torch's generator. For the rest, see `apgd`.
     """
     check_count("steps", steps)
     check_count("queries", queries)
@@ -68,7 +71,14 @@ def autoattack(
             _run_library(target.select(rows), ball.select(rows), steps, queries, seed)
             for rows in groups
         ]
-    return torch.cat(found)
+        if eot == 1:
+            return torch.cat(found)
+        # The library gives up on an image at one lucky mistake, so it gets a rival that does not.
+        options: dict[str, Any] = {"norm": norm, "eot": eot, "fixations": fixations}
+        ours = apgd(model, images, labels, eps, steps, stop_early=False, **options)
+        rivals = torch.cat(found), ours
+        losses = [target.respond(points, differentiate=False).loss for points in rivals]
+        return torch.where(per_image(losses[0] > losses[1]), *rivals)
 
 
 def _run_library(target: Target, ball: Ball, steps: int, queries: int, seed: int) -> Tensor:
@@ -96,5 +106,7 @@ def _run_library(target: Target, ball: Ball, steps: int, queries: int, seed: int
     attack.apgd.eot_iter, attack.square.n_queries = target.eot, queries
     for stage in (attack.apgd, attack.apgd_targeted, attack.fab):
         stage.n_iter, stage.n_target_classes = steps, min(_MOST_TARGETS, classes - 1)
+    for stage in (attack.apgd, attack.apgd_targeted):
+        stage.n_iter_2, stage.n_iter_min, stage.size_decr = window_rule(steps)
     found, _ = attack.run_standard_evaluation(images, target.labels, batch_size=len(images))
     return torch.empty_like(ball.centre).copy_(ball.project(found.detach()))

@@ -32,9 +32,10 @@ def straight_through(model: nn.Module) -> nn.Module:
 
     If attacking it does better than attacking `model`, the front end's own gradient misleads.
     """
-    front_end = getattr(model, "front_end", None)
-    if not isinstance(front_end, nn.Module):
+    if not isinstance(getattr(model, "front_end", None), nn.Module):
         raise ValueError(f"A {type(model).__name__} has no front_end to pass gradients through")
-    twin = copy.copy(model)
-    twin._modules = model._modules | {"front_end": _StraightThrough(front_end)}
+    # A deep copy, since a policy may refer back to its model; but of the modules, not the weights.
+    shared = {id(tensor): tensor for tensor in (*model.parameters(), *model.buffers())}
+    twin = copy.deepcopy(model, shared)
+    twin.front_end = _StraightThrough(twin.get_submodule("front_end"))
     return twin

@@ -9,10 +9,12 @@ A `Protocol` says what to measure, `evaluate` measures it, and a `Result` holds 
 """
 
 from .certification import certify
+from .corrupted_sets import write_corrupted
 from .corruptions import CORRUPTION_GROUPS, CORRUPTIONS, SCORED_CORRUPTIONS, SEVERITIES
 from .evaluator import evaluate
 from .measures import oracle_grid
 from .protocol import Protocol
+from .reports import report, write_report
 from .results import Accuracy, Finding, Result, load_results
 from .subjects import open_model
 
@@ -30,4 +32,7 @@ __all__ = [
     "load_results",
     "open_model",
     "oracle_grid",
+    "report",
+    "write_corrupted",
+    "write_report",
 ]

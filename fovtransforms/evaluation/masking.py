@@ -37,7 +37,7 @@ def probe_randomness(model: nn.Module, batch: Batch) -> Columns:
 def probe_gradients(measures: Measures, batch: Batch) -> Columns:
     """The gradient at each clean image, and whether the image outlasts a budget that none can."""
     protocol, fixations = measures.protocol, measures.fixations(batch.images)
-    target = Target.of(measures.attacked_model(), batch.images, batch.labels, fixations)
+    target = Target.of(measures.attacked_model, batch.images, batch.labels, fixations)
     response = target.respond(batch.images)
     eps = _LARGE_EPS * (1 if protocol.norm == "linf" else math.sqrt(batch.images[0].numel()))
     protocol = replace(protocol, budgets=(eps,))

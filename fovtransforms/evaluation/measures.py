@@ -1,6 +1,8 @@
 """What is measured on one batch. Each measure returns named columns, with a row for each image."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
@@ -27,6 +29,9 @@ class Batch(NamedTuple):
         return Batch(self.images[rows], self.labels[rows], self.seeds[rows.cpu()])
 
 
+Measure = Callable[[Batch], Columns]
+
+
 def oracle_grid(height: int, width: int) -> Tensor:
     """The oracle's points (x, y), `[49, 2]` by rows, from the first pixel to the last."""
     steps = torch.arange(ORACLE_SIDE)
@@ -36,6 +41,8 @@ def oracle_grid(height: int, width: int) -> Tensor:
 
 def predict(target: Target, images: Tensor) -> Tensor:
     logits = target.logits(images)
+    if not isinstance(logits, Tensor) or logits.ndim != 2:
+        raise ValueError(f"A {type(target.model).__name__} does not give [B, classes] logits")
     if logits.isnan().any():
         raise ValueError("The model's logits are NaN")
     if (label := int(target.labels.max())) >= logits.shape[1]:
@@ -79,9 +86,10 @@ class Measures:
     def fixations(self, images: Tensor) -> Tensor | None:
         """The points to hold during an attack; None lets the model choose."""
         if self.protocol.attack and self.protocol.freeze_fixations and is_foveated(self.model):
-            return self.model.policy(images)  # type: ignore[operator]
+            return self.model.policy(images)
         return None
 
+    @cached_property
     def attacked_model(self) -> nn.Module:
         through = self.protocol.straight_through
         return attacks.straight_through(self.model) if through else self.model
@@ -114,7 +122,7 @@ class Measures:
             "autoattack": {"queries": protocol.queries},
         }
         return getattr(attacks, str(protocol.attack))(
-            self.attacked_model(),
+            self.attacked_model,
             batch.images,
             batch.labels,
             protocol.budgets[0],

@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -17,7 +17,7 @@ from tqdm import tqdm
 from ..datasets import Samples, make_loader
 from ..training.distributed import rank, world_size
 from .identity import derive_seed
-from .measures import Batch, Columns
+from .measures import Batch, Measure
 from .results import Records
 
 _PATIENCE = timedelta(days=7)
@@ -64,7 +64,7 @@ class Runner:
         key: str,
         title: str,
         samples: Samples,
-        measure: Callable[[Batch], Columns],
+        measure: Measure,
         batch_size: int,
     ) -> Records:
         """Return every sample's record on every rank, measuring those that `key` does not hold."""
@@ -91,7 +91,7 @@ class Runner:
         return {id: row for part in parts for id, row in part.items()}
 
     def _measure(
-        self, samples: Samples, measure: Callable[[Batch], Columns], batch_size: int, title: str
+        self, samples: Samples, measure: Measure, batch_size: int, title: str
     ) -> Iterator[list[dict[str, Any]]]:
         # Ranks take whole batches, so that no draw or rounding depends on their number. The loader
         # deals samples out in turn; given each once for every rank, it yields them all here.

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..attacks.ball import check_budget
 from ..attacks.target import check_count
+from ..functional._rblur import check_viewing_distance
 from .corruptions import CORRUPTIONS, SEVERITIES
 
 FIXATIONS = ("center", "five", "scanpath", "oracle")
@@ -86,6 +87,8 @@ class Protocol:
         for name in ("fixation_count", "steps", "queries", "eot", "certify_samples"):
             if (value := getattr(self, name)) is not None:
                 check_count(name, value)
+        if self.viewing_distance is not None:
+            check_viewing_distance(self.viewing_distance)
         for eps in self.budgets or [0]:
             check_budget(eps, self.norm)
         if self.budgets and not self.attack:

@@ -62,8 +62,8 @@ class Result:
     Attributes:
         protocol: As it was run, with the model's own choices filled in.
         model: Its "name", "digest", and the "size" and "preset" of its crop.
-        data: Its "path", "digest" and number of "images". For a corruption, "corruptions" says
-            where the images came from.
+        data: Its "path", number of "images", "digest", and "clean_digest" before any corruption.
+            For a corruption, "corruptions" says where the images came from.
         records: Without the attack, in the order of the samples: "id", "label", "prediction" and
             "correct", each `[N]`. The oracle adds "fixation_correct", `[N, 49]` by rows of its
             grid. Certification adds "radius" (L2), and predicts -1 where it abstains.

@@ -3,7 +3,7 @@
 import copy
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard, cast
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +13,7 @@ from ..datasets import imagenet_classes
 from ..extras import require
 from ..models.backbones import make_backbone
 from ..models.fixations import POLICIES
+from ..transforms import AffineViews, RBlur
 from .identity import digest, model_digest
 from .protocol import Protocol
 
@@ -65,7 +66,7 @@ def attribute(model: nn.Module, name: str, default: Any = None) -> Any:
     return default
 
 
-def is_foveated(model: nn.Module) -> bool:
+def is_foveated(model: nn.Module) -> TypeGuard[models.Classifier]:
     """Whether the model has a `policy`, and takes fixations in its place."""
     return isinstance(model, models.Classifier) and model.foveated
 
@@ -74,31 +75,22 @@ def prepare(
     model: nn.Module, protocol: Protocol, gaze: nn.Module | str | Path | None
 ) -> tuple[nn.Module, Protocol]:
     """Return a frozen copy of `model` that obeys `protocol`, and the protocol as it then acts."""
-    if gaze is not None and protocol.fixations is None:
-        protocol = replace(protocol, fixations="scanpath")
-    if not is_foveated(model):
-        protocol = protocol.without("fixations")
+    model = copy.deepcopy(model).eval().requires_grad_(False)
     if isinstance(model, models.Classifier):
-        model, protocol = _reconfigure(model, protocol)
+        protocol = _set_views(model, protocol)
     elif protocol.affine_views:
         raise ValueError(f"Only a Classifier takes affine views, not a {type(model).__name__}")
     else:
-        model = copy.deepcopy(model)
         protocol = protocol.without("viewing_distance", "test_noise", "affine_views")
-    if protocol.fixations == "scanpath":
-        if gaze is None:
-            raise ValueError("Scanpaths need a gaze model")
-        gaze = copy.deepcopy(gaze) if isinstance(gaze, nn.Module) else models.load(gaze)
-        models.use_scanpaths(model, gaze, count=protocol.fixation_count)
-    if protocol.fixations in ("center", "five", "oracle") or not is_foveated(model):
-        protocol = protocol.without("freeze_fixations")
-    return model.eval().requires_grad_(False), protocol.canonical()
+    if is_foveated(model):
+        protocol = _set_policy(model, protocol, gaze)
+    else:
+        protocol = protocol.without("fixations", "freeze_fixations")
+    return model, protocol.canonical()
 
 
-def _reconfigure(model: models.Classifier, protocol: Protocol) -> tuple[nn.Module, Protocol]:
-    config, fixations = model.config, protocol.fixations
-    if fixations is None and model.foveated:
-        fixations = next((name for name, known in POLICIES.items() if known is model.policy), None)
+def _set_views(model: models.Classifier, protocol: Protocol) -> Protocol:
+    config = model.config
     acts = {
         "viewing_distance": config.front_end == "rblur",
         "test_noise": config.noise_std > 0,
@@ -106,27 +98,47 @@ def _reconfigure(model: models.Classifier, protocol: Protocol) -> tuple[nn.Modul
     }
     chosen: dict[str, Any] = {name: getattr(config, name) for name in acts if acts[name]}
     chosen |= {name: value for name, value in protocol.changes().items() if name in chosen}
-    protocol = replace(protocol.without(*acts), fixations=fixations, **chosen)
-    if fixations in POLICIES:
-        chosen["fixations"] = fixations
+    model.config = replace(config, **chosen)
+    if model.config.viewing_distance != config.viewing_distance:
+        cast(RBlur, model.front_end).viewing_distance = model.config.viewing_distance
+    if model.config.affine_views != config.affine_views:
+        model.affine_views = AffineViews().eval() if model.config.affine_views else None
+    return replace(protocol.without(*acts), **chosen)
 
-    model, config = copy.deepcopy(model), replace(config, **chosen)
-    if config != model.config:
-        with torch.device("meta"):  # Only its parts without weights are wanted.
-            template = models.Classifier(config)
-        model.config = config
-        model.front_end, model.affine_views = template.front_end, template.affine_views
-    if fixations is not None:
-        del model.policy  # It may be a module, which a function cannot replace.
-        model.policy = POLICIES[config.fixations]
-    return model, protocol
+
+def _set_policy(
+    model: models.Classifier, protocol: Protocol, gaze: nn.Module | str | Path | None
+) -> Protocol:
+    own, name = model.policy, protocol.fixations
+    if gaze is None and isinstance(own, models.Scanpaths):
+        gaze = own.gaze_model
+        if name is None:
+            protocol = replace(protocol, fixation_count=own.count)
+    if name is None:
+        known = (name for name, policy in POLICIES.items() if policy is own)
+        name = next(known, None) if gaze is None else "scanpath"
+
+    if name == "scanpath":
+        if gaze is None:
+            raise ValueError("Scanpaths need a gaze model. recipes/train_gaze.py trains one")
+        gaze_model = copy.deepcopy(gaze) if isinstance(gaze, nn.Module) else models.load(gaze)
+        models.use_scanpaths(model, cast(Any, gaze_model).eval(), count=protocol.fixation_count)
+    elif name is not None:
+        # The oracle gives its own points; only the masked-gradient check uses its policy.
+        fixed = "center" if name == "oracle" else name
+        model.policy, model.config = POLICIES[fixed], replace(model.config, fixations=fixed)
+        protocol = protocol.without("freeze_fixations")
+    return replace(protocol, fixations=name)
 
 
 def subject_digest(model: nn.Module, size: int, device: torch.device) -> str:
-    """`model_digest`, and for a policy that is a bare function, where it looks in some images."""
+    """`model_digest`, with the gaze model or other policy that lies outside the model's modules."""
     policy = model.policy if is_foveated(model) else None
-    if policy is None or isinstance(policy, nn.Module):
+    if isinstance(policy, models.Scanpaths):
+        return digest(model_digest(model), model_digest(policy.gaze_model))
+    if policy is None:
         return model_digest(model)
-    images = torch.rand(2, 3, size, size, generator=torch.Generator().manual_seed(0), device="cpu")
-    with torch.no_grad():
-        return digest(model_digest(model), policy(images.to(device)))
+    # A bare function is known by where it looks in two fixed images.
+    torch.manual_seed(0)
+    images = torch.rand(2, 3, size, size, device="cpu")
+    return digest(model_digest(model), policy(images.to(device)))
