@@ -37,9 +37,10 @@ def plan(inputs: list[Path], output: Path) -> list[Job]:
     if output.suffix.lower() in SUFFIXES and not output.is_dir():
         if len(inputs) > 1 or inputs[0].is_dir():
             raise ValueError(f"the output of several images must be a folder, got {output}")
-        jobs = [
-            Job(inputs[0], output, PIL.Image.registered_extensions().get(output.suffix.lower()))
-        ]
+        kind = PIL.Image.registered_extensions().get(output.suffix.lower())
+        if kind is None:
+            raise ValueError(f"cannot write {output.suffix} files")
+        jobs = [Job(inputs[0], output, kind)]
     else:
         jobs = []
         for path in inputs:

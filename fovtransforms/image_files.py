@@ -10,24 +10,18 @@ import PIL.ImageOps
 #: Above the largest camera frames, and checked before anything is decoded.
 MAX_PIXELS = 120_000_000
 
-SUFFIXES = frozenset(
-    [
-        ".avif",
-        ".bmp",
-        ".gif",
-        ".jfif",
-        ".jpeg",
-        ".jpg",
-        ".pgm",
-        ".png",
-        ".ppm",
-        ".tif",
-        ".tiff",
-        ".webp",
-    ]
+# HEIC is listed so that such a file is reported as unreadable, and not passed over.
+SUFFIXES = (
+    *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".heic"),
+    *(".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm"),
 )
-# Without a list Pillow would also open PostScript, which is a program.
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF")
+# Left to itself, Pillow would hand a PostScript file to an interpreter.
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF")
+
+
+def is_visible(name: str) -> bool:
+    """False for what systems and tools leave beside data: `.DS_Store`, `._*` and the like."""
+    return not name.startswith(".") and name not in ("__MACOSX", "lost+found", "@eaDir")
 
 
 def list_images(folder: Path) -> list[Path]:
@@ -38,8 +32,8 @@ def list_images(folder: Path) -> list[Path]:
 
     found = []
     for parent, folders, names in os.walk(folder, onerror=fail):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        paths = (Path(parent, name) for name in names if not name.startswith("."))
+        folders[:] = filter(is_visible, folders)
+        paths = (Path(parent, name) for name in names if is_visible(name))
         found += [path for path in paths if path.suffix.lower() in SUFFIXES]
     return sorted(found)
 
@@ -53,7 +47,7 @@ def read_image(path: Path, at_least: int | None = None) -> PIL.Image.Image:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PIL.Image.DecompressionBombWarning)  # ours is below
-            with PIL.Image.open(path, formats=_FORMATS) as image:
+            with PIL.Image.open(path, formats=FORMATS) as image:
                 if image.width * image.height > MAX_PIXELS:
                     raise PIL.Image.DecompressionBombError
                 if at_least is not None:

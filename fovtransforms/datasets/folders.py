@@ -10,17 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..image_files import SUFFIXES, is_visible
 from .annotations import COORDINATES, coordinates, update_counts
 from .errors import DataError, reading
-from .images import SUFFIXES
 from .samples import Store
 
 _ANNOTATIONS = "annotations.json"
-
-
-def is_visible(name: str) -> bool:
-    """False for what systems and tools leave beside data: `.DS_Store`, `._*` and the like."""
-    return not name.startswith(".") and name not in ("__MACOSX", "lost+found", "@eaDir")
 
 
 def list_folder(folder: Path) -> tuple[list[str], list[str]]:

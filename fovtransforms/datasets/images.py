@@ -6,17 +6,9 @@ import warnings
 
 import numpy as np
 import simplejpeg
-from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError, features
+from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
-# HEIC is listed so that such a file is reported as unreadable rather than passed over.
-SUFFIXES = (
-    *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".heic"),
-    *(".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm"),
-)
-# Left to itself, Pillow would hand a PostScript file to an interpreter.
-_FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM"]
-if "avif" in features.modules:
-    _FORMATS.append("AVIF")
+from ..image_files import FORMATS
 
 _JPEG_START = b"\xff\xd8"
 _MOST_PIXELS = 2**26  # Larger JPEGs go to Pillow, which refuses those that would exhaust memory.
@@ -72,7 +64,7 @@ def is_plain_jpeg(data: bytes) -> bool:
 
 def _open(data: bytes) -> Image.Image:
     try:
-        return Image.open(io.BytesIO(data), formats=_FORMATS)
+        return Image.open(io.BytesIO(data), formats=FORMATS)
     except UnidentifiedImageError:
         raise ValueError("it is not an image in a supported format") from None
 

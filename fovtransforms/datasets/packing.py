@@ -1,6 +1,5 @@
 """Packing image folders into WebDataset shards or FFCV files."""
 
-import fcntl
 import io
 import os
 import shutil
@@ -13,6 +12,7 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
+from ..locks import try_lock
 from .crops import resize, scaled_to
 from .errors import reading
 from .ffcv_files import write_ffcv
@@ -170,12 +170,8 @@ def _appearing_whole(output: Path) -> Iterator[Path]:
     scratch = output.with_name(f".{output.name}.partial")
     scratch.mkdir(parents=True, exist_ok=True)
     with (scratch / "lock").open("w") as lock:
-        try:
-            fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
-            raise FileExistsError(f"Another process is writing {output}.") from None
-        except OSError:
-            pass  # Some cluster file systems have no locks.
+        if not try_lock(lock):
+            raise FileExistsError(f"Another process is writing {output}.")
         try:
             shutil.rmtree(work := scratch / "work", ignore_errors=True)
             work.mkdir()

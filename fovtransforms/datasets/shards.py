@@ -20,9 +20,10 @@ import numpy as np
 from tqdm import tqdm
 
 from ..extras import require
+from ..image_files import is_visible
 from .annotations import update_counts
 from .errors import DataError, reading
-from .folders import is_visible, list_folder, only_images
+from .folders import list_folder, only_images
 from .packed import NO_CHECKSUM, ROW, VERSION, Encoded, Header, Packed, checksum
 from .samples import Samples
 

@@ -1,11 +1,10 @@
 """The folder that holds a run: who may write to it, and what it must agree with."""
 
-import errno
-import fcntl
 import json
 from pathlib import Path
 from typing import IO, Any
 
+from ..locks import try_lock
 from ..models.checkpoints import (
     BEST,
     FORMAT_VERSION,
@@ -77,13 +76,8 @@ class RunFolder:
     def _take_lock(self) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
         self._lock = (self.path / _LOCK).open("ab")
-        try:
-            # Unlike flock, this lock is not inherited by loader workers, which outlive a kill.
-            fcntl.lockf(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            if error.errno in (errno.EACCES, errno.EAGAIN):
-                raise TrainingError(f"Another job is training in {self.path}") from None
-            # Otherwise the file system has no locks, as on some clusters.
+        if not try_lock(self._lock):
+            raise TrainingError(f"Another job is training in {self.path}")
 
 
 def _differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:

@@ -121,7 +121,7 @@ def _reduction(side: int, size: int, like: Tensor) -> Tensor:
 
 
 def _reduce_rows(images: Tensor, reduction: Tensor) -> Tensor:
-    """Shorten each row, and transpose. Autocast, even a scripted module's, skips in-place products."""
+    """Shorten each row, and transpose. Autocast skips an in-place product, even when scripted."""
     rows = images.reshape(-1, images.size(-1))
     reduced = rows.new_zeros(rows.size(0), reduction.size(0)).addmm_(rows, reduction.mT)
     return reduced.unflatten(0, images.shape[:-1]).mT
