@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ..transforms import AffineViews, GaussianNoise, Grey, RBlur, RWarp, UniformBlur
 from .backbones import make_backbone
-from .fixations import POLICIES, Policy
+from .fixations import POLICIES, Policy, SeeingPolicy
 from .frozen_noise import FrozenNoise
 from .voneblock import VOneBlock
 
@@ -108,6 +108,8 @@ class Classifier(nn.Module):
 
     def view_logits(self, images: Tensor, fixations: Tensor | None = None) -> Tensor:
         """Return each view's logits, `[B, K, classes]`."""
+        if fixations is None and not self.training and isinstance(self.policy, SeeingPolicy):
+            return self.policy.view_logits(images)
         views = self.normalise(self.views(images, fixations))
         if self.affine_views is not None and not self.training:
             # After normalisation, as published: the corners fill with the mean colour.

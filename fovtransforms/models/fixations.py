@@ -1,11 +1,23 @@
 """Fixation policies. A policy maps `[B, C, H, W]` images to `[B, K, 2]` points (x, y)."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
 Policy = Callable[[Tensor], Tensor]
+
+
+class SeeingPolicy(ABC):
+    """A policy that runs the classifier's network to choose, and so can hand over its logits."""
+
+    @abstractmethod
+    def __call__(self, images: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def view_logits(self, images: Tensor) -> Tensor:
+        """Return the `[B, K, classes]` logits of the views at the points that it chooses."""
 
 
 def _for_each(images: Tensor, points: Sequence[tuple[int, int]]) -> Tensor:

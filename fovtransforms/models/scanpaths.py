@@ -10,6 +10,7 @@ from torch.nn.functional import interpolate
 
 from ..functional import acuity_tables
 from .classifier import Classifier
+from .fixations import SeeingPolicy
 from .gaze import GazeModel, late_maps
 
 
@@ -23,7 +24,7 @@ class Step(NamedTuple):
     next_point: Tensor  # [B, 2], where `priority` is highest
 
 
-class Scanpaths:
+class Scanpaths(SeeingPolicy):
     """A `Classifier.policy` that chooses each fixation from the view at the one before.
 
     A path starts in the top left corner, which is not among its `count` points. The gaze model
@@ -53,8 +54,7 @@ class Scanpaths:
         return torch.stack([step.next_point for step in self.steps(images)], 1)
 
     def view_logits(self, images: Tensor) -> Tensor:
-        """Return the `[B, count, classes]` logits of the views along each image's path."""
-        if not self._shares_pass(images):
+        if images.ndim != 4 or not self._shares_pass(images):
             return self.classifier.view_logits(images, self(images))
         logits = []
         for index, step in enumerate(self.steps(images)):
@@ -66,6 +66,8 @@ class Scanpaths:
 
     def steps(self, images: Tensor) -> Iterator[Step]:
         """Yield `count` steps, the first from the corner. Nothing here waits for the device."""
+        if images.ndim != 4:
+            raise ValueError(f"images must be [B, 3, H, W], not {list(images.shape)}")
         classifier, size = self.classifier, images.shape[-2:]
         shared = self._shares_pass(images)
         gaze = self.gaze_model.readout if shared else self.gaze_model

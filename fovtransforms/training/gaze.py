@@ -14,9 +14,10 @@ from ..datasets import DataError, make_loader
 from ..datasets.salicon import open_salicon
 from ..extras import require
 from ..models import Classifier, GazeModel, load
+from ..models.checkpoints import LAST
 from ..models.fixations import centre
 from .classifiers import _identify
-from .distributed import gather, join_ranks
+from .distributed import from_rank_zero, gather, join_ranks
 from .engine import Engine, Options
 from .loop import Batches, train
 from .objectives import Objective
@@ -134,7 +135,8 @@ def train_gaze(
             seed=settings.seed,
         )
         loader = batches(samples, train=True, device=on)
-        model.readout.centre_bias.copy_(centre_bias(batches(samples, train=False), size))
+        if not from_rank_zero((Path(output).expanduser() / LAST).exists):  # which would hold it
+            model.readout.centre_bias.copy_(centre_bias(batches(samples, train=False), size))
 
         adam = optim.Adam(model.readout.parameters(), settings.lr)
         steps = settings.epochs * len(loader)
