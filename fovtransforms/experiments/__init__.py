@@ -1,0 +1,17 @@
+"""The papers' tables and figures, as rows of data over the training and evaluation code.
+
+An `Experiment` is panels of cells. Each cell is a `Measure`, which names the models and trials that
+it needs, and a `Study` trains and runs those that its folder does not yet hold::
+
+    study = Study("paper", {"ecoset": "/data/ecoset", "imagenet": ..., "salicon": ...})
+    print(plan([EXPERIMENTS["table1"]], study))
+    print(reproduce(EXPERIMENTS["table1"], study))
+"""
+
+from .panels import Experiment
+from .rblur_paper import EXPERIMENTS
+from .reports import plan, reproduce
+from .scales import SMALL, Scale
+from .study import Study
+
+__all__ = ["EXPERIMENTS", "SMALL", "Experiment", "Scale", "Study", "plan", "reproduce"]

@@ -1,0 +1,93 @@
+"""The shape of an experiment, and how its numbers are drawn."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from .jobs import Job, distinct
+from .measures import Measure, Value
+from .study import Study
+
+Column = str | float
+Values = dict[str, dict[Column, Value]]
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A table, which is drawn as lines if its columns are numbers and as bars if they are names.
+
+    `published` holds the paper's figures, for those rows and columns that it gives in print.
+    """
+
+    title: str
+    rows: Mapping[str, Mapping[Any, Measure]]
+    axis: str = ""  # what the columns are
+    unit: str = "Accuracy (%)"
+    published: Mapping[str, Mapping[Any, float | str]] = field(default_factory=dict)
+
+    @property
+    def columns(self) -> list[Column]:
+        return list(dict.fromkeys(column for row in self.rows.values() for column in row))
+
+    @property
+    def needs(self) -> Sequence[Job]:
+        return [job for row in self.rows.values() for cell in row.values() for job in cell.needs]
+
+    def values(self, study: Study) -> Values:
+        return {
+            name: {column: cell.value(study) for column, cell in row.items()}
+            for name, row in self.rows.items()
+        }
+
+    def draw(self, figure: Any, values: Values) -> None:
+        axes, columns = figure.subplots(), self.columns
+        as_bars, width = isinstance(columns[0], str), 0.8 / len(values)
+        for index, (name, row) in enumerate(values.items()):
+            value, low, high = np.array(list(row.values())).T
+            errors = {"yerr": [value - low, high - value], "capsize": 2, "label": name}
+            if as_bars:
+                x = [columns.index(column) - 0.4 + (index + 0.5) * width for column in row]
+                axes.bar(x, value, width, error_kw={"alpha": 0.5}, **errors)
+            else:
+                _, _, [bars] = axes.errorbar(list(row), value, marker="o", markersize=4, **errors)
+                bars.set_alpha(0.4)
+        places = range(len(columns)) if as_bars else columns
+        axes.set_xticks(places, map(column_name, columns), fontsize="small")
+        axes.set(title=self.title, xlabel=self.axis, ylabel=self.unit, axisbelow=True)
+        axes.grid(axis="y", alpha=0.3)
+        if len(values) > 1:
+            figure.legend(loc="outside lower center", ncols=3, fontsize="small", frameon=False)
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A panel of images. `draw` is given a matplotlib figure once `needs` are done."""
+
+    title: str
+    needs: Sequence[Job]
+    draw: Callable[[Any, Study], None]
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """One table or figure of a paper, and what the paper says that it shows."""
+
+    name: str
+    title: str
+    claim: str
+    panels: Sequence[Panel | Picture]
+
+    @property
+    def needs(self) -> list[Job]:
+        return distinct(job for panel in self.panels for job in panel.needs)
+
+    def only(self, datasets: Sequence[str]) -> "Experiment":
+        """The panels that test on no other data sets; there may be none."""
+        panels = [p for p in self.panels if all(job.dataset in datasets for job in p.needs)]
+        return replace(self, panels=panels)
+
+
+def column_name(column: Column) -> str:
+    return column if isinstance(column, str) else f"{column:g}"

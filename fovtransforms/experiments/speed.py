@@ -1,0 +1,59 @@
+"""Images per second. Weights and pixels are random, since speed does not depend on them."""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import torch
+
+from ..datasets import imagenet_classes
+from ..models import Classifier, GazeModel, use_scanpaths
+from ..training import Classification, Engine, join_ranks
+from .jobs import Job, Model
+from .measures import Value
+from .study import Study
+
+_WARM_UP, _ROUNDS = 2, 5
+
+
+@dataclass(frozen=True)
+class Speed:
+    """One rank's rate at the study's batch size: the median of five steps, and their range."""
+
+    model: Model
+    training: bool = False
+    fixations: str = "center"
+    predicted: int = 0  # the length of a scanpath, which replaces `fixations`
+
+    @property
+    def needs(self) -> Sequence[Job]:
+        return []
+
+    def value(self, study: Study) -> Value:
+        with join_ranks(study.device) as device:
+            step, rates = self._step(study, device), []
+            for _ in range(_WARM_UP + _ROUNDS):
+                start = time.perf_counter()
+                step().sum().item()  # which waits for a GPU
+                rates.append(study.batch_size / (time.perf_counter() - start))
+        rates = rates[_WARM_UP:]
+        return Value(statistics.median(rates), min(rates), max(rates))
+
+    def _step(self, study: Study, device: torch.device) -> Callable[[], torch.Tensor]:
+        settings = study.scale.settings(self.model)
+        config = replace(
+            settings.model, classes=tuple(imagenet_classes()), fixations=self.fixations
+        )
+        model = Classifier(config)
+        images = torch.rand(study.batch_size, 3, config.size, config.size, device=device)
+        if self.training:
+            schedule = settings.optimisation.build(model.parameters(), steps_per_epoch=100_000)
+            engine = Engine(Classification(model, settings.eps), schedule, device, study.options)
+            labels = torch.randint(len(config.classes), [len(images)], device=device)
+            return partial(engine.step, (images, labels))
+        if self.predicted:
+            use_scanpaths(model, GazeModel.on(model), self.predicted)
+        model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return partial(model.eval().requires_grad_(False), images)

@@ -1,0 +1,12 @@
+"""Rebuild tables and figures of the R-Blur paper, beside its published numbers.
+
+It trains what is missing and reuses what is done, so the same command resumes a job.
+
+python recipes/reproduce.py table1 --output paper --plan
+torchrun --nproc-per-node 4 recipes/reproduce.py figure5 --only cifar10 --cifar10 DIR --output paper
+"""
+
+from fovtransforms.experiments.command import main
+
+if __name__ == "__main__":
+    main(__doc__)
