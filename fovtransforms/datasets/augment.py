@@ -16,7 +16,7 @@ from torch import Tensor
 
 from .operations import Operation
 
-AUGMENTATIONS = ("randaugment", "autoaugment", "crop-flip", "none")
+AUGMENTATIONS = ("randaugment", "autoaugment", "crop-flip", "resized-crop", "none")
 _IDENTITY = Operation("Identity")
 _CPU_CHUNK_BYTES = 2**17  # so that a chunk's float copies stay in the cache
 

@@ -8,11 +8,12 @@ import torch
 
 from .annotations import COORDINATES, coordinates, move
 from .augment import Policy
-from .crops import crop_into
+from .crops import crop_into, resized_crop_into
 from .errors import reading
 from .samples import Store
 
 DRAWS = 4  # uniform numbers per image: the crop's x and y, the flip, and the pair of operations
+RESIZED_CROP_DRAWS = 3 + 2 * 10  # x, y and the flip, then ten tries at an area and a shape
 
 
 class Job(NamedTuple):
@@ -35,6 +36,7 @@ class BatchBuilder:
     size: int
     preset: str
     pad: int
+    resized_crop: bool
     policy: Policy | None
     defer_policy: bool
     annotation_counts: dict[str, int]
@@ -53,7 +55,10 @@ class BatchBuilder:
         for row, id in enumerate(job.ids.tolist()):
             pixels = self.store.pixels(id)
             with reading(self.store.locate(id)):
-                matrix = crop_into(images[row], pixels, self.preset, draws[row], self.pad)
+                if self.resized_crop and (draw := draws[row]):
+                    matrix = resized_crop_into(images[row], pixels, draw)
+                else:
+                    matrix = crop_into(images[row], pixels, self.preset, draws[row], self.pad)
                 if not self.annotation_counts:
                     continue
                 if self.policy and pairs is not None:

@@ -1,5 +1,6 @@
 """From a decoded image to a square crop."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -60,6 +61,26 @@ def crop_into(
     out[:] = window[:, :: -1 if flip else 1, :3].transpose(2, 0, 1)
     x_row = (-width, 0, size + left) if flip else (width, 0, -left)
     return np.array([x_row, (0, height, -top), (0, 0, 1)], dtype=np.float64)
+
+
+def resized_crop_into(out: np.ndarray, pixels: np.ndarray, draw: list[float]) -> np.ndarray:
+    """As `crop_into`, for torchvision's `RandomResizedCrop` of the whole image and a flip.
+
+    `draw` goes on with an area and a shape for each try at a window that fits.
+    """
+    rows, columns = pixels.shape[:2]
+    for area, shape in zip(draw[3::2], draw[4::2], strict=True):
+        area, ratio = rows * columns * (0.08 + 0.92 * area), (4 / 3) ** (2 * shape - 1)
+        width, height = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
+        if 0 < width <= columns and 0 < height <= rows:
+            left, top = int(draw[0] * (columns - width + 1)), int(draw[1] * (rows - height + 1))
+            break
+    else:
+        width, height = min(columns, round(rows * 4 / 3)), min(rows, round(columns * 4 / 3))
+        left, top = (columns - width) // 2, (rows - height) // 2
+    window = np.ascontiguousarray(pixels[top : top + height, left : left + width])
+    to_window = [(columns / width, 0, -left / width), (0, rows / height, -top / height), (0, 0, 1)]
+    return crop_into(out, window, "squash", draw, 0) @ np.array(to_window)
 
 
 @lru_cache(maxsize=256)

@@ -8,7 +8,7 @@ import torch.distributed as dist
 
 from .annotations import COORDINATES
 from .augment import AUGMENTATIONS, make_policy, send
-from .batches import DRAWS, BatchBuilder, Job
+from .batches import DRAWS, RESIZED_CROP_DRAWS, BatchBuilder, Job
 from .crops import PRESETS, short_side
 from .errors import DataError
 from .samples import Samples
@@ -111,7 +111,8 @@ def make_loader(
             "margin": its short side to `size` × 256 / 224. "squash": both sides to `size`.
         augmentation: For training only. "crop-flip": a random crop and horizontal flip.
             "randaugment": those, then RandAugment. "autoaugment": those on the image padded by 4
-            pixels, then AutoAugment's CIFAR-10 policy. "none": the centre crop.
+            pixels, then AutoAugment's CIFAR-10 policy. "resized-crop": a random resized crop in
+            place of the preset's, and a flip. "none": the centre crop.
         fields: What else to yield, in this order. "id": int64 `[B]`, the same in every format and
             epoch. "boxes": float32 `[B, K, 4]`, and "fixations": float32 `[B, K, 2]`, in pixels
             of the yielded image, padded with NaN.
@@ -148,7 +149,7 @@ def make_loader(
     rank, ranks = (0, 1)
     if dist.is_available() and dist.is_initialized():
         rank, ranks = dist.get_rank(), dist.get_world_size()
-    draws = 0 if augmentation == "none" else DRAWS
+    draws = {"none": 0, "resized-crop": RESIZED_CROP_DRAWS}.get(augmentation, DRAWS)
     schedule = Schedule(len(samples), batch_size, train, draws, seed, rank, ranks)
     device = torch.device(device)
     if augment_on_device is None:
@@ -158,6 +159,7 @@ def make_loader(
         size,
         preset,
         pad=4 if augmentation == "autoaugment" else 0,
+        resized_crop=augmentation == "resized-crop",
         policy=make_policy(augmentation, size),
         defer_policy=augment_on_device,
         annotation_counts=_annotation_counts(samples, fields),
