@@ -183,7 +183,7 @@ class Falcon(nn.Module):
         return nn.functional.interpolate(images, side, mode="bilinear", antialias=True)
 
     def retina(self, squares: Tensor) -> Tensor:
-        """Return what the dorsal network's glimpses are cut from. Beyond it lies the mean colour."""
+        """Return what the dorsal network's glimpses are cut from, with 0 as the mean colour."""
         return self.normalise(squares).contiguous(memory_format=torch.channels_last)
 
     @torch.no_grad()
@@ -212,7 +212,7 @@ class Falcon(nn.Module):
 
 
 def _ranked(scores: Tensor, index: Tensor, count: int) -> Tensor:
-    """List the rows of each image, `[count, K]`, by falling score and then -1. `index` is sorted."""
+    """List each image's rows, `[count, K]`, by falling score and then -1. `index` is sorted."""
     rows = torch.arange(len(index), device=index.device)
     place = rows - torch.searchsorted(index.contiguous(), index.contiguous())
     table = index.new_full((count, int(place.max()) + 1 if count else 1), -1)

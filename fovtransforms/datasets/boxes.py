@@ -1,0 +1,135 @@
+"""One object box for each image, from whichever kind of file has them."""
+
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+from .annotations import coordinates
+from .errors import DataError, reading
+from .folders import _composed, is_visible
+from .samples import Samples, Store
+
+
+class BoxedStore(Store):
+    """Another store's images, with `boxes` `[images, 4]` as fractions of their sides, or NaN."""
+
+    def __init__(self, store: Store, boxes: np.ndarray) -> None:
+        self.store, self.boxes = store, boxes
+        self.path, self.classes, self.labels = store.path, store.classes, store.labels
+        self.named, self.shrunk_to = store.named, store.shrunk_to
+
+    def read(self, id: int) -> bytes | np.ndarray:
+        return self.store.read(id)
+
+    def locate(self, id: int) -> str:
+        return self.store.locate(id)
+
+    def record(self, id: int) -> dict[str, Any]:
+        boxes = [] if np.isnan(self.boxes[id, 0]) else [self.boxes[id].tolist()]
+        return {"name": self.store.record(id)["name"], "size": [1, 1], "boxes": boxes}
+
+    def annotation_counts(self) -> dict[str, int]:
+        return {"boxes": 1}
+
+
+def with_boxes(samples: Samples, boxes: np.ndarray) -> Samples:
+    """Give `samples` these boxes `[N, 4]`, as fractions, and drop those whose box is NaN."""
+    table = np.full((len(samples.store.labels), 4), np.nan)
+    table[samples.ids] = boxes
+    return replace(samples, store=BoxedStore(samples.store, table)).select(~np.isnan(boxes[:, 0]))
+
+
+def read_boxes(source: str | os.PathLike, samples: Samples) -> Samples:
+    """Return those of `samples` that `source` has a box for, each with its largest.
+
+    `source` is a file, or a folder of files, of these kinds:
+
+    - ImageNet's XML annotations, each under the name of its image, in class folders;
+    - PSOL's `<wnid>_bbox.json`, from paths to [x, y, width, height] as fractions;
+    - JSON in the form of `annotations.json`, such as `boxes_as_json` gives.
+
+    A path names the image whose own path, from its class folder on, it ends with.
+
+    Raises:
+        DataError: A file is damaged, an image is named twice, or none is named.
+    """
+    names = [_composed(samples.name(id)) for id in samples.ids]
+    rows = {name.rpartition(".")[0]: row for row, name in enumerate(names)}
+    rows |= {name: row for row, name in enumerate(names)}
+    boxes, seen = np.full((len(samples), 4), np.nan), set()
+    for file in _files_in(Path(source).expanduser()):
+        with reading(file):
+            for path, record in _read_xml(file) if file.suffix == ".xml" else _read_json(file):
+                parts = _composed(path).replace("\\", "/").split("/")
+                endings = ("/".join(parts[start:]) for start in range(len(parts)))
+                row = next((rows[ending] for ending in endings if ending in rows), None)
+                if row is None:
+                    continue
+                if row in seen:
+                    raise DataError(f"{source} has boxes for {names[row]} twice, last in {file}.")
+                seen.add(row)
+                boxes[row] = _largest(record, samples.store, int(samples.ids[row]))
+    if not (boxed := with_boxes(samples, boxes)):
+        raise DataError(f"{source} has no box for any image of {samples.store.path}: {names[:2]}.")
+    return boxed
+
+
+def having_boxes(samples: Samples) -> Samples:
+    """Return those of `samples` that have boxes of their own, each with its largest."""
+    store, boxes = samples.store, np.full((len(samples), 4), np.nan)
+    if "boxes" in store.annotation_counts():
+        for row, id in enumerate(samples.ids.tolist()):
+            boxes[row] = _largest(store.record(id), store, id)
+    if not (boxed := with_boxes(samples, boxes)):
+        raise DataError(
+            f"{store.path} has no boxes. Give some with --boxes, which takes ImageNet's "
+            "annotations or what datasets/pseudo_boxes.py writes."
+        )
+    return boxed
+
+
+def boxes_as_json(samples: Samples) -> bytes:
+    """Return the boxes of `samples` in the form of `annotations.json`."""
+    records = (samples.store.record(id) for id in samples.ids.tolist())
+    return json.dumps({record.pop("name"): record for record in records}).encode()
+
+
+def _files_in(source: Path) -> list[Path]:
+    if not source.is_dir():
+        return [source]
+    files = (path for path in source.rglob("*") if path.suffix in (".xml", ".json"))
+    return sorted(path for path in files if all(map(is_visible, path.relative_to(source).parts)))
+
+
+def _read_xml(file: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    root = ElementTree.parse(file).getroot()
+    edges = "xmin", "ymin", "xmax", "ymax"
+    boxes = [[float(box.findtext(e, "")) for e in edges] for box in root.findall("object/bndbox")]
+    size = [float(root.findtext(f"size/{side}") or 0) for side in ("width", "height")]
+    yield file.absolute().with_suffix("").as_posix(), {"boxes": boxes, "size": all(size) and size}
+
+
+def _read_json(file: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    for path, entry in json.loads(file.read_bytes()).items():
+        if isinstance(entry, list):
+            x, y, width, height = entry
+            if max(entry) > 1.5:
+                raise ValueError(f"the box {entry} of {path} is not in fractions of its sides")
+            entry = {"boxes": [[x, y, x + width, y + height]], "size": [1, 1]}
+        yield path, entry
+
+
+def _largest(record: dict[str, Any], store: Store, id: int) -> np.ndarray:
+    """A record's largest box as fractions, cut to the image; NaN if it has none with an area."""
+    boxes = coordinates(record, "boxes")
+    if len(boxes):
+        size = record.get("size") or store.record(id).get("size") or store.pixels(id).shape[1::-1]
+        boxes = (boxes / np.tile(size, 2)).clip(0, 1)
+    areas = (boxes[:, 2:] - boxes[:, :2]).prod(1)
+    return boxes[areas.argmax()] if areas.any() else np.full(4, np.nan)

@@ -1,0 +1,17 @@
+"""Training FALcon and GFNet, and making the boxes that FALcon learns from."""
+
+from .falcon import FalconSettings, Foveation, open_ventral, train_falcon
+from .gfnet import GFNetSettings, train_gfnet
+from .pseudo_boxes import RegressorSettings, ddt_boxes, regressed_boxes
+
+__all__ = [
+    "FalconSettings",
+    "Foveation",
+    "GFNetSettings",
+    "RegressorSettings",
+    "ddt_boxes",
+    "open_ventral",
+    "regressed_boxes",
+    "train_falcon",
+    "train_gfnet",
+]

@@ -1,0 +1,98 @@
+"""The command lines that train FALcon and GFNet."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ...datasets import AUGMENTATIONS, DATASETS, PRESETS
+from ..command import add_job_arguments, given_arguments, number, plain_errors, pop_options
+from ..settings import _take
+from .falcon import FalconSettings, train_falcon
+from .gfnet import STAGES, GFNetSettings, train_gfnet
+
+
+def make_parser(description: str | None) -> argparse.ArgumentParser:
+    return argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+
+
+def settings_from(defaults: Any, arguments: dict[str, Any]) -> Any:
+    """Return `defaults` with `arguments`, which name its fields or those of its `model`."""
+    left = dict(arguments)
+    model = _take(defaults.model, left)
+    return replace(defaults, model=model, **left)
+
+
+def falcon_main(description: str | None = None, argv: Sequence[str] | None = None) -> None:
+    parser, defaults = make_parser(description), FalconSettings()
+    add = _add_common(parser, defaults)
+    parser.add_argument("--boxes", type=Path, help="XML or JSON boxes; by default the data's own")
+    parser.add_argument(
+        "--ventral", default="resnet50.tv_in1k", help="a run folder or a timm name (%(default)s)"
+    )
+    add("layers", "vgg16, vgg11, or widths and pools such as 16,M,32")
+    add("width", "of the dorsal network's heads", type=int)
+    add("size", "to which images are squashed", type=int)
+    add("cell", "the side of a grid cell, and of an edge's move", type=int)
+    add("glimpse_size", "the dorsal network's input", type=int)
+    add("steps", "the most glimpses of a cell in evaluation", type=int)
+    add("training_steps", "glimpses of an image in training", type=int)
+    add("epochs", "", type=int)
+    add("optimiser", "", choices=("sgd", "adam"))
+    add("lr", "at the start", type=number)
+    add("schedule", "how it falls", choices=("tenfold", "cosine"))
+    _run(train_falcon, defaults, parser, argv, "ventral", "boxes")
+
+
+def gfnet_main(description: str | None = None, argv: Sequence[str] | None = None) -> None:
+    parser, defaults = make_parser(description), GFNetSettings()
+    add = _add_common(parser, defaults)
+    add("encoder", "a convolutional timm model, or widths and pools such as 16,M,32")
+    add("patch_size", "", type=int)
+    add("steps", "the glance and the patches", type=int)
+    add("width", "of the recurrent states", type=int)
+    add("size", "the side of the crop", type=int)
+    add("preset", "how images are resized before the crop", choices=PRESETS)
+    add("augmentation", "", choices=AUGMENTATIONS)
+    add("epochs", "0 skips a stage", type=int, nargs=4, metavar=tuple(map(str.upper, STAGES)))
+    for rate in ("encoder_lr", "classifier_lr", "policy_lr", "fine_tuning_lr"):
+        add(rate, "", type=number)
+    _run(train_gfnet, defaults, parser, argv)
+
+
+def _add_common(parser: argparse.ArgumentParser, defaults: Any) -> Callable[..., None]:
+    """Add the flags of both, and return a function that adds a setting's, with its default."""
+    parser.add_argument("--data", required=True, type=Path, help="as published, or packed")
+    parser.add_argument("--output", required=True, type=Path, help="the run folder")
+    group = parser.add_argument_group("settings (by default, the authors')")
+    values = vars(defaults.model) | vars(defaults)
+
+    def add(name: str, meaning: str, **details: Any) -> None:
+        flag = "--" + name.replace("_", "-")
+        group.add_argument(flag, help=f"{meaning} ({values[name]})", **details)
+
+    add("dataset", "whose splits to use", choices=DATASETS)
+    add("batch_size", "over all ranks", type=int)
+    add("weight_decay", "", type=number)
+    add("pretrained", "start from timm's weights", action=argparse.BooleanOptionalAction)
+    add("seed", "", type=int)
+    return add
+
+
+def _run(
+    train: Callable,
+    defaults: Any,
+    parser: argparse.ArgumentParser,
+    argv: Sequence[str] | None,
+    *inputs: str,
+) -> None:
+    add_job_arguments(parser)
+    arguments = given_arguments(parser, argv)
+    with plain_errors():
+        options = pop_options(arguments)
+        names = "data", "output", "device", "workers", *inputs
+        job = {name: arguments.pop(name, None) for name in names}
+        train(settings_from(defaults, arguments), options=options, **job)

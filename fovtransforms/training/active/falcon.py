@@ -1,0 +1,208 @@
+"""Teaching FALcon's dorsal network to grow boxes and to switch away from the background."""
+
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn, optim
+from torchvision.ops import box_area, box_iou
+
+from ... import models
+from ...datasets import Samples, imagenet_classes, load_splits, make_loader
+from ...datasets.boxes import having_boxes, read_boxes
+from ...functional import glimpse
+from ...models.active import Falcon, FalconConfig
+from ...models.active.common import require_positive
+from ...models.active.dorsal import VGG, centres, expand, grid_cells
+from ..distributed import join_ranks, rank
+from ..engine import Engine, Options
+from ..logs import say
+from ..loop import train
+from ..objectives import Objective
+from .identity import identify_boxed, identify_weights
+
+
+@dataclass(frozen=True)
+class FalconSettings:
+    """Everything that defines FALcon's training. The defaults are its authors' for ImageNet."""
+
+    model: FalconConfig = field(default_factory=FalconConfig)
+    dataset: str = "imagenet"
+    epochs: int = 100
+    batch_size: int = 512  # over all ranks
+    optimiser: str = "sgd"  # without momentum; or "adam", which suits a network that starts afresh
+    lr: float = 0.01
+    schedule: str = "tenfold"  # falls after 30%, 60% and 90% of the run; or "cosine"
+    weight_decay: float = 1e-4
+    training_steps: int = 10  # glimpses of each image
+    pretrained: bool = True  # a named VGG's convolutions start from ImageNet
+    seed: int = 16
+
+    def __post_init__(self) -> None:
+        require_positive(self, "epochs", "batch_size", "lr", "training_steps")
+        if self.optimiser not in ("sgd", "adam"):
+            raise ValueError(f"optimiser must be 'sgd' or 'adam', not {self.optimiser!r}")
+        if self.schedule not in ("tenfold", "cosine"):
+            raise ValueError(f"schedule must be 'tenfold' or 'cosine', not {self.schedule!r}")
+        if self.seed < 0:
+            raise ValueError(f"seed must be at least 0, not {self.seed}")
+
+
+class Foveation(Objective):
+    """The dorsal network's loss on `(images, labels, boxes)`, summed over `steps` glimpses.
+
+    Images have the model's size. Of an image's boxes `[B, K, 4]`, the largest is the target.
+    """
+
+    model: Falcon
+
+    def __init__(self, model: Falcon, steps: int = 10) -> None:
+        super().__init__(model)
+        self.steps = steps
+        model.ventral.requires_grad_(False)
+
+    def forward(self, images: Tensor, labels: Tensor, boxes: Tensor) -> Tensor:
+        model, config = self.model, self.model.config
+        model.trained.fill_(True)
+        retina, target = model.retina(model.squash(images)), largest(boxes)
+        inside, outside, astray = self.draw_starts(target)
+        box = torch.where(astray[:, None], outside, inside)
+        loss = target.new_zeros(())
+        for _ in range(self.steps):
+            logits = model.dorsal(glimpse(retina, box, config.glimpse_size))
+            left, top = (box[:, :2] - config.cell >= target[:, :2]).unbind(1)
+            right, bottom = (box[:, 2:] + config.cell <= target[:, 2:]).unbind(1)
+            wanted = torch.stack([left, right, top, bottom, astray], 1).to(logits.dtype)
+            errors = nn.functional.binary_cross_entropy_with_logits(
+                logits, wanted, reduction="none"
+            )
+            loss = loss + errors[:, :4].mean() + errors[:, 4].mean()
+
+            outputs = logits.detach().sigmoid()
+            jumps = astray & (outputs[:, 4] >= 0.5)
+            box = torch.where(
+                jumps[:, None], inside, expand(box, outputs, config.size, config.cell)
+            )
+            astray = astray & ~jumps
+        return loss
+
+    def draw_starts(self, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Draw a cell inside each box `[B, 4]`, a cell outside it, and whether to start outside."""
+        cells = grid_cells(self.model.config.size, self.model.config.cell, target.device)
+        points = centres(cells) - 0.5  # as pixel indices, which is how the authors compare them
+        within = ((points >= target[:, None, :2]) & (points <= target[:, None, 2:])).all(2)
+        draws = torch.rand(within.shape, device=target.device)
+        # The highest draw of a set wins; if the set is empty, the highest of all.
+        inside, outside = ((draws + among).argmax(1) for among in (within, ~within))
+        return cells[inside], cells[outside], torch.rand(len(target), device=target.device) < 0.5
+
+    def measure(self, *batch: Tensor) -> dict[str, Tensor]:
+        images, labels, *boxes = batch
+        prediction = self.model.predict(images)
+        scores = {
+            "accuracy": prediction.labels[:, 0] == labels,
+            "any_bound": prediction.any_bound(labels),
+            "fallback": prediction.fallback,
+        }
+        if boxes:
+            scores["localised"] = (box_iou(prediction.boxes[:, :1], boxes[0])[:, 0] >= 0.5).any(1)
+        return scores
+
+
+def largest(boxes: Tensor) -> Tensor:
+    """Return the largest `[B, 4]` of each image's boxes `[B, K, 4]`, which NaN may pad."""
+    best = box_area(boxes).nan_to_num(-1).argmax(1)
+    return boxes[torch.arange(len(boxes), device=boxes.device), best]
+
+
+def open_ventral(name: str | Path) -> models.Classifier:
+    """Return the classifier in a run folder or checkpoint, or else timm's for ImageNet."""
+    if not Path(name).expanduser().exists():
+        config = models.ClassifierConfig(tuple(imagenet_classes()), str(name), size=256)
+        return models.Classifier(config, pretrained=True)
+    model = models.load(name)
+    if not isinstance(model, models.Classifier):
+        raise ValueError(f"{name} holds a {type(model).__name__}, and not a plain classifier")
+    return model
+
+
+def train_falcon(
+    settings: FalconSettings,
+    ventral: str | Path,
+    data: str | Path,
+    output: str | Path,
+    options: Options | None = None,
+    *,
+    boxes: str | Path | None = None,
+    device: str = "auto",
+    workers: int | None = None,
+) -> dict[str, Any]:
+    """Train a dorsal network into the run folder `output`, or resume there. Call it on every rank.
+
+    `ventral` is as for `open_ventral`; it is saved with the model, and used only to validate.
+    `boxes` is as for `read_boxes`; without it, the data must have its own. Returns what `train`
+    does.
+    """
+    options = options or Options()
+    with join_ranks(device) as on:
+        splits = load_splits(settings.dataset, data)
+        samples = read_boxes(boxes, splits.train) if boxes else having_boxes(splits.train)
+        if len(samples) < len(splits.train) and rank() == 0:
+            say(f"Training on the {len(samples):,} of {len(splits.train):,} images that have a box")
+
+        classifier = open_ventral(ventral)
+        torch.manual_seed(settings.seed)
+        model = Falcon(classifier, settings.model)
+        if settings.pretrained and settings.model.layers in VGG:
+            model.dorsal.start_from_imagenet()
+        if options.compile:
+            model.dorsal.compile()
+
+        batches: Callable = partial(
+            make_loader,
+            batch_size=settings.batch_size,
+            size=model.config.size,
+            preset=model.preset,
+            workers=workers,
+            seed=settings.seed,
+            device=on,
+        )
+        loader = batches(samples, train=True, augmentation="crop-flip", fields="boxes")
+        held_out = splits.validation.with_classes(classifier.classes)
+        fields = ["boxes"] if _all_have_boxes(held_out) else []
+        schedule = make_schedule(settings, model, len(loader))
+        sources = {"data": identify_boxed(samples), "ventral": identify_weights(classifier)}
+        return train(
+            Engine(Foveation(model, settings.training_steps), schedule, on, options),
+            loader,
+            epochs=settings.epochs,
+            output=output,
+            settings=asdict(settings) | sources | {"classes": classifier.classes},
+            validation=batches(held_out, train=False, fields=fields) if len(held_out) else (),
+            seed=settings.seed,
+        )
+
+
+def _all_have_boxes(samples: Samples) -> bool:
+    store = samples.store
+    annotated = "boxes" in store.annotation_counts()
+    return annotated and all(store.record(id).get("boxes") for id in samples.ids.tolist())
+
+
+def make_schedule(
+    settings: FalconSettings, model: Falcon, steps_per_epoch: int
+) -> optim.lr_scheduler.LRScheduler:
+    kind = optim.SGD if settings.optimiser == "sgd" else optim.Adam
+    optimiser = kind(model.dorsal.parameters(), settings.lr, weight_decay=settings.weight_decay)
+    steps = settings.epochs * steps_per_epoch
+
+    def factor(step: int) -> float:
+        if settings.schedule == "cosine":
+            return (1 + math.cos(math.pi * step / steps)) / 2
+        return 0.1 ** sum(10 * step >= tenths * steps for tenths in (3, 6, 9))
+
+    return optim.lr_scheduler.LambdaLR(optimiser, factor)

@@ -1,0 +1,144 @@
+"""GFNet's four stages of training, each a run of the one loop."""
+
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import optim
+
+from ...datasets import load_splits, make_loader
+from ...models.active import GFNet, GFNetConfig
+from ...models.active.common import require_positive
+from ..distributed import from_rank_zero, join_ranks
+from ..engine import Engine, Options
+from ..loop import train
+from ..run_folder import RunFolder
+from .gfnet_objectives import Glance, PatchChoice, Recognition, Stage
+from .identity import identify
+
+STAGES = ("glance", "random-patches", "policy", "fine-tuning")
+
+
+@dataclass(frozen=True)
+class GFNetSettings:
+    """Everything that defines GFNet's training. The defaults are its authors' for ImageNet."""
+
+    model: GFNetConfig = field(default_factory=GFNetConfig)
+    dataset: str = "imagenet"
+    epochs: tuple[int, ...] = (60, 60, 15, 60)  # for each of `STAGES`; 0 skips one
+    batch_size: int = 256  # over all ranks
+    encoder_lr: float = 0.01  # in the first two stages
+    classifier_lr: float = 0.1  # on random patches
+    policy_lr: float = 3e-4
+    fine_tuning_lr: float = 0.01
+    weight_decay: float = 1e-4
+    augmentation: str = "resized-crop"
+    pretrained: bool = True  # timm's encoders start from their published weights
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "epochs", tuple(self.epochs))
+        rates = "encoder_lr", "classifier_lr", "policy_lr", "fine_tuning_lr"
+        require_positive(self, "batch_size", *rates)
+        if len(self.epochs) != len(STAGES) or min(self.epochs) < 0 or not any(self.epochs):
+            raise ValueError(f"epochs must count those of {STAGES}, not be {self.epochs}")
+        if self.seed < 0:
+            raise ValueError(f"seed must be at least 0, not {self.seed}")
+
+
+def train_gfnet(
+    settings: GFNetSettings,
+    data: str | Path,
+    output: str | Path,
+    options: Options | None = None,
+    *,
+    device: str = "auto",
+    workers: int | None = None,
+) -> dict[str, Any]:
+    """Train through all stages, or resume in whichever was stopped. Call it on every rank.
+
+    Each stage starts from the best weights of the one before. The last one's run folder is
+    `output`, and the others' lie inside it. Returns what `train` does, by stage.
+    """
+    options, output = options or Options(), Path(output)
+    with join_ranks(device) as on:
+        splits = load_splits(settings.dataset, data)
+        config = replace(settings.model, classes=tuple(splits.classes))
+        record = asdict(replace(settings, model=config)) | {"data": identify(splits.train)}
+        record["classes"] = record["model"].pop("classes")
+        # As a list, a change of order or of a repeated count would go unnamed in a refusal.
+        record["epochs"] = dict(zip(STAGES, settings.epochs, strict=True))
+        from_rank_zero(partial(_check_folder, output, record))
+
+        torch.manual_seed(settings.seed)
+        model = GFNet(config, pretrained=settings.pretrained)
+        if options.compile:
+            for encoder in (model.global_encoder, model.local_encoder):
+                encoder.forward_features = torch.compile(encoder.forward_features)
+        batches: Callable = partial(
+            make_loader,
+            batch_size=settings.batch_size,
+            size=config.size,
+            preset=config.preset,
+            augmentation=settings.augmentation,
+            workers=workers,
+            device=on,
+        )
+        validation = batches(splits.validation, train=False) if len(splits.validation) else ()
+
+        planned = {stage: epochs for stage, epochs in record["epochs"].items() if epochs}
+        results = {}
+        for stage, epochs in planned.items():
+            seed = settings.seed * len(STAGES) + STAGES.index(stage)
+            loader = batches(splits.train, train=True, seed=seed)
+            objective, schedule = make_stage(stage, model, settings, len(loader))
+            results[stage] = train(
+                Engine(objective, schedule, on, options),
+                loader,
+                epochs=epochs,
+                output=output if stage == list(planned)[-1] else output / stage,
+                settings=record,
+                validation=validation,
+                seed=seed,
+            )
+        return results
+
+
+def _check_folder(output: Path, record: dict[str, Any]) -> None:
+    """Refuse another run's folder now, and not when the last stage comes to it."""
+    folder = RunFolder(output, record)
+    try:
+        folder.claim()
+    finally:
+        folder.release()
+
+
+def make_stage(
+    stage: str, model: GFNet, settings: GFNetSettings, steps_per_epoch: int
+) -> tuple[Stage, optim.lr_scheduler.LRScheduler]:
+    """Return the objective and the schedule of one of `STAGES`."""
+    objective: Stage
+    if stage == "policy":
+        adam = optim.Adam(model.policy.parameters(), settings.policy_lr)
+        return PatchChoice(model), optim.lr_scheduler.LambdaLR(adam, lambda _: 1)
+    if stage == "glance":
+        objective, rates = Glance(model), [settings.encoder_lr]
+    elif stage == "random-patches":
+        objective = Recognition(model, random_patches=True)
+        rates = [settings.encoder_lr, settings.encoder_lr, settings.classifier_lr]
+    else:
+        objective, rates = Recognition(model, random_patches=False), [settings.fine_tuning_lr] * 3
+
+    groups = [
+        {"params": part.parameters(), "lr": rate}
+        for part, rate in zip(objective.parts, rates, strict=True)
+    ]
+    sgd = optim.SGD(groups, momentum=0.9, weight_decay=settings.weight_decay, nesterov=True)
+    epochs = settings.epochs[STAGES.index(stage)]
+    return objective, optim.lr_scheduler.LambdaLR(
+        sgd, lambda step: (1 + math.cos(math.pi * (step // steps_per_epoch) / epochs)) / 2
+    )

@@ -1,0 +1,26 @@
+"""Digests by which a run knows its inputs again, wherever their files have moved."""
+
+import hashlib
+from typing import Any
+
+from torch import nn
+
+from ...datasets import Samples
+from ...datasets.boxes import BoxedStore
+from ..classifiers import _identify as identify
+
+__all__ = ["identify", "identify_boxed", "identify_weights"]
+
+
+def identify_boxed(samples: Samples) -> dict[str, Any]:
+    """Know the result of `read_boxes` or `having_boxes`."""
+    assert isinstance(samples.store, BoxedStore)
+    digest = hashlib.sha256(samples.store.boxes[samples.ids].tobytes())
+    return identify(samples) | {"boxes_digest": digest.hexdigest()[:16]}
+
+
+def identify_weights(model: nn.Module) -> str:
+    digest = hashlib.sha256()
+    for parameter in model.parameters():
+        digest.update(parameter.detach().cpu().numpy().tobytes())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,179 @@
+"""Boxes without annotations, after PSOL (Zhang et al. 2020): DDT, then a regressor fitted to it."""
+
+import itertools
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn, optim
+from torchvision.ops import box_area, box_convert, masks_to_boxes
+from tqdm import tqdm
+
+from ...datasets import Samples, make_loader
+from ...datasets.boxes import with_boxes
+from ...models.active import BoxRegressor, BoxRegressorConfig
+from ...models.active.common import as_float, require_positive
+from ...models.backbones import make_backbone
+from ..distributed import gather, join_ranks, rank, world_size
+from ..engine import Engine, Options
+from ..loop import train
+from ..objectives import Objective
+from .identity import identify_boxed
+
+_VGG_STRIDE = 32
+_DDT_BATCH = {"cpu": 2, "cuda": 32}  # for each rank
+
+
+def ddt(maps: Tensor) -> Tensor:
+    """Box what the images of one class have in common (Deep Descriptor Transforming).
+
+    `maps` are their features, `[N, C, h, w]`. Returns `[N, 4]`, as fractions of the sides.
+    """
+    descriptors = maps.movedim(1, -1)
+    centred = descriptors - descriptors.mean((0, 1, 2))
+    rows = centred.flatten(0, 2)
+    heat = centred @ torch.linalg.eigh((rows.T @ rows).double()).eigenvectors[:, -1].to(maps.dtype)
+    # The component's sign is arbitrary, and objects are rarer at the border than within it.
+    if heat.sum() - heat[:, 1:-1, 1:-1].sum() > 0:
+        heat = -heat
+    height, width = heat.shape[1:]
+    cells = masks_to_boxes(largest_region(heat > 0))
+    return (cells + cells.new_tensor([0, 0, 1, 1])) / cells.new_tensor([width, height] * 2)
+
+
+def largest_region(masks: Tensor) -> Tensor:
+    """Keep the largest 8-connected region of each mask `[N, h, w]`. An empty one becomes full."""
+    numbers = torch.arange(1.0, masks[0].numel() + 1, device=masks.device).view_as(masks[0])
+    regions = numbers * masks
+    while not torch.equal(spread := nn.functional.max_pool2d(regions, 3, 1, 1) * masks, regions):
+        regions = spread
+    members = regions.flatten(1).long()
+    areas = members.new_zeros(len(masks), numbers.numel() + 1)
+    areas.scatter_add_(1, members, masks.flatten(1).long())
+    return regions == areas.argmax(1)[:, None, None]
+
+
+@torch.no_grad()
+def ddt_boxes(
+    samples: Samples, size: int = 448, *, device: str = "auto", workers: int | None = None
+) -> Samples:
+    """Give each sample DDT's box, from ImageNet's VGG16 at this size. Call it on every rank."""
+    if size < 3 * _VGG_STRIDE:
+        raise ValueError(f"size must be at least {3 * _VGG_STRIDE}, for 3×3 features, not {size}")
+    with join_ranks(device) as on:
+        normalise, vgg = make_backbone("vgg16.tv_in1k", 0, size, pretrained=True)
+        network = nn.Sequential(normalise, vgg.get_submodule("features")).eval()
+        network.to(on, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        boxes = np.empty((len(samples), 4))
+        for label in tqdm(
+            np.unique(samples.labels), "DDT", unit="class", disable=rank() > 0 or None
+        ):
+            members = samples.labels == label
+            batch_size = _DDT_BATCH[on.type] * world_size()
+            maps = _outputs(network, samples.select(members), size, batch_size, on, workers)
+            boxes[members] = ddt(maps).numpy()
+        return with_boxes(samples, boxes)
+
+
+@torch.no_grad()
+def _outputs(
+    network: nn.Module,
+    samples: Samples,
+    size: int,
+    batch_size: int,
+    device: torch.device,
+    workers: int | None,
+) -> Tensor:
+    """Share the squashed images among the ranks, and give each all the outputs, in order."""
+    loader = make_loader(
+        samples,
+        batch_size=batch_size,
+        train=False,
+        size=size,
+        preset="squash",
+        fields="id",
+        workers=workers,
+        device=device,
+    )
+    mine = [
+        (ids.cpu(), network(as_float(images, torch.float32)).cpu()) for images, _, ids in loader
+    ]
+    ids, outputs = map(torch.cat, zip(*itertools.chain(*gather(mine)), strict=True))
+    ids, order = ids.sort()
+    return outputs[order[torch.searchsorted(ids, torch.tensor(samples.ids))]]
+
+
+@dataclass(frozen=True)
+class RegressorSettings:
+    """Everything that defines the box regressor's training. The defaults are PSOL's."""
+
+    model: BoxRegressorConfig = field(default_factory=BoxRegressorConfig)
+    epochs: int = 6
+    batch_size: int = 256  # over all ranks
+    lr: float = 1e-3  # doubled in the head
+    pretrained: bool = True
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_positive(self, "epochs", "batch_size", "lr")
+        if self.seed < 0:
+            raise ValueError(f"seed must be at least 0, not {self.seed}")
+
+
+class BoxRegression(Objective):
+    """50 × the squared error on `(images, labels, boxes)`. A crop that misses its box adds none."""
+
+    def forward(self, images: Tensor, labels: Tensor, boxes: Tensor) -> Tensor:
+        target = box_convert(boxes[:, 0] / images.shape[-1], "xyxy", "xywh")
+        return 50 * ((self.model(images) - target).square() * (box_area(boxes) > 0)).mean()
+
+
+def regressed_boxes(
+    settings: RegressorSettings,
+    rough: Samples,
+    samples: Samples,
+    run: str | Path,
+    options: Options | None = None,
+    *,
+    device: str = "auto",
+    workers: int | None = None,
+) -> Samples:
+    """Fit a regressor to the boxes of `rough`, and give each of `samples` its prediction.
+
+    `rough` comes from `ddt_boxes` or `read_boxes`. Training goes into the run folder `run`, or
+    resumes there. Call it on every rank.
+    """
+    size, batch_size = settings.model.size, settings.batch_size
+    with join_ranks(device) as on:
+        loader = make_loader(
+            rough,
+            batch_size=batch_size,
+            train=True,
+            size=size,
+            augmentation="resized-crop",
+            fields="boxes",
+            workers=workers,
+            seed=settings.seed,
+            device=on,
+        )
+        torch.manual_seed(settings.seed)
+        model = BoxRegressor(settings.model, settings.pretrained)
+        head = model.head_parameters()
+        trunk = [weight for weight in model.parameters() if all(weight is not h for h in head)]
+        groups: list[dict[str, Any]] = [{"params": trunk}, {"params": head, "lr": 2 * settings.lr}]
+        sgd = optim.SGD(groups, settings.lr, momentum=0.9, weight_decay=1e-4)
+        schedule = optim.lr_scheduler.LambdaLR(sgd, lambda _: 1)
+        train(
+            Engine(BoxRegression(model), schedule, on, options or Options()),
+            loader,
+            epochs=settings.epochs,
+            output=run,
+            settings=asdict(settings) | {"data": identify_boxed(rough)},
+            seed=settings.seed,
+        )
+        for buffer in model.buffers() if world_size() > 1 else ():
+            torch.distributed.broadcast(buffer, 0)  # rank 0's statistics are the ones saved
+        boxes = _outputs(model.eval(), samples, size, batch_size, on, workers)
+        return with_boxes(samples, box_convert(boxes, "xywh", "xyxy").clamp(0, 1).numpy())

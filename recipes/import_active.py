@@ -1,0 +1,39 @@
+"""Convert the weights of FALcon's or GFNet's authors into a checkpoint for `models.load`.
+
+python recipes/import_active.py falcon model.pth --output falcon.pt
+python recipes/import_active.py gfnet resnet50_patch_size_96_T_5.pth.tar --output gfnet.pt
+"""
+
+from pathlib import Path
+
+from fovtransforms import models
+from fovtransforms.datasets import imagenet_classes
+from fovtransforms.training import command
+from fovtransforms.training.active import open_ventral
+from fovtransforms.training.active.command import make_parser
+
+
+def main() -> None:
+    parser = make_parser(__doc__)
+    add = parser.add_argument
+    add("kind", choices=("falcon", "gfnet"))
+    add("file", type=Path, help="for ImageNet")
+    add("--output", required=True, type=Path, help="the checkpoint to write")
+    add(
+        "--ventral", default="resnet50.tv_in1k", help="FALcon's: a run or a timm name (%(default)s)"
+    )
+    arguments = parser.parse_args()
+    if arguments.output.exists():
+        parser.error(f"{arguments.output} exists already")
+
+    with command.plain_errors():
+        if arguments.kind == "falcon":
+            model = models.import_falcon(arguments.file, open_ventral(arguments.ventral))
+        else:
+            model = models.import_gfnet(arguments.file, classes=imagenet_classes())
+        models.save(model, arguments.output)
+    print(f"Wrote {arguments.output}")
+
+
+if __name__ == "__main__":
+    main()

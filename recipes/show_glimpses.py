@@ -1,0 +1,50 @@
+"""Draw where a FALcon or a GFNet looked in some images, and what it concluded.
+
+python recipes/show_glimpses.py RUN --data DIR --output looks.png
+"""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from fovtransforms import datasets, models
+from fovtransforms.models.active import draw_prediction
+from fovtransforms.training import command
+from fovtransforms.training.active.command import make_parser
+
+
+def main() -> None:
+    parser = make_parser(__doc__)
+    add = parser.add_argument
+    add("model", type=Path, help="a run folder or a checkpoint")
+    add("--data", required=True, type=Path, help="class folders, a data set, or a pack")
+    add("--output", required=True, type=Path, help="the picture to write")
+    add("--count", type=int, default=6, help="images, spread evenly over the data (%(default)s)")
+    arguments = parser.parse_args()
+    if arguments.output.exists():
+        parser.error(f"{arguments.output} exists already")
+    if not 1 <= arguments.count <= 100:
+        parser.error("--count must be from 1 to 100")
+
+    with command.plain_errors(), torch.no_grad():
+        model = models.load(arguments.model)
+        if not isinstance(model, models.Falcon | models.GFNet):
+            raise ValueError(f"{arguments.model} holds neither a FALcon nor a GFNet")
+        samples = datasets.open_samples(arguments.data)
+        chosen = np.unique(np.arange(arguments.count) * len(samples) // arguments.count)
+        [(images, labels)] = datasets.make_loader(
+            samples.select(chosen),
+            batch_size=arguments.count,
+            train=False,
+            size=model.config.size,
+            preset=model.preset,
+            workers=0,
+        )
+        titles = [samples.classes[label] for label in labels]
+        draw_prediction(images, model.predict(images), model.classes, titles).save(arguments.output)
+    print(f"Wrote {arguments.output}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,9 @@
+"""Train GFNet through its four stages. The same command resumes a job that was stopped.
+
+torchrun --nproc-per-node 4 recipes/train_gfnet.py --data DIR --output DIR
+"""
+
+from fovtransforms.training.active.command import gfnet_main
+
+if __name__ == "__main__":
+    gfnet_main(__doc__)
