@@ -18,10 +18,9 @@ _MOST_TARGETS = 9
 
 
 @contextmanager
-def own_random_state(device: torch.device) -> Iterator[None]:
+def own_random_state() -> Iterator[None]:
     """Give the caller its generators back afterwards. Seeding torch seeds every GPU."""
-    gpus = device.type == "cuda" or torch.cuda.is_initialized()
-    with torch.random.fork_rng(devices=range(torch.cuda.device_count() if gpus else 0)):
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
         yield
 
 
@@ -66,7 +65,7 @@ def autoattack(
     # The library drops images without saying which, so those with their own fixations go alone.
     shared = target.fixations is None or bool((target.fixations == target.fixations[0]).all())
     groups = [slice(None)] if shared else [slice(row, row + 1) for row in range(len(images))]
-    with own_random_state(images.device), evaluating(model), _without_weight_gradients(model):
+    with own_random_state(), evaluating(model), _without_weight_gradients(model):
         found = [
             _run_library(target.select(rows), ball.select(rows), steps, queries, seed)
             for rows in groups

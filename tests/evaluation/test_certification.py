@@ -1,0 +1,64 @@
+import pytest
+import torch
+from evaluation_toys import Colours, run
+from scipy import stats
+from torch import nn
+
+from fovtransforms.evaluation import Protocol, certify
+
+
+def halves():
+    """Class 1 if the mean of four pixels is over 0.5, so the true radius is 2 |mean − 0.5|."""
+    linear = nn.Linear(4, 2).requires_grad_(False)
+    linear.weight.copy_(torch.tensor([[0.0], [1.0]]))
+    linear.bias.copy_(torch.tensor([0.0, -2.0]))
+    return nn.Sequential(nn.Flatten(), linear)
+
+
+def flat(*levels):
+    return torch.tensor(levels)[:, None, None, None].expand(-1, 1, 2, 2)
+
+
+def test_comes_close_to_a_linear_models_radius_and_never_exceeds_it(device):
+    levels = torch.tensor([0.25, 0.3, 0.4, 0.45, 0.53, 0.6, 0.7, 0.75])
+    model, images = halves().to(device), flat(*levels).to(device)
+    predictions, radii = certify(model, images, 0.25, batch_size=30_000)
+    shortfall = 2 * (levels - 0.5).abs() - radii.cpu()
+    assert predictions.tolist() == (levels > 0.5).tolist()
+    assert 0 < shortfall.min() <= shortfall.max() < 0.015
+
+
+def test_exceeds_the_true_radius_no_more_often_than_alpha():
+    radii = certify(halves(), flat(*[0.6] * 400), 0.25, 500, alpha=0.1, batch_size=500).radii
+    assert 0.04 < (radii > 0.2).float().mean() < 0.14
+
+
+def test_abstains_on_the_boundary_and_is_capped_far_from_it():
+    predictions, radii = certify(halves(), flat(0.5, 1.0), 0.01, 1000)
+    assert predictions.tolist() == [-1, 1]
+    assert radii.tolist() == pytest.approx([0, 0.01 * stats.norm.ppf(0.001 ** (1 / 1000))])
+
+
+def test_holds_one_batch_of_unclipped_draws_at_a_time():
+    model, batches = halves().train(), []
+    model.register_forward_pre_hook(lambda _, args: batches.append((len(args[0]), args[0].max())))
+    certify(model, flat(1.0), 0.25, 1000, batch_size=64)
+    sizes, peaks = zip(*batches, strict=True)
+    assert (max(sizes), sum(sizes)) == (64, 1100)
+    assert min(peaks) > 1
+    assert model.training
+
+
+def test_refuses_normalised_images():
+    with pytest.raises(ValueError, match="normalised"):
+        certify(halves(), flat(-1.0), 0.25)
+
+
+def test_certified_accuracy_needs_the_right_class_and_the_radius(tinted, tmp_path):
+    result = run(Colours(), tinted, Protocol(certify_sigma=0.25, certify_samples=60), tmp_path)
+    records, largest = result.records, 0.25 * stats.norm.ppf(0.001 ** (1 / 60))
+    assert records["radius"].max() == pytest.approx(largest)
+    assert not records["correct"][records["prediction"] == -1].any()
+    assert 1 > result.certified_accuracy(0).value == result.accuracy().value
+    assert 0 < result.certified_accuracy(0.99 * largest).value < result.accuracy().value
+    assert result.certified_accuracy(1.01 * largest).value == 0

@@ -1,0 +1,121 @@
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import timm
+import torch
+from evaluation_toys import classifier, columns
+
+from fovtransforms import models
+from fovtransforms.evaluation import Protocol, load_results, open_model
+from fovtransforms.evaluation.command import main, plan
+
+RECIPE = Path(__file__).parents[2] / "recipes/evaluate.py"
+
+
+@pytest.fixture
+def flags(tinted_folder, tmp_path):
+    """The arguments that evaluate a small saved model into `tmp_path / output`."""
+    (tmp_path / "run").mkdir()
+    models.save(classifier(noise_std=0.05, fixations="center"), tmp_path / "run/best.pt")
+
+    def arguments(more, output="results", model=tmp_path / "run"):
+        paths = [str(model), "--data", str(tinted_folder), "--output", str(tmp_path / output)]
+        return [*paths, "--workers", "0", "--device", "cpu", *more.split()]
+
+    return arguments
+
+
+def test_one_command_attacks_certifies_and_reports(flags, tmp_path, capsys):
+    main(argv=flags("--images 6 --eps 0 8/255 --steps 2 --certify 1/4 --certify-samples 20"))
+    attacked, certified = load_results(tmp_path / "results")
+    assert attacked.protocol.budgets == (0, 8 / 255)
+    assert columns(attacked)[0]["prediction"] == columns(attacked)[None]["prediction"]
+    assert attacked.records["label"].tolist() == [0, 0, 1, 1, 2, 2]
+    assert certified.protocol.certify_sigma == 0.25
+    printed = capsys.readouterr()
+    for text in (printed.out, (tmp_path / "results/report.md").read_text()):
+        assert f"| 8/255 | {attacked.accuracy(8 / 255)}" in text
+        assert "CERTIFY" in text
+    assert "6/6" in printed.err
+    assert "no effect" not in printed.err
+
+
+def test_gaze_selects_scanpaths_and_idle_flags_are_noted(flags, tmp_path, capsys):
+    model = classifier("rwarp", "xresnet-10-0.25")
+    models.save(model, tmp_path / "warp.pt")
+    models.save(models.GazeModel.on(model), tmp_path / "gaze.pt")
+    more = f"--images 3 --attack none --gaze {tmp_path / 'gaze.pt'} --viewing-distance 2"
+    main(argv=flags(more, model=tmp_path / "warp.pt"))
+    printed = capsys.readouterr()
+    assert "scanpaths of 5" in printed.out
+    assert "viewing_distance=2 has no effect" in printed.err
+
+
+def test_flags_choose_the_measurements():
+    assert plan({}) == [Protocol(attack="apgd", budgets=(0.002, 0.004, 0.008))]
+    assert plan({"attack": "none"}) == [Protocol()]
+    assert len(plan({"corruptions": []})) == len(plan({"corrupted": "c"})) == 1 + 19 * 5
+    assert plan({"certify": [0.25], "norm": "l2"}) == [
+        Protocol(attack="apgd", norm="l2", budgets=(0.5, 1, 2)),
+        Protocol(certify_sigma=0.25),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("more", "reason"),
+    [
+        ("--eps 8", "give 8/255"),
+        ("--attack none --eps 0.1", "excludes"),
+        ("--gaze g --fixations five", "excludes"),
+        ("--corruptions rain", "must be one of"),
+        ("--certify-samples 10", "need --certify"),
+        ("--split subset", "needs --dataset"),
+        ("--images 0", "at least 1"),
+    ],
+)
+def test_mistakes_get_a_message_before_any_work(more, reason, flags, tmp_path):
+    with pytest.raises(SystemExit, match=reason):
+        main(argv=flags(more))
+    assert not (tmp_path / "results").exists()
+
+
+def test_a_timm_model_brings_its_own_preprocessing(monkeypatch):
+    create, name = timm.create_model, "test_resnet.r160_in1k"
+
+    def without_download(name, pretrained, **options):
+        assert pretrained
+        return create(name, **options)
+
+    monkeypatch.setattr(timm, "create_model", without_download)
+    model, images = open_model(name), torch.rand(1, 3, 160, 160)
+    assert (model.size, model.preset, model.classes[0]) == (160, "short-side", "n01440764")
+    assert torch.equal(model(images), model.backbone((images - 0.5) / 0.5))
+    for wrong, reason in [
+        ("resnet18.nonsense", "neither a run folder"),
+        ("rblur", "neither a run folder"),
+        ("vit_base_patch16_224.augreg_in21k", "21843 outputs"),
+    ]:
+        with pytest.raises(ValueError, match=reason):
+            open_model(wrong)
+
+
+def test_one_and_two_ranks_agree(flags, tmp_path):
+    # 21 images in batches of 4: the ranks' shares differ, and so do their last batches.
+    more = "--images 21 --batch-size 4 --eps 0.1 0.5 --norm l2 --steps 3 --certify 0.1"
+    more += " --certify-samples 12"
+    main(argv=flags(more, "one"))
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        local = ["--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}"]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", *local]
+    subprocess.run([*torchrun, RECIPE, *flags(more, "two")], check=True, timeout=600)
+
+    one, two = (load_results(tmp_path / name) for name in ("one", "two"))
+    assert len(one) == 2
+    assert list(map(columns, one)) == list(map(columns, two))
+    assert (tmp_path / "one/report.md").read_text() == (tmp_path / "two/report.md").read_text()
+    shares = [file.read_text().count('"id"') for file in tmp_path.glob("two/journals/clean*/*")]
+    assert sorted(shares) == [9, 12]

@@ -1,0 +1,224 @@
+import copy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from evaluation_toys import CLASSES, Colours, classifier, columns, run
+from torch import nn
+
+from fovtransforms import attacks, models
+from fovtransforms.datasets import DataError
+from fovtransforms.evaluation import Protocol, load_results, oracle_grid
+from fovtransforms.evaluation.identity import derive_seed, model_digest
+from fovtransforms.evaluation.subjects import prepare
+
+APGD = Protocol(attack="apgd", budgets=(0.01, 0.03), steps=5)
+
+
+def test_attacked_accuracy_is_the_true_one(tinted, tinted_batch, tmp_path, device):
+    images, labels = tinted_batch
+    result = run(Colours(), tinted, replace(APGD, budgets=(0, 0.01, 0.03)), tmp_path, device=device)
+    top = images.mean((2, 3)).flip(1).topk(2)
+    radii = torch.where(top.indices[:, 0] == labels, -top.values.diff()[:, 0] / 2, -1)
+    assert result.records["correct"].tolist() == (radii > 0).tolist()
+    for eps, records in result.attacked.items():
+        assert records["correct"].tolist() == (radii > eps).tolist()
+        assert records["distance"].max() == pytest.approx(eps, abs=1e-6)
+    assert 1 > result.accuracy(0).value > result.accuracy(0.01).value > result.accuracy(0.03).value
+    assert result.findings == ()
+
+
+def test_leaves_the_model_and_the_random_state_as_they_were(tinted, tmp_path):
+    model = classifier(noise_std=0.1).train()
+    before, state = copy.deepcopy(model), torch.get_rng_state()
+    protocol = replace(APGD, fixations="center", viewing_distance=0, straight_through=True)
+    run(model, tinted.select(slice(3)), protocol, tmp_path)
+    assert torch.equal(torch.get_rng_state(), state)
+    assert model_digest(model) == model_digest(before)
+    assert model.training
+    assert all(weight.requires_grad and weight.grad is None for weight in model.parameters())
+
+
+@pytest.fixture
+def seen(monkeypatch):
+    """The size of each batch that any `Colours` classifies. It fails after `seen.limit` of them."""
+
+    class Calls(list):
+        limit = None
+
+    calls, forward = Calls(), Colours.forward
+
+    def counted(model, images):
+        if len(calls) == calls.limit:
+            raise KeyboardInterrupt
+        calls.append(len(images))
+        return forward(model, images)
+
+    monkeypatch.setattr(Colours, "forward", counted)
+    return calls
+
+
+def test_finished_work_is_reused_budget_by_budget(tinted, tmp_path, seen):
+    both = run(Colours(), tinted, APGD, tmp_path)
+    seen.clear()
+    one = run(Colours(), tinted, replace(APGD, budgets=(0.03,), viewing_distance=1), tmp_path)
+    clean = run(Colours(), tinted, Protocol(steps=7), tmp_path, batch_size=5)
+    assert not seen
+    assert columns(one)[0.03] == columns(both)[0.03]
+    assert clean.protocol == Protocol()
+    assert len(load_results(tmp_path)) == 3
+
+
+def test_a_stopped_job_resumes_after_its_last_whole_batch(tinted, tmp_path, seen):
+    expected = run(Colours(), tinted, Protocol(), tmp_path / "whole", batch_size=5)
+    seen.clear()
+    seen.limit = 3
+    with pytest.raises(KeyboardInterrupt):
+        run(Colours(), tinted, Protocol(), tmp_path, batch_size=5)
+    assert not load_results(tmp_path)
+    [journal] = tmp_path.glob("journals/*/*.jsonl")
+    journal.write_bytes(journal.read_bytes()[:-20])
+    seen.clear()
+    seen.limit = None
+    assert columns(run(Colours(), tinted, Protocol(), tmp_path, batch_size=8)) == columns(expected)
+    assert seen == [8, 6]
+
+
+def test_work_is_not_reused_for_another_model_or_other_images(tinted, tmp_path):
+    first, second, own_policy = classifier(), classifier(), classifier()
+    own_policy.load_state_dict(first.state_dict())
+    own_policy.policy = lambda images: torch.ones(len(images), 1, 2)
+    few = tinted.select(slice(2))
+    subjects = [(model, few) for model in (first, second, own_policy, Colours(), Colours(-1.0))]
+    for model, samples in [*subjects, (Colours(), tinted.select(slice(2, 4)))]:
+        run(model, samples, Protocol(), tmp_path)
+    assert len(list(tmp_path.glob("journals/*"))) == 6
+
+
+def test_the_batch_size_changes_nothing(tinted, tmp_path):
+    protocol = replace(APGD, attack="pgd", steps=1, norm="l2", budgets=(1,), check=False)
+    small, large = (
+        run(Colours(), tinted, protocol, tmp_path / str(size), batch_size=size).attacked[1]
+        for size in (5, 24)
+    )
+    np.testing.assert_allclose(small["distance"], large["distance"], rtol=1e-5)
+    assert small["correct"].tolist() == large["correct"].tolist()
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"viewing_distance": 0, "test_noise": False}, {"fixations": "center", "affine_views": True}],
+)
+def test_views_are_those_of_a_model_loaded_so(changes, tinted_batch, tmp_path):
+    model, images = classifier(noise_std=0.1), tinted_batch[0][:2]
+    models.save(model, tmp_path / "model.pt")
+    prepared, protocol = prepare(model, Protocol(**changes), None)
+    assert torch.equal(prepared(images), models.load(tmp_path / "model.pt", **changes)(images))
+    assert not torch.equal(prepared(images), model(images))
+    own = {"fixations": "five", "viewing_distance": 3, "test_noise": True, "affine_views": False}
+    assert protocol == Protocol(**own | changes)
+
+
+def test_the_oracle_takes_any_fixation_that_is_right(tinted, tinted_batch, tmp_path):
+    grid = oracle_grid(224, 224)
+    assert grid[:8].tolist() == [*([x, 0] for x in (0, 37, 74, 111, 148, 185, 223)), [0, 37]]
+    model, (images, labels) = classifier("rwarp"), (part[::4] for part in tinted_batch)
+    result = run(model, tinted.select(slice(None, None, 4)), Protocol(fixations="oracle"), tmp_path)
+    hits = model.view_logits(images, oracle_grid(32, 32)[None]).argmax(2) == labels[:, None]
+    assert result.records["fixation_correct"].tolist() == hits.tolist()
+    assert result.records["correct"].tolist() == hits.any(1).tolist() != hits.all(1).tolist()
+    assert result.is_bound
+
+
+def test_the_oracle_is_attacked_at_each_fixation(tinted, tinted_batch, tmp_path):
+    model, (images, labels) = classifier("rwarp"), (part[::8] for part in tinted_batch)
+    protocol = Protocol(fixations="oracle", attack="apgd", budgets=(0.004,), steps=1, check=False)
+    result = run(model, tinted.select(slice(None, None, 8)), protocol, tmp_path)
+    hits, seeds = (
+        result.attacked[0.004]["fixation_correct"],
+        [derive_seed(0, n) for n in (0, 8, 16)],
+    )
+    assert 0 < hits.sum() < result.records["fixation_correct"].sum()
+    for index, point in enumerate(oracle_grid(32, 32)[:, None, None]):
+        found = attacks.apgd(model, images, labels, 0.004, 1, fixations=point, seeds=seeds)
+        assert hits[:, index].tolist() == (model(found, point).argmax(1) == labels).tolist()
+
+
+@pytest.mark.parametrize("freeze", [True, False])
+def test_scanpaths_are_frozen_on_the_clean_image(freeze, tinted, tinted_batch, tmp_path):
+    model = classifier(backbone="xresnet-10-0.25", viewing_distance=0)
+    gaze, (images, _) = models.GazeModel.on(model), (part[::6] for part in tinted_batch)
+    follower = models.use_scanpaths(copy.deepcopy(model), gaze.eval(), count=2)
+    labels = follower(images).argmax(1).detach()
+    samples = replace(tinted.select(slice(None, None, 6)), labels=labels.numpy())
+    protocol = Protocol(attack="pgd", norm="l2", budgets=(9,), steps=2, check=False)
+    protocol = replace(protocol, fixation_count=2, freeze_fixations=freeze)
+    result = run(model, samples, protocol, tmp_path, gaze=gaze)
+
+    fixations = follower.policy(images) if freeze else None
+    seeds = [derive_seed(0, id) for id in samples.ids.tolist()]
+    found = attacks.pgd(follower, images, labels, 9, 2, norm="l2", fixations=fixations, seeds=seeds)
+    distances = (found - images).flatten(1).norm(dim=1)
+    np.testing.assert_allclose(result.attacked[9]["distance"], distances, rtol=1e-4)
+    expected = follower(found, fixations).argmax(1)
+    assert result.attacked[9]["prediction"].tolist() == expected.tolist()
+    assert (result.protocol.fixations, result.protocol.fixation_count) == ("scanpath", 2)
+
+    other = run(model, samples, protocol, tmp_path, gaze=models.GazeModel.on(model))
+    assert other.model["digest"] != result.model["digest"]
+    assert prepare(follower, Protocol(), None)[1].fixation_count == 2
+
+
+def test_any_module_says_how_to_crop_and_label_its_images(tinted, tmp_path):
+    class Config:
+        size, preset, classes = 20, "margin", ("mauve", *reversed(CLASSES))
+
+    class Other(nn.Module):
+        config = Config
+
+        def forward(self, images):
+            assert images.shape[1:] == (3, 20, 20)
+            return nn.functional.pad(images.mean((2, 3)), (1, 0))
+
+    result = run(Other(), tinted, Protocol(), tmp_path)
+    assert result.records["label"].tolist() == [3] * 8 + [2] * 8 + [1] * 8
+    assert result.accuracy().value > 0.8
+    assert result.model["preset"] == "margin"
+
+
+def test_models_that_do_not_fit_are_refused(tinted, tmp_path):
+    stranger, short = (
+        Colours(),
+        nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 2)),
+    )
+    stranger.classes = ("cat", "dog", "red")
+    with pytest.raises(DataError, match="not among"):
+        run(stranger, tinted, Protocol(), tmp_path)
+    for model, protocol, reason in [
+        (short, Protocol(), "label 2, but the model 2 outputs"),
+        (Colours(float("nan")), Protocol(), "NaN"),
+        (nn.Identity(), Protocol(), r"\[B, classes\] logits"),
+        (classifier(), Protocol(fixations="scanpath"), "need a gaze model"),
+        (Colours(), Protocol(attack="apgd"), "needs budgets"),
+    ]:
+        with pytest.raises(ValueError, match=reason):
+            run(model, tinted, protocol, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        ({"attack": "apgd", "budgets": [8]}, "give 8/255"),
+        ({"budgets": [0.1]}, "need an attack"),
+        ({"norm": "l1"}, "norm must be"),
+        ({"corruption": "fog"}, "go together"),
+        ({"corruption": "rain", "severity": 1}, "corruption must be"),
+        ({"steps": 0}, "at least 1"),
+        ({"viewing_distance": -1}, "viewing_distance"),
+        ({"certify_sigma": 0.1, "fixations": "oracle"}, "neither an attack nor the oracle"),
+    ],
+)
+def test_bad_protocols_are_refused(fields, reason):
+    with pytest.raises(ValueError, match=reason):
+        Protocol(**fields)
