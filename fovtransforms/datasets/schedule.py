@@ -49,4 +49,4 @@ class Schedule:
             yield order[step * size : (step + 1) * size][mine], draws
 
     def _random(self, *key: int) -> np.random.Generator:
-        return np.random.default_rng(np.random.SeedSequence(self.seed % 2**64, spawn_key=key))
+        return np.random.default_rng(np.random.SeedSequence(int(self.seed) % 2**64, spawn_key=key))

@@ -7,6 +7,7 @@ import pickle
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -53,8 +54,22 @@ def kind_of(model: nn.Module) -> str:
     raise TypeError(f"A {type(model).__name__} is not among the kinds of model: {list(KINDS)}")
 
 
+def without_numpy(value: Any) -> Any:
+    """Turn NumPy's scalars, as in a sweep over `np.logspace`, into Python's, at any depth."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if type(value) is dict:
+        return {key: without_numpy(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(without_numpy, value))
+    return value
+
+
 def save(model: nn.Module, path: str | Path, **extras: Any) -> None:
-    """Write `model` for `load`. `extras`, tensors or plain data, are stored beside it."""
+    """Write `model` for `load`. `extras`, tensors or plain data, are stored beside it.
+
+    Raises a TypeError, and writes nothing, if `load` would refuse the file.
+    """
     kind, config = kind_of(model), cast(Any, model.config)
     checkpoint = {
         "fovtransforms_format": FORMAT_VERSION,
@@ -63,7 +78,10 @@ def save(model: nn.Module, path: str | Path, **extras: Any) -> None:
         "weights": model.state_dict(),
     }
     contents = io.BytesIO()  # writing to a file, torch hides a full disk behind its own error
-    torch.save(checkpoint | extras, contents)
+    torch.save(without_numpy(checkpoint | extras), contents)
+    contents.seek(0)
+    if unsafe := torch.serialization.get_unsafe_globals_in_checkpoint(contents):
+        raise TypeError(f"A checkpoint holds only tensors and plain data, not {sorted(unsafe)}")
     write_atomically(Path(path).expanduser(), contents.getvalue())
 
 

@@ -10,6 +10,7 @@ from ..models.checkpoints import (
     FORMAT_VERSION,
     LAST,
     read_checkpoint,
+    without_numpy,
     write_atomically,
 )
 from .distributed import TrainingError
@@ -26,7 +27,7 @@ class RunFolder:
 
     def __init__(self, path: str | Path, settings: dict[str, Any]) -> None:
         self.path = Path(path).expanduser()
-        self.settings = json.loads(json.dumps(settings))
+        self.settings = json.loads(json.dumps(without_numpy(settings)))
         self._lock: IO[bytes] | None = None
 
     def claim(self) -> dict[str, Any] | None:

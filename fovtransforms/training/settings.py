@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ..models import ClassifierConfig
 from ..models.backbones import family
+from ..models.checkpoints import without_numpy
 from .optimisers import Optimisation
 
 
@@ -106,7 +107,7 @@ def paper_settings(dataset: str, method: str, **changes: Any) -> Settings:
     if method == "voneblock" and dataset in _LARGE.split():
         preset = preset | {"augmentation": "crop-flip"}
 
-    left = preset | changes
+    left = preset | without_numpy(changes)
     model, optimisation = _take(model, left), _take(optimisation, left)
     for name, front_end in _NEEDS_FRONT_END.items():
         if name in changes and model.front_end != front_end:

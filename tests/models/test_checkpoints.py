@@ -75,7 +75,10 @@ def test_loading_runs_no_code(model, tmp_path):
         def __reduce__(self):
             return Path.touch, (tmp_path / "touched",)
 
-    models.save(model, tmp_path / "model.pt", extra=Touches())
+    models.save(model, path := tmp_path / "model.pt")
+    with pytest.raises(TypeError, match="only tensors and plain data"):
+        models.save(model, path, extra=Touches())
+    torch.save(torch.load(path) | {"extra": Touches()}, path)
     with pytest.raises(ValueError, match="not a fovtransforms checkpoint"):
         models.load(tmp_path / "model.pt")
     assert not (tmp_path / "touched").exists()

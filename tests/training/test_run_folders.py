@@ -2,6 +2,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from training_jobs import (
@@ -16,7 +17,7 @@ from training_jobs import (
 
 from fovtransforms import models
 from fovtransforms.datasets import make_loader
-from fovtransforms.training import Engine, command
+from fovtransforms.training import Engine, Options, command, paper_settings, train_classifier
 from fovtransforms.training.run_folder import RunFolder
 
 
@@ -174,3 +175,12 @@ def test_a_run_stored_in_format_1_still_loads_and_resumes(tmp_path):
     train_here(stored / "data", stored / "run", "--backbone wideresnet-10-0.125 --batch-size 2")
     assert [record["step"] for record in records(stored / "run", "start")] == [0, 2]
     assert [record["step"] for record in records(stored / "run", "train")] == list(range(1, 7))
+
+
+def test_settings_from_a_numpy_sweep_give_a_run_that_opens(four_colours, tmp_path):
+    swept = {"lr": np.logspace(-2, -1, 2)[1], "noise_std": np.float32(0.25), "seed": np.int64(1)}
+    small = {"backbone": "wideresnet-10-0.25", "size": np.int64(16), "epochs": np.int64(1)}
+    job = paper_settings("folder", "rblur", **swept, **small), four_colours, tmp_path
+    first, again = (train_classifier(*job, Options(tensorboard=False), workers=0) for _ in range(2))
+    assert first == again
+    assert models.load(tmp_path).config.noise_std == 0.25
