@@ -6,14 +6,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
-from ..datasets import Samples, load_splits, make_loader
+from ..datasets import DataError, Samples, Splits, load_splits, make_loader
 from ..models import Classifier
 from .distributed import join_ranks
 from .engine import Engine, Options
 from .loop import train
 from .objectives import Classification
+from .run_folder import require_same_on_all_ranks
 from .settings import Settings
 
 
@@ -48,13 +50,16 @@ def train_classifier(
         loader = batches(splits.train, train=True, augmentation=augmentation)
         has_test = splits.test is not splits.validation
 
+        record = asdict(settings) | {"data": _identify(splits.train)}
+        record["classes"] = list(record["model"].pop("classes"))
+        held_out = {"validation_images": len(splits.validation), "test_images": len(splits.test)}
+        require_same_on_all_ranks(record | held_out)
+        _require_every_tested_class(splits)
+
         torch.manual_seed(settings.seed)
         model = Classifier(config, settings.pretrained)
         schedule = settings.optimisation.build(model.parameters(), len(loader))
         engine = Engine(Classification(model, settings.eps), schedule, on, options or Options())
-
-        record = asdict(settings) | {"data": _identify(splits.train)}
-        record["classes"] = record["model"].pop("classes")
         return train(
             engine,
             loader,
@@ -64,6 +69,17 @@ def train_classifier(
             validation=batches(splits.validation, train=False) if len(splits.validation) else (),
             test=batches(splits.test_subset, train=False) if has_test else None,
             seed=settings.seed,
+        )
+
+
+def _require_every_tested_class(splits: Splits) -> None:
+    """ImageNet keeps its 1,000 classes whatever is on disk, so a missing folder would not show."""
+    absent = [splits.classes[i] for i in np.setdiff1d(splits.test.labels, splits.train.labels)]
+    if absent and splits.train.store.named:
+        raise DataError(
+            f"{splits.train.store.path} has no images of {len(absent)} of the classes in "
+            f"{splits.test.store.path}, such as {absent[:3]}. Finish unpacking or copying it, or "
+            "give both parts the same classes."
         )
 
 

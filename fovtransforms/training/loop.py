@@ -23,7 +23,7 @@ from .distributed import (
 )
 from .engine import Engine
 from .logs import Logs, format_scores, say
-from .run_folder import RESULTS, RunFolder
+from .run_folder import RESULTS, RunFolder, require_same_on_all_ranks
 
 Batches = Iterable[Sequence[Tensor]]
 
@@ -61,6 +61,7 @@ def train(
         TrainingError: The folder cannot be used, or the loss or the weights stop being finite.
     """
     kind_of(engine.model)  # a model that cannot be saved fails now, not after an epoch
+    require_same_on_all_ranks({"epochs": epochs, "steps per epoch": len(loader)})
     with ExitStack() as cleanup:
         folder = RunFolder(output, settings)
         cleanup.callback(folder.release)

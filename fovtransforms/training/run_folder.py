@@ -13,7 +13,7 @@ from ..models.checkpoints import (
     without_numpy,
     write_atomically,
 )
-from .distributed import TrainingError
+from .distributed import TrainingError, gather
 
 SETTINGS = "settings.json"
 CLASSES = "classes.json"
@@ -79,6 +79,17 @@ class RunFolder:
         self._lock = (self.path / _LOCK).open("ab")
         if not try_lock(self._lock):
             raise TrainingError(f"Another job is training in {self.path}")
+
+
+def require_same_on_all_ranks(settings: dict[str, Any]) -> None:
+    """Stop every rank if one has other `settings`, as when a machine lacks some of the data."""
+    first, *others = gather(settings)
+    for rank, theirs in enumerate(others, start=1):
+        if differences := _differences(first, theirs):
+            raise TrainingError(
+                f"From rank 0 to rank {rank}, {'; '.join(differences)}. "
+                "Every machine needs the same command and a whole copy of the data"
+            )
 
 
 def _differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:

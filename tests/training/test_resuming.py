@@ -1,5 +1,6 @@
 import os
 import random
+import shutil
 import signal
 import subprocess
 import time
@@ -92,6 +93,21 @@ def test_nan_on_one_rank_stops_all_and_fewer_ranks_can_resume(four_colours, tmp_
     for code, errors in train_apart([*arguments, "--seed", "1"], 2):
         assert code == 1
         assert "seed was 0 and is now 1" in errors
+
+
+@pytest.mark.parametrize(
+    ("part", "message"),
+    [("train", "training_images was 40 and"), ("val", "test_images was 12 and")],
+)
+def test_a_machine_that_lacks_some_data_stops_all(four_colours, tmp_path, part, message):
+    for rank in range(2):
+        shutil.copytree(four_colours, tmp_path / f"copy{rank}")
+    (tmp_path / "copy1" / part / "n01440764/0.JPEG").unlink()
+    for code, errors in train_apart(flags(tmp_path / "copy{rank}", tmp_path / "run"), 2):
+        assert code == 1
+        assert "From rank 0 to rank 1" in errors
+        assert message in errors
+    assert not (tmp_path / "run").exists()
 
 
 def test_two_ranks_take_the_steps_of_one(four_colours, tmp_path):

@@ -184,3 +184,10 @@ def test_settings_from_a_numpy_sweep_give_a_run_that_opens(four_colours, tmp_pat
     first, again = (train_classifier(*job, Options(tensorboard=False), workers=0) for _ in range(2))
     assert first == again
     assert models.load(tmp_path).config.noise_std == 0.25
+
+
+def test_an_imagenet_that_is_half_unpacked_is_refused(four_colours, tmp_path):
+    data = shutil.copytree(four_colours, tmp_path / "data")
+    shutil.rmtree(data / "train/n01484850")
+    with pytest.raises(SystemExit, match=r"no images of 1 of the classes .*n01484850"):
+        train_here(data, tmp_path / "run", "--dataset imagenet")

@@ -72,7 +72,8 @@ def train_apart(arguments, ranks=1, fault=None, faulty_rank=0):
     """Run a job to its end, and return each rank's exit code and error output.
 
     `fault` is (a key of FAULTS, the call at which it strikes). Ranks fork from a server that has
-    imported torch, which takes far less time than starting Python for each.
+    imported torch, which takes far less time than starting Python for each. Each puts its number in
+    place of "{rank}" in the arguments.
     """
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["fovtransforms.training.command"])
@@ -110,7 +111,7 @@ def _run_rank(arguments, rank, ranks, port, log, fault):
     os.environ.update({name: str(value) for name, value in group.items()})
     if fault:
         plant(setattr, *fault)
-    command.main(argv=arguments)
+    command.main(argv=[argument.replace("{rank}", str(rank)) for argument in arguments])
 
 
 def _die(*_):
