@@ -26,6 +26,23 @@ def coordinates(record: Mapping[str, Any], field: str) -> np.ndarray:
     return rows
 
 
+def checked(entry: Any) -> dict[str, Any]:
+    """An entry of annotations.json, with its size as numbers."""
+    keys = [*COORDINATES, "size"]
+    if not isinstance(entry, dict):
+        raise ValueError(f"an entry must be an object, with some of the keys {keys}")
+    if unknown := [key for key in entry if key not in keys]:
+        raise ValueError(f"the key {unknown[0]!r} is not one of {keys}")
+    for field in COORDINATES:
+        coordinates(entry, field)
+    if "size" not in entry:
+        return entry
+    size = np.array(entry["size"], dtype=np.float64)
+    if size.shape != (2,) or not (np.isfinite(size) & (size > 0)).all():
+        raise ValueError(f'"size" must be [width, height], both above 0, not {entry["size"]}')
+    return entry | {"size": size.tolist()}
+
+
 def move(rows: np.ndarray, matrix: np.ndarray, size: int) -> np.ndarray:
     """Map points or boxes by a 3×3 matrix onto a square canvas.
 

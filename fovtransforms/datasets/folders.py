@@ -3,6 +3,7 @@
 import json
 import os
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..image_files import SUFFIXES, is_visible
-from .annotations import COORDINATES, coordinates, update_counts
+from .annotations import checked, update_counts
 from .errors import DataError, reading
 from .samples import Store
 
@@ -41,6 +42,14 @@ def _images_below(root: Path, prefix: str) -> list[str]:
 def _composed(name: str) -> str:
     """One spelling for accented letters, which macOS stores decomposed."""
     return unicodedata.normalize("NFC", name)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A JSON object. Left to itself, `json` keeps only the last value of a repeated key."""
+    if len(members := dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"{key!r} is given more than once")
+    return members
 
 
 class _Annotations(NamedTuple):
@@ -94,14 +103,15 @@ class Folder(Store):
         if (file := self.path / _ANNOTATIONS).exists():
             ids = {_composed(os.fsdecode(name)): id for id, name in enumerate(self.names)}
             with reading(file):
-                records = json.loads(file.read_bytes()).items()
-            for key, record in records:
+                entries = json.loads(file.read_bytes(), object_pairs_hook=_without_repeats)
+                if not isinstance(entries, dict):
+                    raise ValueError("it must be one object, whose keys are the images' paths")
+            for key, entry in entries.items():
                 name = _composed(str(PurePosixPath(key.replace("\\", "/"))))
                 if name not in ids:
                     raise DataError(f"{file} lists {key!r}, which is no image in {self.path}.")
                 with reading(f"{key!r} in {file}"):
-                    for field in COORDINATES:
-                        coordinates(record, field)
+                    record = checked(entry)
                 update_counts(counts, record)
                 texts[ids[name]] = json.dumps(record).encode()
         return _Annotations(b"".join(texts), np.cumsum([0, *map(len, texts)]), counts)

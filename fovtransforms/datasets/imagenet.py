@@ -42,12 +42,20 @@ def _find_labels(path: Path) -> dict[str, str]:
                 files = [tar.extractfile(f"{_DEVKIT}/{name}") for name in _DEVKIT_FILES]
                 return _devkit_labels(*(file.read() for file in files if file))
         if (table := folder / _KAGGLE_LABELS).is_file():
-            rows = csv.DictReader(table.read_text(encoding="utf-8-sig").splitlines())
-            return {row["ImageId"]: row["PredictionString"].split()[0] for row in rows}
+            with reading(table):
+                return _kaggle_labels(table.read_text(encoding="utf-8-sig"))
     raise DataError(
         f"The labels of the images in {path} are in ImageNet's devkit. "
         f"Put {_DEVKIT}.tar.gz or {_KAGGLE_LABELS} in {path.parent}."
     )
+
+
+def _kaggle_labels(text: str) -> dict[str, str]:
+    rows = csv.DictReader(text.splitlines(), restval="", skipinitialspace=True)
+    if not {"ImageId", "PredictionString"} <= {*(rows.fieldnames or ())}:
+        raise ValueError("its first line must be Kaggle's: ImageId,PredictionString")
+    words = ((row["ImageId"].strip(), row["PredictionString"].split()) for row in rows)
+    return {image: prediction[0] for image, prediction in words if prediction}
 
 
 def _devkit_labels(meta: bytes, ground_truth: bytes) -> dict[str, str]:

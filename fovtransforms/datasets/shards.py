@@ -123,9 +123,20 @@ def _open_other(files: list[Path]) -> Packed:
                     Path(scratch, _INDEX).replace(cache)
     if (names := files[0].parent / _CLASS_NAMES).is_file():
         with reading(names):
-            lines = names.read_text(encoding="utf-8-sig").strip().splitlines()
-        header.classes = [line.strip() for line in lines]
+            header.classes = _class_names(names.read_text(encoding="utf-8-sig"))
     return Packed(files, rows, header)
+
+
+def _class_names(text: str) -> list[str]:
+    lines: dict[str, int] = {}
+    for number, name in enumerate(map(str.strip, text.strip().splitlines())):
+        if not name:
+            raise ValueError(f"label {number} has a blank line: delete it, or give it a name")
+        if lines.setdefault(name, number) != number:
+            raise ValueError(f"labels {lines[name]} and {number} are both {name!r}: rename one")
+    if not lines:
+        raise ValueError("it names no classes")
+    return list(lines)
 
 
 def shards_in(folder: Path) -> list[Path]:

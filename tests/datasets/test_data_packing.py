@@ -164,6 +164,11 @@ def test_shards_of_other_tools(tmp_path, read_all, members):
     assert open_samples(tmp_path, classes=list("wxyz")).labels.tolist() == [1, 2]
     (tmp_path / "classes.txt").write_bytes(b"\xef\xbb\xbfred\r\ngreen\r\nblue\r\n\r\n")
     assert open_samples(tmp_path).classes == ["red", "green", "blue"]
+    for text, message in (("a\n\nb\nc", "1 has a blank"), ("a\nb\na", "0 and 2"), ("", "no cl")):
+        (tmp_path / "classes.txt").write_text(text)
+        with pytest.raises(DataError, match=rf"classes\.txt.*{message}"):
+            open_samples(tmp_path)
+    (tmp_path / "classes.txt").unlink()
     with pytest.raises(DataError, match=r"set-train-03\.tar"):
         open_samples(tmp_path / "set-train-{00..03}.tar")
 

@@ -86,7 +86,10 @@ def test_flat_validation_folder(tmp_path, write_classes, labels):
     if labels == "kaggle":
         rows = zip(names, [TABBY, TENCH, TABBY], strict=True)
         lines = ["ImageId,PredictionString", *(f"{name},{wnid} 1 2 3 4 " for name, wnid in rows)]
-        (tmp_path / "LOC_val_solution.csv").write_text("\n".join(lines))
+        (table := tmp_path / "LOC_val_solution.csv").write_text("\n".join(lines).replace(",", ";"))
+        with pytest.raises(DataError, match=r"LOC_val_solution\.csv: its first line must be"):
+            load_splits("imagenet", tmp_path)
+        table.write_text("\n".join([*lines, " ", ","]).replace(",", ", "))
     else:
         (devkit := tmp_path / "ILSVRC2012_devkit_t12/data").mkdir(parents=True)
         synsets = np.array([(1, TABBY), (2, TENCH)], [("ILSVRC2012_ID", "O"), ("WNID", "O")])

@@ -153,6 +153,12 @@ def test_boxes_and_fixations_follow_the_pixels(
         ('{"a/000.jpg": {"boxes": [1, 2, 3, 4]}}', "a/000.jpg.*lists of 4"),
         ('{"a/000.jpg": {"boxes": [[9, 9, 3, 4]]}}', "x0 <= x1"),
         ('{"a/000.jpg": {"fixations": [[1, NaN]]}}', "finite"),
+        ('{"a/000.jpg": {"boxes": [[1, 2, 3, 4]], "size": [0, 9]}}', "annotations.json.*above 0"),
+        ('{"a/000.jpg": {"boxes": [[1, 2, 3, 4]], "size": 9}}', "annotations.json.*width, height"),
+        ('{"a/000.jpg": {"boxes": [[0, 0, 1, 1]], "Size": [1, 1]}}', "'Size' is not one of"),
+        ('{"a/000.jpg": {"boxes": [[1, 2, 3, 4]]}, "a/000.jpg": {}}', "000.jpg' is given more"),
+        ('{"a/000.jpg": [[1, 2, 3, 4]]}', "must be an object"),
+        ("[]", "must be one object"),
         ("{", "annotations.json"),
     ],
 )
