@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import timm
 import torch
-from evaluation_toys import classifier, columns
+from evaluation_toys import CLASSES, classifier, columns
 
 from fovtransforms import models
 from fovtransforms.evaluation import Protocol, load_results, open_model
@@ -52,6 +52,21 @@ def test_gaze_selects_scanpaths_and_idle_flags_are_noted(flags, tmp_path, capsys
     printed = capsys.readouterr()
     assert "scanpaths of 5" in printed.out
     assert "viewing_distance=2 has no effect" in printed.err
+
+
+@pytest.mark.filterwarnings("ignore:.*trained")
+@pytest.mark.parametrize("kind", ["falcon", "gfnet"])
+def test_active_models_are_evaluated_with_their_own_crops(kind, flags, tmp_path):
+    if kind == "falcon":
+        model = models.Falcon(classifier("none"), layers="4,M", width=8, size=40, glimpse_size=16)
+    else:
+        model = models.GFNet(classes=CLASSES, encoder="4,M", patch_size=16, width=8, size=28)
+    models.save(model, tmp_path / "active.pt")
+    main(argv=flags("--images 6 --eps 0.2 --steps 3 --no-check", model=tmp_path / "active.pt"))
+    [result] = load_results(tmp_path / "results")
+    crop = result.model["size"], result.model["preset"]
+    assert crop == {"falcon": (40, "squash"), "gfnet": (28, "margin")}[kind]
+    assert result.attacked[0.2]["distance"].max() == pytest.approx(0.2)
 
 
 def test_flags_choose_the_measurements():
