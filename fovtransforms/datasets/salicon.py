@@ -33,7 +33,7 @@ class _Salicon(Folder):
 
     def _points(self, id: int) -> np.ndarray:
         """Every subject's mouse samples, `[N, 2]`, as the centres of their pixels."""
-        loadmat, file = require("scipy.io", "gaze").loadmat, self._mat(id)
+        loadmat, file = require("scipy.io", "train").loadmat, self._mat(id)
         with reading(file):
             contents = loadmat(str(file), variable_names=["gaze"])
             if "gaze" not in contents:

@@ -9,9 +9,19 @@ it needs, and a `Study` trains and runs those that its folder does not yet hold:
 """
 
 from .panels import Experiment
+from .pictures import draw_scanpath
 from .rblur_paper import EXPERIMENTS
 from .reports import plan, reproduce
 from .scales import SMALL, Scale
 from .study import Study
 
-__all__ = ["EXPERIMENTS", "SMALL", "Experiment", "Scale", "Study", "plan", "reproduce"]
+__all__ = [
+    "EXPERIMENTS",
+    "SMALL",
+    "Experiment",
+    "Scale",
+    "Study",
+    "draw_scanpath",
+    "plan",
+    "reproduce",
+]

@@ -10,6 +10,8 @@ from .jobs import Job, distinct
 from .measures import Measure, Value
 from .study import Study
 
+_MARKERS = "os^vDx"
+
 Column = str | float
 Values = dict[str, dict[Column, Value]]
 
@@ -51,7 +53,9 @@ class Panel:
                 x = [columns.index(column) - 0.4 + (index + 0.5) * width for column in row]
                 axes.bar(x, value, width, error_kw={"alpha": 0.5}, **errors)
             else:
-                _, _, [bars] = axes.errorbar(list(row), value, marker="o", markersize=4, **errors)
+                # Hollow markers of several shapes keep lines that coincide apart.
+                marks = {"marker": _MARKERS[index % len(_MARKERS)], "fillstyle": "none"}
+                _, _, [bars] = axes.errorbar(list(row), value, **marks, **errors)
                 bars.set_alpha(0.4)
         places = range(len(columns)) if as_bars else columns
         axes.set_xticks(places, map(column_name, columns), fontsize="small")

@@ -36,7 +36,8 @@ TABLE_1 = {  # Mean, CC, WB and Clean
     "VOneBlock":  {"ecoset": (42.9, 40.7, 16.1, 72.0), "imagenet": (38.8, 35.8, 11.9, 68.7)},
     "R-Blur":     {"ecoset": (44.2, 45.6, 23.8, 63.3), "imagenet": (38.9, 39.0, 17.2, 60.5)},
 }
-TABLE_4 = (  # method, fixations, and images per second in training and in testing
+TABLE_4: tuple[tuple[str, str, dict[str, Any], int | None, int | None], ...] = (
+    # method, its fixations, and images per second in training and in testing
     ("ResNet",    "",               {},                    410,  370),
     ("AT",        "",               {},                    232,  None),
     ("VOneBlock", "",               {},                    277,  289),
@@ -177,7 +178,11 @@ def figure10() -> Iterator[Panel]:
 def figure11() -> Iterator[Panel]:
     by_steps = {steps: RBLUR.but(steps=steps).at(0.004) for steps in (1, 5, 10, 25, 50, 100)}
     yield Panel("ImageNet, L∞ 0.004", {"R-Blur": by_steps}, "steps of APGD")
-    variants = {"APGD": {}, "EOT-10": {"eot": 10}, "Straight-through": {"straight_through": True}}
+    variants: dict[str, dict] = {
+        "APGD": {},
+        "EOT-10": {"eot": 10},
+        "Straight-through": {"straight_through": True},
+    }
     by_attack = {name: RBLUR.but(**changes).at(0.004) for name, changes in variants.items()}
     yield Panel("ImageNet, L∞ 0.004", {"R-Blur": by_attack}, "attack")
 

@@ -33,6 +33,7 @@ def plan(experiments: Sequence[Experiment], study: Study) -> str:
 def _describe(trial: Trial, study: Study) -> str:
     protocol = study.scale.protocol(trial.protocol)
     idle = [] if trial.model.foveated_by else ["fixations", "viewing_distance"]
+    idle += [] if trial.model.settings().model.noise_std else ["test_noise"]
     changes = protocol.without("corruption", "severity", *idle).changes()
     text = " ".join(f"{name}={value}" for name, value in changes.items())
     return f"{trial.model.name}: {text}" + ", corrupted" * bool(protocol.corruption)
@@ -66,7 +67,9 @@ def _write(experiment: Experiment, study: Study, jobs: list[Job], values: list[V
 
     study.output.mkdir(parents=True, exist_ok=True)
     name = experiment.name
-    write_atomically(study.output / f"{name}.png", _figure(experiment, study, values))
+    write_atomically(
+        study.output / f"{name}.png", _figure(experiment, study, values, bool(warnings))
+    )
     page = f"{text}\n![{name}]({name}.png)\n"
     write_atomically(study.output / f"{name}.md", page.encode(errors="backslashreplace"))
     return text
@@ -92,7 +95,7 @@ def _conditions(study: Study, jobs: list[Job]) -> Iterator[str]:
 
 
 def _tabulate(panel: Panel, values: Values) -> str:
-    lines = []
+    lines: list[list[object]] = []
     for name, row in values.items():
         lines.append([name, *(row.get(column, "") for column in panel.columns)])
         if published := panel.published.get(name):
@@ -107,15 +110,16 @@ def _warnings(study: Study, jobs: list[Job]) -> Iterator[str]:
                 yield f"- {_code(_describe(job, study))}: {finding.message}"
 
 
-def _figure(experiment: Experiment, study: Study, values: list[Values]) -> bytes:
+def _figure(experiment: Experiment, study: Study, values: list[Values], warned: bool) -> bytes:
     panels = experiment.panels
     across = 3 if len(panels) % 3 == 0 else min(len(panels), 2 if len(panels) <= 4 else 4)
     down, (width, height) = math.ceil(len(panels) / across), _INCHES[type(panels[0])]
     figure = require("matplotlib.figure", "evaluate").Figure(
         figsize=(max(across * width, 7), down * height + 0.4), layout="constrained"
     )
-    reduced = " (reduced scale: not a reproduction)" if any(study.scale.departures()) else ""
-    figure.suptitle(f"{experiment.name}: {experiment.title}\n{reduced}".strip())
+    notes = ["Reduced scale: not a reproduction."] * any(study.scale.departures())
+    notes += [f"See the warnings in {experiment.name}.md."] * warned
+    figure.suptitle(f"{experiment.name}: {experiment.title}\n{' '.join(notes)}".strip())
     places = figure.subfigures(down, across, squeeze=False).flat
     for place, panel, rows in zip(places, panels, values, strict=False):
         if isinstance(panel, Panel):

@@ -28,7 +28,7 @@ class Scanpaths(SeeingPolicy):
     """A `Classifier.policy` that chooses each fixation from the view at the one before.
 
     A path starts in the top left corner, which is not among its `count` points. The gaze model
-    stays out of the classifier's parameters and checkpoints, and follows it to its device.
+    stays out of the classifier's parameters and checkpoints, and moves to the images' device.
 
     Attributes:
         shares_trunk: Whether the two models had the same trunk when they were joined. If so, the
@@ -71,9 +71,9 @@ class Scanpaths(SeeingPolicy):
         classifier, size = self.classifier, images.shape[-2:]
         shared = self._shares_pass(images)
         gaze = self.gaze_model.readout if shared else self.gaze_model
-        pixel = classifier.normalise.mean
-        if (like := next(gaze.parameters())).device != pixel.device or like.dtype != pixel.dtype:
-            gaze.to(pixel)
+        weight = next(gaze.parameters())
+        if weight.device != images.device:
+            gaze.to(images.device)
 
         point = torch.zeros(len(images), 2, dtype=torch.float32, device=images.device)
         inhibition: Tensor | float = 0.0
@@ -84,10 +84,10 @@ class Scanpaths(SeeingPolicy):
                     maps = late_maps(classifier, view)
                     logits = classifier.backbone.head(maps[-1].mean((2, 3)))  # type: ignore[operator]
             with torch.no_grad():
-                density = gaze(maps, size, size) if shared else gaze(view)
+                density = gaze(maps, size, size) if shared else gaze(view.to(weight.dtype))
                 if density.shape[1:] != size:  # R-Warp makes oblong images square
                     density = interpolate(density[:, None], size)[:, 0]
-                inhibition = inhibition + _log_mask(point, *size, self.spread(max(size)))
+                inhibition = inhibition + _log_mask(point, size, self.spread(max(size)))
                 priority = density + inhibition
                 best = priority.flatten(1).argmax(1)
                 next_point = torch.stack([best % size[1], best // size[1]], 1).float()
@@ -111,14 +111,14 @@ class Scanpaths(SeeingPolicy):
         return self.shares_trunk and unscaled and not config.affine_views
 
 
-def _log_mask(points: Tensor, height: int, width: int, spread: float) -> Tensor:
+def _log_mask(points: Tensor, size: torch.Size, spread: float) -> Tensor:
     """The log of an inverted Gaussian around each point, cut at 2σ; `[B, H, W]`."""
 
     def bell(side: int, centres: Tensor) -> Tensor:
         offsets = (torch.arange(side, device=points.device) - centres[:, None]) / spread
         return (-0.5 * offsets.square()).exp() * (offsets.abs() <= 2)
 
-    across, down = bell(width, points[:, 0]), bell(height, points[:, 1])
+    across, down = bell(size[1], points[:, 0]), bell(size[0], points[:, 1])
     return (1 - down[:, :, None] * across[:, None] + 1e-8).log()
 
 

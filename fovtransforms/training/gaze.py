@@ -72,7 +72,7 @@ def centre_bias(batches: Batches, size: int) -> Tensor:
     counts = torch.stack(gather(counts)).sum(0).view(size, size)
     if not counts.any():
         raise DataError("No fixation falls on its image.")
-    blur = require("scipy.ndimage", "gaze").gaussian_filter
+    blur = require("scipy.ndimage", "train").gaussian_filter
     density = torch.from_numpy(blur(counts.numpy(), _BIAS_BANDWIDTH * size))
     return torch.lerp(density / density.sum(), counts.new_tensor(size**-2), _UNIFORM_SHARE).log()
 

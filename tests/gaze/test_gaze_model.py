@@ -1,4 +1,6 @@
+import lzma
 import math
+from pathlib import Path
 
 import pytest
 import torch
@@ -81,6 +83,15 @@ def test_a_checkpoint_needs_no_other_file(tmp_path):
     loaded = models.load(tmp_path / "gaze.pt")
     assert loaded.config == model.config
     assert torch.equal(loaded(views), model(views))
+
+
+@torch.no_grad()
+def test_a_stored_checkpoint_of_format_1_predicts_as_it_did(tmp_path):
+    file = tmp_path / "gaze.pt"
+    file.write_bytes(lzma.decompress((Path(__file__).parent / "format_1.pt.xz").read_bytes()))
+    stored = torch.load(file, weights_only=True)
+    density = models.load(file)(stored["views"] / 255)
+    torch.testing.assert_close(density, stored["density"], atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("changes", [{"backbone": "wideresnet-10-1"}, {"front_end": "voneblock"}])
