@@ -60,7 +60,10 @@ def gfnet_main(description: str | None = None, argv: Sequence[str] | None = None
     add("epochs", "0 skips a stage", type=int, nargs=4, metavar=tuple(map(str.upper, STAGES)))
     for rate in ("encoder_lr", "classifier_lr", "policy_lr", "fine_tuning_lr"):
         add(rate, "", type=number)
-    _run(train_gfnet, defaults, parser, argv)
+    parser.add_argument(
+        "--encoder-from", type=Path, help="a GFNet's run, whose global encoder both start from"
+    )
+    _run(train_gfnet, defaults, parser, argv, "encoder_from")
 
 
 def _add_common(parser: argparse.ArgumentParser, defaults: Any) -> Callable[..., None]:

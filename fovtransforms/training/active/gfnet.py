@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import optim
 
+from ... import models
 from ...datasets import load_splits, make_loader
 from ...models.active import GFNet, GFNetConfig
 from ...models.active.common import require_positive
@@ -18,7 +19,7 @@ from ..engine import Engine, Options
 from ..loop import train
 from ..run_folder import RunFolder
 from .gfnet_objectives import Glance, PatchChoice, Recognition, Stage
-from .identity import identify
+from .identity import identify, identify_weights
 
 STAGES = ("glance", "random-patches", "policy", "fine-tuning")
 
@@ -56,6 +57,7 @@ def train_gfnet(
     output: str | Path,
     options: Options | None = None,
     *,
+    encoder_from: str | Path | None = None,
     device: str = "auto",
     workers: int | None = None,
 ) -> dict[str, Any]:
@@ -63,6 +65,8 @@ def train_gfnet(
 
     Each stage starts from the best weights of the one before. The last one's run folder is
     `output`, and the others' lie inside it. Returns what `train` does, by stage.
+
+    With `encoder_from`, another GFNet's run or checkpoint, both encoders start from its global one.
     """
     options, output = options or Options(), Path(output)
     with join_ranks(device) as on:
@@ -72,10 +76,11 @@ def train_gfnet(
         record["classes"] = record["model"].pop("classes")
         # As a list, a change of order or of a repeated count would go unnamed in a refusal.
         record["epochs"] = dict(zip(STAGES, settings.epochs, strict=True))
-        from_rank_zero(partial(_check_folder, output, record))
 
         torch.manual_seed(settings.seed)
-        model = GFNet(config, pretrained=settings.pretrained)
+        model = GFNet(config, pretrained=settings.pretrained and not encoder_from)
+        record["encoder_from"] = encoder_from and _copy_encoder(encoder_from, model)
+        from_rank_zero(partial(_check_folder, output, record))
         if options.compile:
             for encoder in (model.global_encoder, model.local_encoder):
                 encoder.forward_features = torch.compile(encoder.forward_features)
@@ -106,6 +111,19 @@ def train_gfnet(
                 seed=seed,
             )
         return results
+
+
+def _copy_encoder(path: str | Path, model: GFNet) -> str:
+    """Start both encoders from the global one at `path`, and return its digest."""
+    source = models.load(path)
+    if not isinstance(source, GFNet) or source.config.encoder != model.config.encoder:
+        raise ValueError(f"{path} holds no GFNet with the encoder {model.config.encoder}")
+    for encoder in (model.global_encoder, model.local_encoder):
+        own = encoder.state_dict()
+        # The head fits only if there are as many classes.
+        theirs = source.global_encoder.state_dict().items()
+        encoder.load_state_dict(own | {k: v for k, v in theirs if v.shape == own[k].shape})
+    return identify_weights(source.global_encoder)
 
 
 def _check_folder(output: Path, record: dict[str, Any]) -> None:
