@@ -1,6 +1,7 @@
 """The one wrapper that joins a front end, a fixation policy and a backbone."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -13,6 +14,7 @@ from .frozen_noise import FrozenNoise
 from .voneblock import VOneBlock
 
 FRONT_ENDS = ("none", "rblur", "rwarp", "voneblock", "blur", "grey")
+_CPU_PIXELS = 2**18  # five views at 224
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,11 @@ class Classifier(nn.Module):
             # After normalisation, as published: the corners fill with the mean colour.
             views = self.affine_views(views).flatten(1, 2)
         batch = views.flatten(0, 1).contiguous(memory_format=torch.channels_last)
-        return self.backbone(self.v1(batch)).unflatten(0, views.shape[:2])
+        pieces: Sequence[Tensor] = [batch]
+        if batch.is_cpu and views.shape[1] > 1:  # Each view costs a CPU more in a large batch.
+            pieces = batch.split(max(len(images), _CPU_PIXELS // batch.shape[2:].numel(), 1))
+        logits = torch.cat([self.backbone(self.v1(piece)) for piece in pieces])
+        return logits.unflatten(0, views.shape[:2])
 
     def views(self, images: Tensor, fixations: Tensor | None = None) -> Tensor:
         """Return the front end's output, `[B, K, 3, H, W]`, neither normalised nor clamped."""

@@ -150,6 +150,7 @@ class GazeModel(nn.Module):
         super().__init__()
         self.config = config
         self.classifier = Classifier(config.classifier).eval().requires_grad_(False)
+        self.classifier.to(memory_format=torch.channels_last)
         backbone = cast(XResNet, self.classifier.backbone)
         width, blocks = backbone.head.in_features, len(list(backbone.trunk[-1].children()))
         self.readout = Readout(width // 2 + blocks * width, config.classifier.size)

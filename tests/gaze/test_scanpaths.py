@@ -119,3 +119,11 @@ def test_wrong_pairs_are_refused():
         use_scanpaths(small_classifier("none"), gaze)
     with pytest.raises(ValueError, match="at least 1"):
         use_scanpaths(classifier, gaze, 0)
+
+
+@torch.no_grad()
+def test_views_that_are_classified_in_pieces_keep_their_order(monkeypatch):
+    classifier, images = small_classifier(), torch.rand(3, 3, 64, 64)
+    whole = classifier.view_logits(images)
+    monkeypatch.setattr("fovtransforms.models.classifier._CPU_PIXELS", 4 * 64 * 64)
+    torch.testing.assert_close(classifier.view_logits(images), whole, atol=1e-4, rtol=1e-4)
