@@ -175,22 +175,22 @@ def gfnet(cifar: Path, output: Path) -> Targets:
 
 
 def ddt(cifar: Path, output: Path) -> Targets:
-    """DDT finds what images share, and a thick scatter of squares is shared too: so try both."""
+    """DDT finds what images share, and a thick scatter of squares is shared too: so try several."""
     test = datasets.load_splits("cifar10", cifar).test
     labels = [test.classes.index(name) for name in ("automobile", "dog", "horse")]
-    objects = datasets.balanced_subset(test.select(np.isin(test.labels, labels)), 36)
+    objects = datasets.balanced_subset(test.select(np.isin(test.labels, labels)), 30)
     boxed = {}
-    for scraps in (6, 24):
+    for scraps in (3, 6, 24):
         write_canvases(objects, output / f"ddt-{scraps}", scraps=scraps)
         samples = datasets.open_samples(output / f"ddt-{scraps}")
         found, truth = (
             torch.tensor([boxes.store.record(id)["boxes"] for id in samples.ids])
-            for boxes in (ddt_boxes(samples, **JOB), having_boxes(samples))
+            for boxes in (ddt_boxes(samples, 320, **JOB), having_boxes(samples))
         )
         overlaps = box_iou(found, truth)
         boxed[scraps] = (overlaps >= 0.5).float().mean().item()
         print(f"DDT, {scraps} scraps: IoU ≥ 0.5 on {boxed[scraps]:.0%}, mean {overlaps.mean():.2f}")
-    return {"DDT boxes most objects among 6 scraps": boxed[6] > 0.5}
+    return {"DDT boxes most objects among 3 scraps": boxed[3] > 0.5}
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ import itertools
 import runpy
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -39,7 +39,9 @@ def seconds(function: Callable[[], object], device: torch.device) -> float:
     return clock() - start
 
 
-def medians(rivals: list[Callable[[], object]], rounds: int, device: torch.device) -> list[float]:
+def medians(
+    rivals: Sequence[Callable[[], object]], rounds: int, device: torch.device
+) -> list[float]:
     times = [[seconds(rival, device) for rival in rivals] for _ in range(rounds)]
     return [statistics.median(column) for column in zip(*times, strict=True)]
 
@@ -47,7 +49,7 @@ def medians(rivals: list[Callable[[], object]], rounds: int, device: torch.devic
 def peak_megabytes(function: Callable[[], object]) -> float:
     with torch.profiler.profile(profile_memory=True) as profile:
         function()
-    events = profile.profiler.kineto_results.events()  # type: ignore[union-attr]
+    events = profile.profiler.kineto_results.events()
     changes = sorted((e.start_ns(), e.nbytes()) for e in events if e.name() == "[memory]")
     return max(itertools.accumulate(change for _, change in changes)) / 1e6
 

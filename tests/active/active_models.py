@@ -45,18 +45,23 @@ def small_gfnet(**changes):
     return model
 
 
-def write_stripes(root, counts, size=32, sides=(14, 18), scraps=6):
-    """Write objects, and canvases of them. Stripes name the class, and blur away when shrunk."""
+def write_stripes(root, counts, size=32, sides=(14, 18), period=3, shaded=False):
+    """Write objects, whose stripes name their class, and canvases of them.
+
+    Fine stripes are lost in a glance. Shading tells a glimpse how near its object's edge it is.
+    """
     random = np.random.default_rng(0)
     y, x = np.mgrid[:16, :16]
     for seed, (part, count) in enumerate(counts.items()):
         for name, wave in zip(CLASSES, (y, x, x + y), strict=True):
             (root / "objects" / part / name).mkdir(parents=True)
             for number in range(8):
-                stripes = 40 * np.sin(wave * 2 * np.pi / 3 + random.uniform(0, 7))
+                stripes = 40 * np.sin(wave * 2 * np.pi / period + random.uniform(0, 7))
                 pixels = (stripes[..., None] + random.uniform(120, 210, 3)).astype(np.uint8)
+                if shaded:
+                    pixels[..., :2] = 255 - 20 * abs(np.dstack([x, y]) - 7.5)
                 Image.fromarray(pixels).save(root / "objects" / part / name / f"{number}.png")
         objects = datasets.open_samples(root / "objects" / part)
         objects = objects.select(np.arange(count) % len(objects))
-        write_canvases(objects, root / "canvases" / part, size, sides, scraps, seed)
+        write_canvases(objects, root / "canvases" / part, size, sides, scraps=6, seed=seed)
     return root

@@ -9,12 +9,13 @@ import pytest
 import torch
 from active_models import CLASSES, blobs, small_gfnet
 from PIL import Image, ImageColor
-from torchvision.transforms.functional import pil_to_tensor
+from torchvision.ops import box_convert, box_iou
 from training.training_jobs import RECIPES, torchrun
 
 from fovtransforms import models
+from fovtransforms.datasets import make_loader
 from fovtransforms.models.active import draw_prediction
-from fovtransforms.training.active import Foveation
+from fovtransforms.training.active import Foveation, pseudo_boxes
 from fovtransforms.training.active.gfnet_objectives import PatchChoice
 
 JOB = "--batch-size 8 --workers 0 --device cpu --no-tensorboard --checkpoint-minutes 0"
@@ -72,6 +73,28 @@ def test_a_stopped_job_resumes_exactly_and_its_model_is_usable(
     assert Image.open(tmp_path / "looks.png").height > 6 * 192
 
 
+@pytest.mark.parametrize("kind", MODELS)
+def test_evaluation_takes_the_model_as_it_is(kind, few_stripes, tmp_path, run):
+    stored = Path(__file__).parent / "format_1" / f"{kind}.pt"
+    paths = "--data", few_stripes / "canvases", "--output", tmp_path
+    run("evaluate.py", stored, *paths, *"--attack pgd --eps 8/255 --steps 2 --workers 0".split())
+    [result] = (json.loads(file.read_text()) for file in tmp_path.glob("pgd-*.result.json"))
+    model = models.load(stored)
+    crop = {"size": model.config.size, "preset": model.preset}
+    assert crop.items() <= result["model"].items()
+    [(images, _)] = make_loader(paths[1], batch_size=6, train=False, workers=0, **crop)
+    assert result["records"]["prediction"] == model(images).argmax(1).tolist()
+
+
+def test_gfnets_encoders_can_start_from_another_run(few_stripes, tmp_path, run):
+    source = small_gfnet(encoder="4,M,4").float()
+    models.save(source, tmp_path / "source.pt")
+    more = f"--epochs 0 0 1 0 --encoder-from {tmp_path / 'source.pt'}"
+    run("train_gfnet.py", *flags("gfnet", few_stripes, tmp_path / "run", more))
+    started = models.load(tmp_path / "run").local_encoder
+    torch.testing.assert_close(started.state_dict(), source.global_encoder.state_dict())
+
+
 def test_falcon_takes_boxes_from_elsewhere_and_notices_a_change(few_stripes, tmp_path, run, capsys):
     root = shutil.copytree(few_stripes, tmp_path / "copy")
     own = root / "canvases" / "train" / "annotations.json"
@@ -113,19 +136,37 @@ def test_calibration_writes_a_model_that_exits_early(few_stripes, tmp_path, run)
     assert models.load(tmp_path / "early.pt").predict(blobs(4, 24, 24)).steps.tolist() == [1] * 4
 
 
-def test_the_regressor_gives_every_image_a_box(few_stripes, tmp_path, run):
+def test_ddts_script_boxes_each_image_of_each_class(few_stripes, tmp_path, run, monkeypatch):
+    # Brightness stands in for VGG16's features.
+    vgg = torch.nn.ModuleDict({"features": torch.nn.AvgPool2d(8)})
+    monkeypatch.setattr(pseudo_boxes, "make_backbone", lambda *_, **__: (torch.nn.Identity(), vgg))
+    data, output = few_stripes / "canvases", tmp_path / "ddt.json"
+    more = "--size", 96, "--workers", 0
+    run("../datasets/pseudo_boxes.py", "ddt", "--data", data, "--output", output, *more)
+    found = json.loads(output.read_text())
+    truth = json.loads((data / "train" / "annotations.json").read_text())
+    ours, theirs = (torch.tensor([file[n]["boxes"] for n in truth]) for file in (found, truth))
+    assert box_iou(32 * ours, theirs).median() > 0.6
+
+
+@pytest.mark.parametrize("ranks", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_the_regressor_gives_every_image_its_box(few_stripes, tmp_path, run, ranks):
     data, output = few_stripes / "canvases", tmp_path / "boxes.json"
     paths = "--data", data, "--boxes", data / "train" / "annotations.json", "--output", output
     small = f"--backbone wideresnet-10-0.25 --no-pretrained --size 8 --epochs 1 {JOB}".split()
-    run("../datasets/pseudo_boxes.py", "regress", *paths, *small)
-    name, record = list(json.loads(output.read_text()).items())[5]
-    pixels = Image.open(data / "train" / name).resize((8, 8), Image.Resampling.BILINEAR)
-    [[x, y, width, height]] = models.load(f"{output}.run")(pil_to_tensor(pixels)[None]).tolist()
-    expected = [x, y, min(x + width, 1), min(y + height, 1)]
-    assert record["boxes"] == [pytest.approx(expected, abs=1e-3)]
-    assert len(json.loads(output.read_text())) == 24
+    script, arguments = "../datasets/pseudo_boxes.py", ["regress", *map(str, paths), *small]
+    if ranks == 1:
+        run(script, *arguments)
+    else:
+        subprocess.run(torchrun(script, arguments), check=True, timeout=600)
+
+    loader = make_loader(data / "train", batch_size=24, train=False, size=8, workers=0)
+    expected = models.load(f"{output}.run")(next(iter(loader))[0])
+    found = json.loads(output.read_text())
+    found = torch.tensor([found[loader.samples.name(id)]["boxes"][0] for id in range(24)])
+    torch.testing.assert_close(found, box_convert(expected, "xywh", "xyxy").clamp(0, 1))
     with pytest.raises(SystemExit, match="exists already"):
-        run("../datasets/pseudo_boxes.py", "regress", *paths, *small)
+        run(script, *arguments)
 
 
 def test_the_picture_has_each_box_and_each_glimpse():

@@ -104,7 +104,7 @@ class Falcon(nn.Module):
         self.config = config = replace(config or FalconConfig(), ventral=own, **changes)
         self.normalise = imagenet_normalise()
         self.dorsal = Dorsal(config.layers, config.glimpse_size, config.width)
-        self.dorsal.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.dorsal.to(memory_format=torch.channels_last)
         self.ventral = ventral.eval()
         self.register_buffer("trained", torch.tensor(False))
 

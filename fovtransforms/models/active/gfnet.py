@@ -92,7 +92,7 @@ class GFNet(nn.Module):
         self.classifier = RecurrentClassifier(maps.shape[1], config.width, classes)
         self.policy = Policy(maps.numel(), config.width)
         self.register_buffer("trained", torch.tensor(False))
-        self.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last).train()
 
     @property
     def classes(self) -> tuple[str, ...] | None:
@@ -138,10 +138,10 @@ class GFNet(nn.Module):
         confidences = at_least_float32(images.new_full((count, config.steps), torch.nan))
         labels = torch.full_like(confidences, -1, dtype=torch.int64)
         live = torch.arange(count, device=images.device)
-        maps, belief, plan = self.glance(images), None, None
+        maps, plan = self.glance(images), None
+        current, belief = self.classifier(maps, None)
+        logits = current
         for step in range(config.steps):
-            current, belief = self.classifier(maps, belief)
-            logits = current if step == 0 else logits.index_copy(0, live, current)  # noqa: F821
             confidence, label = at_least_float32(current.detach()).softmax(1).max(1)
             confidences[live, step], labels[live, step] = confidence, label
             if step == config.steps - 1:
@@ -158,6 +158,8 @@ class GFNet(nn.Module):
             else:
                 place = places.to(live.device)[live, step]
             maps, boxes[live, step + 1] = self.focus(images, place, live)
+            current, belief = self.classifier(maps, belief)
+            logits = logits.index_copy(0, live, current)
         steps = (labels >= 0).sum(1)
         return GFNetPrediction(logits, boxes, centres(boxes), labels, confidences, steps)
 
