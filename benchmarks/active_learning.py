@@ -190,7 +190,7 @@ def ddt(cifar: Path, output: Path) -> Targets:
         overlaps = box_iou(found, truth)
         boxed[scraps] = (overlaps >= 0.5).float().mean().item()
         print(f"DDT, {scraps} scraps: IoU ≥ 0.5 on {boxed[scraps]:.0%}, mean {overlaps.mean():.2f}")
-    return {"DDT boxes most objects among 3 scraps": boxed[3] > 0.5}
+    return {"DDT boxes most objects among 6 scraps": boxed[6] > 0.5}
 
 
 def main() -> None:

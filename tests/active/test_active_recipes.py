@@ -20,7 +20,8 @@ from fovtransforms.training.active.gfnet_objectives import PatchChoice
 
 JOB = "--batch-size 8 --workers 0 --device cpu --no-tensorboard --checkpoint-minutes 0"
 MODELS = {
-    "falcon": "--layers 4,M,4 --width 8 --cell 8 --glimpse-size 4 --steps 2 --training-steps 2 --epochs 2",
+    "falcon": "--layers 4,M,4 --width 8 --cell 8 --glimpse-size 4 "
+    "--steps 2 --training-steps 2 --epochs 2",
     "gfnet": "--encoder 4,M,4 --width 8 --patch-size 8 --steps 3 --epochs 1 1 2 1",
 }
 
@@ -77,7 +78,7 @@ def test_a_stopped_job_resumes_exactly_and_its_model_is_usable(
 def test_evaluation_takes_the_model_as_it_is(kind, few_stripes, tmp_path, run):
     stored = Path(__file__).parent / "format_1" / f"{kind}.pt"
     paths = "--data", few_stripes / "canvases", "--output", tmp_path
-    run("evaluate.py", stored, *paths, *"--attack pgd --eps 8/255 --steps 2 --workers 0".split())
+    run("evaluate.py", stored, *paths, "--attack=pgd", "--eps=8/255", "--steps=2", "--workers=0")
     [result] = (json.loads(file.read_text()) for file in tmp_path.glob("pgd-*.result.json"))
     model = models.load(stored)
     crop = {"size": model.config.size, "preset": model.preset}

@@ -136,6 +136,15 @@ def test_an_untrained_model_says_so_even_after_saving(tmp_path):
     assert "untrained" not in repr(small_falcon())
 
 
+def test_a_vgg_gives_the_same_answer_in_a_batch_as_alone():
+    dorsal = models.Falcon(nn.Identity(), layers="vgg11").dorsal
+    glimpses = torch.randn(33, 3, 19, 22).contiguous(memory_format=torch.channels_last)
+    with torch.no_grad():
+        few_at_a_time = torch.cat([dorsal(few) for few in glimpses.split(11)])
+        torch.testing.assert_close(dorsal(glimpses), few_at_a_time, atol=1e-7, rtol=0)
+    assert few_at_a_time.std(0).min() > 1e-5
+
+
 def test_the_ventral_stays_in_evaluation_mode():
     assert not small_falcon().train().ventral.training
 
