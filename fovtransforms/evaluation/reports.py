@@ -1,6 +1,5 @@
 """Results as Markdown tables, with their intervals and the findings that qualify them."""
 
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import numpy as np
 from ..models.checkpoints import write_atomically
 from .corruptions import CORRUPTIONS, SCORED_CORRUPTIONS
 from .labels import describe_attack, describe_budget, describe_views, group_by, same_subject
+from .markdown import code, table
 from .plots import draw_plots
 from .results import Accuracy, Result
 
@@ -39,9 +39,9 @@ def write_report(results: Sequence[Result], folder: str | Path) -> Path:
 def _section(results: list[Result]) -> Iterator[str]:
     first = results[0]
     model, data, views = first.model, first.data, describe_views(first.protocol)
-    yield f"## {_code(model['name'])}" + (f": {views}" if views else "")
+    yield f"## {code(model['name'])}" + (f": {views}" if views else "")
     yield (
-        f"Model {model['digest'][:8]}, on {data['images']:,} images of {_code(data['path'])}, "
+        f"Model {model['digest'][:8]}, on {data['images']:,} images of {code(data['path'])}, "
         f"cropped to {model['size']} ({model['preset']})."
     )
     if first.is_bound:
@@ -68,7 +68,7 @@ def _heading(title: str, result: Result) -> str:
 def _attack(result: Result) -> Iterator[str]:
     yield _heading(describe_attack(result.protocol), result)
     rows = [[describe_budget(eps), result.accuracy(eps)] for eps in sorted({0, *result.attacked})]
-    yield _table(["ε", "Accuracy"], rows)
+    yield table(["ε", "Accuracy"], rows)
     for finding in result.findings:
         yield f"**Warning ({finding.kind}).** {finding.message}"
     if not result.protocol.check:
@@ -82,7 +82,7 @@ def _certification(result: Result, sigma: float) -> Iterator[str]:
     yield _heading(f"CERTIFY, σ = {sigma:g}, {draws:,} draws, α = {alpha:g}", result)
     radii = [sigma * multiple for multiple in _RADII_IN_SIGMAS]
     rows = [[f"{radius:g}", result.certified_accuracy(radius)] for radius in radii]
-    yield _table(["L2 radius", "Certified accuracy"], rows)
+    yield table(["L2 radius", "Certified accuracy"], rows)
     yield f"It abstained on {np.mean(result.records['prediction'] < 0):.1%} of the images."
 
 
@@ -106,19 +106,5 @@ def _corruptions(results: list[Result]) -> Iterator[str]:
         for title, group in groups.items()
     ]
     yield "### Corruptions"
-    yield f"Images: {_code(results[0].data['corruptions'])}."
-    yield _table(["Corruption", *(f"Severity {n}" for n in severities), "Mean"], rows)
-
-
-def _table(header: list[str], rows: Sequence[Sequence[object]]) -> str:
-    lines = [header, *([str(cell) for cell in row] for row in rows)]
-    widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
-
-
-def _code(text: str) -> str:
-    """A code span, which keeps a user's name or path from being read as Markdown."""
-    text = re.sub(r"[\r\n]+", " ", text)
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+    yield f"Images: {code(results[0].data['corruptions'])}."
+    yield table(["Corruption", *(f"Severity {n}" for n in severities), "Mean"], rows)

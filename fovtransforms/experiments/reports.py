@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ..evaluation.reports import _code, _table
+from ..evaluation.markdown import code, table
 from ..extras import require
 from ..models.checkpoints import write_atomically
 from ..training.distributed import from_rank_zero, join_ranks, rank
@@ -86,7 +86,7 @@ def _conditions(study: Study, jobs: list[Job]) -> Iterator[str]:
             corrupted = f", with corruptions {data['corruptions']}" if "corruptions" in data else ""
             facts.append(
                 f"- {job.dataset} ({len(splits.classes):,} classes, {len(splits.train):,} training "
-                f"images): tested on {data['images']:,} images of {_code(data['path'])}{corrupted}."
+                f"images): tested on {data['images']:,} images of {code(data['path'])}{corrupted}."
             )
         elif study.status(job) == "supplied":
             facts.append(f"- {job.name} was supplied as a checkpoint, not trained here.")
@@ -100,14 +100,14 @@ def _tabulate(panel: Panel, values: Values) -> str:
         lines.append([name, *(row.get(column, "") for column in panel.columns)])
         if published := panel.published.get(name):
             lines.append(["  published", *(published.get(column, "") for column in panel.columns)])
-    return _table(["", *map(column_name, panel.columns)], lines)
+    return table(["", *map(column_name, panel.columns)], lines)
 
 
 def _warnings(study: Study, jobs: list[Job]) -> Iterator[str]:
     for job in jobs:
         if isinstance(job, Trial):
             for finding in study.result(job).findings:
-                yield f"- {_code(_describe(job, study))}: {finding.message}"
+                yield f"- {code(_describe(job, study))}: {finding.message}"
 
 
 def _figure(experiment: Experiment, study: Study, values: list[Values], warned: bool) -> bytes:

@@ -1,6 +1,5 @@
 """Training a classifier from its settings and a data set on disk."""
 
-import hashlib
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -9,10 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..datasets import DataError, Samples, Splits, load_splits, make_loader
+from ..datasets import DataError, Splits, load_splits, make_loader
 from ..models import Classifier
 from .distributed import join_ranks
 from .engine import Engine, Options
+from .identity import identify
 from .loop import train
 from .objectives import Classification
 from .run_folder import require_same_on_all_ranks
@@ -50,7 +50,7 @@ def train_classifier(
         loader = batches(splits.train, train=True, augmentation=augmentation)
         has_test = splits.test is not splits.validation
 
-        record = asdict(settings) | {"data": _identify(splits.train)}
+        record = asdict(settings) | {"data": identify(splits.train)}
         record["classes"] = list(record["model"].pop("classes"))
         held_out = {"validation_images": len(splits.validation), "test_images": len(splits.test)}
         require_same_on_all_ranks(record | held_out)
@@ -81,11 +81,3 @@ def _require_every_tested_class(splits: Splits) -> None:
             f"{splits.test.store.path}, such as {absent[:3]}. Finish unpacking or copying it, or "
             "give both parts the same classes."
         )
-
-
-def _identify(samples: Samples) -> dict[str, Any]:
-    """Know data by its labels and a few of its images: its path may change from job to job."""
-    digest = hashlib.sha256(samples.labels.tobytes())
-    for sample in samples.ids[:: max(len(samples) // 8, 1)]:
-        digest.update(samples.store.pixels(int(sample))[..., :3].tobytes())
-    return {"training_images": len(samples), "data_digest": digest.hexdigest()[:16]}

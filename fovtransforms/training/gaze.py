@@ -1,6 +1,5 @@
 """Training a gaze model's readout on SALICON."""
 
-import hashlib
 import math
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn, optim
+from torch import Tensor, optim
 
 from ..datasets import DataError, make_loader
 from ..datasets.salicon import open_salicon
@@ -16,9 +15,9 @@ from ..extras import require
 from ..models import Classifier, GazeModel, load
 from ..models.checkpoints import LAST
 from ..models.fixations import centre
-from .classifiers import _identify
 from .distributed import from_rank_zero, gather, join_ranks
 from .engine import Engine, Options
+from .identity import identify, identify_tensors
 from .loop import Batches, train
 from .objectives import Objective
 
@@ -141,19 +140,16 @@ def train_gaze(
         adam = optim.Adam(model.readout.parameters(), settings.lr)
         steps = settings.epochs * len(loader)
         schedule = optim.lr_scheduler.StepLR(adam, math.ceil(steps / _RATES), 0.1)
+        inputs = {
+            "trunk": identify_tensors(source.state_dict().values()),
+            "data": identify(samples),
+        }
         return train(
             Engine(GazePrediction(model), schedule, on, options or Options()),
             loader,
             epochs=settings.epochs,
             output=output,
-            settings=asdict(settings) | {"trunk": _digest(source), "data": _identify(samples)},
+            settings=asdict(settings) | inputs,
             validation=batches(held_out, train=False, device=on),
             seed=settings.seed,
         )
-
-
-def _digest(model: nn.Module) -> str:
-    digest = hashlib.sha256()
-    for tensor in model.state_dict().values():
-        digest.update(tensor.numpy().tobytes())
-    return digest.hexdigest()[:16]

@@ -7,7 +7,7 @@ from torch import nn
 
 from ...datasets import Samples
 from ...datasets.boxes import BoxedStore
-from ..classifiers import _identify as identify
+from ..identity import identify, identify_tensors
 
 __all__ = ["identify", "identify_boxed", "identify_weights"]
 
@@ -20,7 +20,4 @@ def identify_boxed(samples: Samples) -> dict[str, Any]:
 
 
 def identify_weights(model: nn.Module) -> str:
-    digest = hashlib.sha256()
-    for parameter in model.parameters():
-        digest.update(parameter.detach().cpu().numpy().tobytes())
-    return digest.hexdigest()[:16]
+    return identify_tensors(model.parameters())
