@@ -14,12 +14,12 @@ from ..datasets import DataError, Samples, open_samples
 from ..training.distributed import join_ranks, rank
 from . import masking
 from .corruptions import Generated, describe_generated, generator_name, open_corrupted
-from .identity import data_digest, digest, spread
+from .identity import data_digest, digest, model_digest, spread
 from .measures import Measure, Measures
 from .passes import Runner, patient_group
 from .protocol import Protocol
 from .results import FORMAT_VERSION, SUFFIX, Finding, Records, Result
-from .subjects import attribute, open_model, prepare, subject_digest
+from .subjects import attribute, is_foveated, open_model, prepare
 
 _JOURNALS = "journals"
 
@@ -49,7 +49,7 @@ def evaluate(
     Args:
         model: A module from [0, 1] images to logits, a run folder, a checkpoint or a timm name.
             The optional attributes `size` (224), `preset` ("short-side") and `classes`, of the
-            model or its `config`, choose the crop and match labels by name.
+            model, its `config` or a classifier within it, choose the crop and match labels by name.
         samples: A split from `load_splits` or `balanced_subset`, or a path for `open_samples`.
         protocol: What to measure.
         output: The folder, which is made if need be.
@@ -76,7 +76,8 @@ def evaluate(
         model.to(on)
         size, preset = attribute(model, "size", 224), attribute(model, "preset", "short-side")
         samples, about_data = _open_data(model, samples, protocol, corrupted, size, preset)
-        about_model = {"digest": subject_digest(model, size, on), "size": size, "preset": preset}
+        _require_known_labels(model, samples, size, on)
+        about_model = {"digest": model_digest(model), "size": size, "preset": preset}
         identity = digest(FORMAT_VERSION, about_model, about_data["digest"])
 
         output.mkdir(parents=True, exist_ok=True)
@@ -130,6 +131,20 @@ def _open_data(
     return samples, about | {"digest": identity, "corruptions": source}
 
 
+def _require_known_labels(
+    model: nn.Module, samples: Samples, size: int, device: torch.device
+) -> None:
+    """Without the model's class names, each class that the data lacks would shift the labels."""
+    if attribute(model, "classes") or not samples.store.named:
+        return
+    logits, classes = model(torch.full([1, 3, size, size], 0.5, device=device)), samples.classes
+    if isinstance(logits, torch.Tensor) and logits.ndim == 2 and logits.shape[1] > len(classes):
+        raise DataError(
+            f"The model has {logits.shape[1]} outputs, but {samples.store.path} has {len(classes)} "
+            "classes. Set model.classes to the name of each output"
+        )
+
+
 def _title(protocol: Protocol) -> str:
     if protocol.attack:
         return f"{protocol.attack} {protocol.norm} {protocol.budgets[0]:.4g}"
@@ -164,6 +179,9 @@ class _Job:
         findings = []
         if random:
             protocol = replace(protocol, eot=max(protocol.eot, masking.EOT_IF_RANDOM))
+            if is_foveated(self.model) and protocol.fixations in (None, "scanpath"):
+                # Points that were drawn once would be neither averaged over nor fresh.
+                protocol = replace(protocol, freeze_fixations=False)
             findings.append(masking.random_finding(protocol.eot))
         if protocol.check:
             few, unbounded = (

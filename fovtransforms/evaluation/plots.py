@@ -32,7 +32,10 @@ def draw_plots(results: Sequence[Result]) -> dict[str, bytes]:
 
 def _label(result: Result, *details: str) -> str:
     parts = describe_views(result.protocol), *details, f"{result.data['images']:,} images"
-    return f"{result.model['name']}\n{'; '.join(filter(None, parts))}"
+    # A run that was trained further keeps its name, and the folder keeps its older results.
+    return (
+        f"{result.model['name']} ({result.model['digest'][:8]})\n{'; '.join(filter(None, parts))}"
+    )
 
 
 def _corrupted_by(result: Result) -> str:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeGuard, cast
 
-import torch
 from torch import Tensor, nn
 
 from .. import models
@@ -14,7 +13,6 @@ from ..extras import require
 from ..models.backbones import make_backbone
 from ..models.fixations import POLICIES
 from ..transforms import AffineViews, RBlur
-from .identity import digest, model_digest
 from .protocol import Protocol
 
 _MARGIN_CROP = 224 / 256
@@ -59,10 +57,12 @@ def open_model(name: str | Path) -> nn.Module:
 
 
 def attribute(model: nn.Module, name: str, default: Any = None) -> Any:
-    """An optional attribute of the model, or else of its config."""
-    for owner in (model, getattr(model, "config", None)):
-        if (value := getattr(owner, name, None)) is not None:
-            return value
+    """An optional attribute of the model or its config, or else of the classifier that it wraps."""
+    wrapped = next((module for module in model.modules() if hasattr(module, "classes")), None)
+    for module in (model, wrapped):
+        for owner in (module, getattr(module, "config", None)):
+            if (value := getattr(owner, name, None)) is not None:
+                return value
     return default
 
 
@@ -129,16 +129,3 @@ def _set_policy(
         model.policy, model.config = POLICIES[fixed], replace(model.config, fixations=fixed)
         protocol = protocol.without("freeze_fixations")
     return replace(protocol, fixations=name)
-
-
-def subject_digest(model: nn.Module, size: int, device: torch.device) -> str:
-    """`model_digest`, with the gaze model or other policy that lies outside the model's modules."""
-    policy = model.policy if is_foveated(model) else None
-    if isinstance(policy, models.Scanpaths):
-        return digest(model_digest(model), model_digest(policy.gaze_model))
-    if policy is None:
-        return model_digest(model)
-    # A bare function is known by where it looks in two fixed images.
-    torch.manual_seed(0)
-    images = torch.rand(2, 3, size, size, device="cpu")
-    return digest(model_digest(model), policy(images.to(device)))

@@ -1,5 +1,6 @@
 import copy
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from fovtransforms import attacks, models
 from fovtransforms.datasets import DataError
 from fovtransforms.evaluation import Protocol, load_results, oracle_grid
 from fovtransforms.evaluation.identity import derive_seed, model_digest
+from fovtransforms.evaluation.plots import _label
 from fovtransforms.evaluation.subjects import prepare
 
 APGD = Protocol(attack="apgd", budgets=(0.01, 0.03), steps=5)
@@ -94,6 +96,88 @@ def test_work_is_not_reused_for_another_model_or_other_images(tinted, tmp_path):
     for model, samples in [*subjects, (Colours(), tinted.select(slice(2, 4)))]:
         run(model, samples, Protocol(), tmp_path)
     assert len(list(tmp_path.glob("journals/*"))) == 6
+
+
+class Defence(nn.Module):
+    def __init__(self, step):
+        super().__init__()
+        self._step = step
+
+    def forward(self, images):
+        return self._step(images)
+
+
+def hooked(factor):
+    module = nn.Identity()
+    module.register_forward_hook(lambda module, inputs, output: factor * output)
+    return module
+
+
+def edited(factor, **constants):
+    """The same class, before and after a change to its script."""
+    scope = {"nn": nn, "__name__": "__main__", **constants}
+    exec(f"class Edited(nn.Module):\n def forward(self, images): return {factor} * images", scope)
+    return scope["Edited"]()
+
+
+@pytest.mark.parametrize(
+    "scaling",
+    [
+        lambda factor: Defence(partial(torch.mul, other=factor)),
+        lambda factor: Defence(partial(torch.mul, other=torch.tensor(factor))),
+        lambda factor: Defence(lambda images: factor * images),
+        lambda factor: Defence(eval("lambda images: factor * images", {"factor": factor})),
+        lambda factor: Defence(torch.abs if factor > 0 else torch.neg),
+        hooked,
+        edited,
+        lambda factor: edited("FACTOR", FACTOR=factor),
+    ],
+)
+def test_a_changed_defence_is_measured_again(scaling, tinted, tmp_path):
+    kept, negated, again = (
+        run(Colours(front_end=scaling(factor)), tinted, Protocol(), tmp_path)
+        for factor in (1, -1, 1)
+    )
+    assert negated.accuracy().value < 0.2 < 0.8 < kept.accuracy().value
+    assert again.model["digest"] == kept.model["digest"]
+
+
+def test_plots_tell_apart_two_models_of_one_name(tinted, tmp_path):
+    old, new = (run(Colours(scale), tinted, Protocol(), tmp_path, name="run") for scale in (1, 2))
+    assert _label(old) != _label(new)
+
+
+def test_a_wrapper_has_its_classifiers_crop_and_labels(tinted, tmp_path):
+    model = classifier("none")
+    model.config = replace(model.config, classes=CLASSES[::-1])
+    bare = run(model, tinted, Protocol(), tmp_path)
+    wrapped = run(nn.Sequential(nn.Identity(), model), tinted, Protocol(), tmp_path)
+    assert wrapped.model["size"] == 32
+    assert columns(wrapped) == columns(bare)
+
+
+def test_a_missing_class_cannot_shift_the_labels(tinted, tmp_path):
+    model = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 4))
+    with pytest.raises(DataError, match=r"4 outputs, but .* has 3 classes"):
+        run(model, tinted, Protocol(), tmp_path)
+    model.classes = ("amber", *CLASSES)
+    assert run(model, tinted, Protocol(), tmp_path).records["label"].min() == 1
+
+
+def test_random_fixations_are_drawn_afresh_under_attack(tinted, tmp_path, monkeypatch):
+    model, given, forward = classifier("rwarp"), [], models.Classifier.forward
+    model.policy = lambda images: 32 * torch.rand(len(images), 1, 2)
+
+    def watched(model, images, fixations=None):
+        given.append(fixations)
+        return forward(model, images, fixations)
+
+    monkeypatch.setattr(models.Classifier, "forward", watched)
+    protocol = replace(APGD, budgets=(0.01,), steps=1, check=False)
+    result = run(model, tinted.select(slice(2)), protocol, tmp_path)
+    assert [finding.kind for finding in result.findings] == ["random"]
+    assert all(fixations is None for fixations in given)
+    assert not result.protocol.freeze_fixations
 
 
 def test_the_batch_size_changes_nothing(tinted, tmp_path):
