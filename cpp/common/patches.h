@@ -15,13 +15,15 @@ struct ShuffleJob {
 
   // Moves (y, x) from the output to the input. False if the permutation is out of range there.
   FOV_INLINE bool find_source(int64_t n, int& y, int& x) const {
-    const int row = y / patch_height, column = x / patch_width;
-    if (row >= rows || column >= columns) return true;
-    const int64_t patch = permutations.at(n, row * columns + column);
-    if (patch < 0 || patch >= rows * columns) return false;
-    y += (static_cast<int>(patch) / columns - row) * patch_height;
-    x += (static_cast<int>(patch) % columns - column) * patch_width;
-    return true;
+    const int row = unsigned(y) / patch_height, column = unsigned(x) / patch_width;
+    const bool on_grid = row < rows && column < columns;
+    const uint64_t patch = permutations.at(n, on_grid ? row * columns + column : 0);
+    const bool valid = patch < unsigned(rows * columns);
+    if (on_grid && valid) {
+      y += (int(unsigned(patch) / columns) - row) * patch_height;
+      x += (int(unsigned(patch) % columns) - column) * patch_width;
+    }
+    return valid || !on_grid;
   }
 };
 

@@ -7,9 +7,11 @@
 
 #ifdef __CUDACC__
 #define FOV_INLINE __host__ __device__ __forceinline__
+#define FOV_OUTLINE __host__ __device__ __noinline__
 #define FOV_UNROLL _Pragma("unroll")
 #else
 #define FOV_INLINE inline __attribute__((always_inline))
+#define FOV_OUTLINE
 #define FOV_UNROLL _Pragma("GCC unroll 16")
 #endif
 

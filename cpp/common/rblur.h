@@ -16,12 +16,24 @@
 
 namespace fov {
 
-FOV_INLINE int reflect(int index, int size) {
-  if (index >= 0 && index < size) return index;
-  if (size == 1) return 0;
-  const int period = 2 * (size - 1), phase = (index < 0 ? -index : index) % period;
-  return lesser(phase, period - phase);
-}
+// Reflect padding, as often as needed, for indices under 2^16. It divides by multiplying, so that
+// a GPU needs no branch.
+class Mirror {
+ public:
+  FOV_INLINE explicit Mirror(int size)
+      : last_(size - 1), period_(2 * greater(last_, 1)), reciprocal_(UINT32_MAX / period_ + 1) {}
+
+  FOV_INLINE int operator()(int index) const {
+    const uint32_t distance = index < 0 ? -index : index;
+    const int phase =
+        distance - static_cast<uint32_t>(uint64_t{distance} * reciprocal_ >> 32) * period_;
+    return lesser(lesser(phase, period_ - phase), last_);
+  }
+
+ private:
+  int last_, period_;
+  uint32_t reciprocal_;
+};
 
 // The diagonal of D, above.
 FOV_INLINE float border_factor(int index, int size) {
@@ -34,6 +46,7 @@ struct Axis {
   int size;
   int low, high;  // the nearest pixel centre on either side of the fixation
 
+  Axis() = default;
   FOV_INLINE Axis(int size, float fixation) : size(size) {
     constexpr float kPastEveryRing = 1 << 20;
     const float index = clamped(fixation - 0.5f, -kPastEveryRing, kPastEveryRing);

@@ -1,8 +1,9 @@
-// Errors on the host. Python sees them as ValueError.
+// Errors on the host. Python sees a refusal as a ValueError.
 #pragma once
 
 #include <sstream>
 #include <stdexcept>
+#include <string>
 
 #include "common/views.h"
 
@@ -18,6 +19,14 @@ template <class... Parts>
 template <class... Parts>
 inline void require(bool condition, const Parts&... parts) {
   if (!condition) refuse(parts...);
+}
+
+// The stable ABI drops the allocator's message, which tools that search for a batch size look for.
+inline void require_allocation(int status, bool on_cuda, int64_t bytes) {
+  if (status == 0) return;
+  throw std::runtime_error((on_cuda ? "CUDA" : "CPU") +
+                           std::string(" out of memory. Tried to allocate ") +
+                           std::to_string(bytes >> 20) + " MiB");
 }
 
 inline void require_finite_fixations(const PerImage<float>& fixations, int64_t count) {

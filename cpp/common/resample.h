@@ -27,37 +27,32 @@ FOV_INLINE Coordinate split(float position) {
   return {static_cast<int>(index), position - index};
 }
 
-// Calls visit(y, x, down, right) for the pixels around `point` that are in the image.
-template <class Visit>
-FOV_INLINE void for_each_neighbour(Point point, Shape shape, Visit visit) {
-  FOV_UNROLL
-  for (int corner = 0; corner < 4; ++corner) {
-    const int down = corner / 2, right = corner % 2;
-    const int y = point.y.index + down, x = point.x.index + right;
-    if (Span{0, shape.height}.contains(y) && Span{0, shape.width}.contains(x)) {
-      visit(y, x, down, right);
-    }
-  }
-}
+// One of the four pixels around a point.
+struct Tap {
+  int y, x;
+  float row_weight, column_weight;
+  bool inside;
 
-FOV_INLINE float weight(Coordinate coordinate, int step) {
-  return step ? coordinate.fraction : 1 - coordinate.fraction;
-}
+  FOV_INLINE Tap(Point point, Shape shape, int down, int right)
+      : y(point.y.index + down),
+        x(point.x.index + right),
+        row_weight(down ? point.y.fraction : 1 - point.y.fraction),
+        column_weight(right ? point.x.fraction : 1 - point.x.fraction),
+        inside(static_cast<unsigned>(y) < static_cast<unsigned>(shape.height) &&
+               static_cast<unsigned>(x) < static_cast<unsigned>(shape.width)) {}
 
-// Calls visit(y, x, weight) for the pixels that a point reads.
-template <class Visit>
-FOV_INLINE void for_each_tap(Point point, Shape shape, Visit visit) {
-  for_each_neighbour(point, shape, [&](int y, int x, int down, int right) {
-    const float share = weight(point.y, down) * weight(point.x, right);
-    if (share != 0) visit(y, x, share);
-  });
-}
+  FOV_INLINE float weight() const { return row_weight * column_weight; }
+  // A pixel without weight is not read, so a NaN beside a point stays out of it.
+  FOV_INLINE bool counts() const { return inside && weight() != 0; }
+};
 
+// Zeros unless `wanted`. Without a branch, a GPU overlaps the loads of several calls.
 template <class T>
-FOV_INLINE void read_channels(const Image<T>& image, int y, int x, float (&values)[kMaxChannels]) {
+FOV_INLINE void read_channels(const Image<T>& image, int y, int x, bool wanted,
+                              float (&values)[kMaxChannels]) {
   FOV_UNROLL
   for (int c = 0; c < kMaxChannels; ++c) {
-    values[c] = c < image.channels ? to_float(image.at(c, y, x)) : 0;
+    values[c] = to_float(wanted && c < image.channels ? image.at(c, y, x) : T{});
   }
 }
 
@@ -66,13 +61,16 @@ template <class T, class Add>
 FOV_INLINE void scatter(const Image<T>& gradient, int y, int x, Point point,
                         const Image<float>& sums, Add add) {
   float values[kMaxChannels];
-  read_channels(gradient, y, x, values);
-  for_each_tap(point, sums, [&](int row, int column, float share) {
+  read_channels(gradient, y, x, true, values);
+  FOV_UNROLL
+  for (int corner = 0; corner < 4; ++corner) {
+    const Tap tap(point, sums, corner / 2, corner % 2);
+    if (!tap.counts()) continue;
     FOV_UNROLL
     for (int c = 0; c < kMaxChannels; ++c) {
-      if (c < sums.channels) add(sums.at(c, row, column), share * values[c]);
+      if (c < sums.channels) add(sums.at(c, tap.y, tap.x), tap.weight() * values[c]);
     }
-  });
+  }
 }
 
 // An adjoint reads `output`, and adds to `input`, which is then float32 and starts at zero.

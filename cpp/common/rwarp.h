@@ -85,19 +85,21 @@ struct WarpSlopeJob : WarpJob {
                              const Image<float>& target, int y, int x) const {
     const Point point = warp.at(y, x);
     float upstream[kMaxChannels], slope_x = 0, slope_y = 0;
-    read_channels(gradient, y, x, upstream);
+    read_channels(gradient, y, x, true, upstream);
     // A point clamped to -1 stays black whichever way the fixation moves.
     const bool outside =
         point.y.index + point.y.fraction == -1 || point.x.index + point.x.fraction == -1;
-    for_each_neighbour(point, source, [&](int row, int column, int down, int right) {
-      if (outside) return;
+    FOV_UNROLL
+    for (int corner = 0; corner < 4; ++corner) {
+      const int down = corner / 2, right = corner % 2;
+      const Tap tap(point, source, down, right);
       float values[kMaxChannels], product = 0;
-      read_channels(source, row, column, values);
+      read_channels(source, tap.y, tap.x, tap.inside && !outside, values);
       FOV_UNROLL
       for (int c = 0; c < kMaxChannels; ++c) product += upstream[c] * values[c];
-      slope_x += (right ? product : -product) * weight(point.y, down);
-      slope_y += (down ? product : -product) * weight(point.x, right);
-    });
+      slope_x += (right ? product : -product) * tap.row_weight;
+      slope_y += (down ? product : -product) * tap.column_weight;
+    }
     // The point's Jacobian is (1 - a r - b) I - a d d^T / r, whose last term vanishes with r.
     const float dx = x - warp.columns.output_centre, dy = y - warp.rows.output_centre;
     const float r = sqrtf(dx * dx + dy * dy);

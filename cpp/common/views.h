@@ -19,6 +19,11 @@ struct Batch {
   int64_t sizes[kMaxBatchDims], strides[kMaxBatchDims];  // innermost first
 
   FOV_INLINE int64_t offset(int64_t n) const {
+    return dims == 1 ? n * strides[0] : offset_by_division(n);
+  }
+
+  // Inlined at each use, these divisions would crowd a GPU's instruction cache.
+  FOV_OUTLINE int64_t offset_by_division(int64_t n) const {
     int64_t total = 0;
     for (int dim = 0; dim + 1 < dims; ++dim) {
       total += n % sizes[dim] * strides[dim];
@@ -51,7 +56,8 @@ struct Shape {
 };
 
 struct Layout : Shape {
-  int64_t channel_stride, row_stride, column_stride;
+  int64_t channel_stride;
+  int32_t row_stride, column_stride;  // a GPU widens their products in one instruction
 };
 
 template <class T>
@@ -60,7 +66,7 @@ struct Image : Layout {
   T* data;
 
   FOV_INLINE T& at(int channel, int y, int x) const {
-    return data[channel * channel_stride + y * row_stride + x * column_stride];
+    return data[channel * channel_stride + int64_t{y} * row_stride + int64_t{x} * column_stride];
   }
 };
 

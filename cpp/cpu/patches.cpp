@@ -40,11 +40,11 @@ void copy_blocks(Image<T> source, Image<T> target, const Block* blocks, int coun
       for (const Block* block = blocks; block != blocks + count; ++block) {
         const T* from = &source.at(c, y + block->dy, block->columns.begin + block->dx);
         T* to = &target.at(c, y, block->columns.begin);
-        const int length = block->columns.size();
+        const int64_t length = block->columns.size();
         if (runs) {
           memcpy(to, from, length * target.column_stride * sizeof(T));
         } else {
-          for (int i = 0; i < length; ++i) {
+          for (int64_t i = 0; i < length; ++i) {
             to[i * target.column_stride] = from[i * source.column_stride];
           }
         }
@@ -61,7 +61,7 @@ void paste_piece(Image<T> source, Image<uint8_t> mask, Image<T> target, Piece pi
     for (int c = 0; c < source.channels; ++c) {
       const T* from = &source.at(c, y + piece.dy, left + piece.dx);
       T* to = &target.at(c, y, left);
-      for (int i = 0; i < length; ++i) {
+      for (int64_t i = 0; i < length; ++i) {
         const T over = from[i * source.column_stride], under = to[i * target.column_stride];
         to[i * target.column_stride] = chosen[i * mask.column_stride] ? over : under;
       }

@@ -77,9 +77,10 @@ class Band {
     const Span padded = lines.widened(reach);
     sources_ = padded & wedge.lines.all();
     taps_.assign(sources_.size(), Floats{});
+    const Mirror mirror(wedge.lines.size);
     const Floats targets = to_floats(lane_indices() + lines.begin);
     for (int line = padded.begin; line < padded.end; ++line) {
-      const int source = reflect(line, wedge.lines.size);
+      const int source = mirror(line);
       taps_[source - sources_.begin] +=
           gaussian(falloffs_for(source), targets - static_cast<float>(line), radius);
     }
@@ -113,8 +114,9 @@ class Track {
 
   // Fills the part of `span` that lies off the line.
   void reflect_margins(Span span, int size) {
-    for (int i = span.begin; i < 0; ++i) (*this)[i] = (*this)[reflect(i, size)];
-    for (int i = size; i < span.end; ++i) (*this)[i] = (*this)[reflect(i, size)];
+    const Mirror mirror(size);
+    for (int i = span.begin; i < 0; ++i) (*this)[i] = (*this)[mirror(i)];
+    for (int i = size; i < span.end; ++i) (*this)[i] = (*this)[mirror(i)];
   }
 
   // The pass along, for the block at `position`. It takes two symmetric pairs of taps at a time, so

@@ -5,7 +5,7 @@
 
 namespace fov::cuda {
 
-// The output may be float32 where the input is not. Alpha is copied only where the output has it.
-void launch_noise(const Part<NoiseJob>& part);
+// The output is float32 whatever the input, and may leave out alpha.
+void add_noise_as_float(const Part<NoiseJob>& part);
 
 }  // namespace fov::cuda

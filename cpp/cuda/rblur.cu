@@ -2,32 +2,16 @@
 // The first pass leaves each wedge's half-blurred pixels in scratch memory; the second finishes
 // both wedges and joins them. A batch goes through in parts, to keep that memory small.
 #include "cuda/noise.h"
-#include "cuda/tile_blur.h"
+#include "cuda/rblur_passes.h"
 
 namespace fov::cuda {
 namespace {
 
-// The scale holds the blend weight and both passes' normalisation, and goes with the pass along.
-struct alignas(16) Line {
-  float falloffs[kPathways], scales[kPathways];
-};
+// Caps the registers of a thread. On an H100, both fewer and more blocks are slower.
+constexpr int kBlocksPerMultiprocessor = 4;
 
-struct Passes : RBlurJob {
-  Images source;   // the input, or its noisy copy
-  Line* lines;     // [image of the part][rows, then columns]
-  Pixel* halfway;  // [image of the part][wedge][y][x]
-
-  __device__ Line* lines_of(bool of_rows) const {
-    return lines + int64_t{blockIdx.y} * (input.height + input.width) +
-           (of_rows ? 0 : input.height);
-  }
-
-  __device__ Pixel* halfway_of(bool of_rows) const {
-    return halfway + (2 * blockIdx.y + of_rows) * input.pixels();
-  }
-};
-
-__global__ void find_lines(const __grid_constant__ Part<Passes> part) {
+// A thread for each row and each column.
+__global__ void plan_kernel(const __grid_constant__ Part<Passes> part) {
   const Passes& job = part.job;
   const int index = blockIdx.x * kThreads + threadIdx.x;
   if (index >= job.input.height + job.input.width) return;
@@ -47,134 +31,91 @@ __global__ void find_lines(const __grid_constant__ Part<Passes> part) {
     found.scales[pathway] = gaze.valid ? blurs[pathway].weight / (total * total) : NAN;
   }
   job.lines_of(of_rows)[line] = found;
+  if (line == 0) job.halfway_of(of_rows)[-1] = {};
+  if (index == 0) {
+    const Wedge wedge = gaze.wedge(true, job.input);
+    job.plans[blockIdx.y] = {wedge.lines, wedge.positions, job.source.batch.offset(part.image()),
+                             job.output.batch.offset(part.image())};
+  }
 }
 
-__device__ __forceinline__ bool covers(const Wedge& wedge, int y, int x, int margin) {
-  return wedge.of_rows ? wedge.covers(y, x, margin) : wedge.covers(x, y, margin);
-}
-
-__device__ __forceinline__ bool touches(const Wedge& wedge, const Tile& tile, int margin) {
-  return !(wedge.of_rows ? wedge.span(tile.rows, margin) & tile.columns
-                         : wedge.span(tile.columns, margin) & tile.rows)
-              .empty();
-}
-
-__device__ __forceinline__ float border_factors(Shape shape, int y, int x) {
-  return border_factor(y, shape.height) * border_factor(x, shape.width);
-}
-
-template <bool kAcross, bool kAdjoint, class Read>
-__device__ __forceinline__ void run_pass(TileMemory& memory, const Passes& job, const Tile& tile,
-                                         const Wedge& wedge, Read read, Pixel (&sums)[kRun]) {
-  const Line* lines = job.lines_of(wedge.of_rows);
-  const auto taps_at = [&](int index, int offset) {
-    const Line line =
-        lines[kAcross && kAdjoint ? reflect(index + offset, wedge.lines.size) : index];
-    const float square = static_cast<float>(offset) * offset;
-    const Taps taps{exp2f(-line.falloffs[kColour] * square), exp2f(-line.falloffs[kGrey] * square)};
-    return kAcross ? taps
-                   : Taps{taps.colour * line.scales[kColour], taps.grey * line.scales[kGrey]};
-  };
-  blur_tile<kAcross>(memory, tile, job.input, wedge.of_rows == kAcross, job.retina.radius, read,
-                     taps_at, sums);
-}
-
-// blockIdx.z is the wedge.
-template <bool kAdjoint>
-__global__ void __launch_bounds__(kThreads, 4)
+// In both passes, unrolling the loop over wedges makes the direction of each blur a constant.
+template <bool kAdjoint, class T>
+__global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
     first_pass(const __grid_constant__ Part<Passes> part) {
   __shared__ TileMemory memory;
   const Passes& job = part.job;
   const Tile tile(job.input);
-  const Wedge wedge = job.gaze(part.image()).wedge(blockIdx.z, job.input);
-  if (!touches(wedge, tile, job.retina.radius)) return;
-
-  const int64_t offset = job.source.batch.offset(part.image());
-  const auto read = [&](const SlabShare& share, Pixel(&pixels)[kSlabShare]) {
-    const int colours = job.source.colours();
-    with_element_type(job.source.dtype, [&](auto zero) {
-      const auto image = job.source.image_at<decltype(zero)>(offset);
-      FOV_UNROLL
-      for (int i = 0; i < kSlabShare; ++i) {
-        const int y = share.y[i], x = share.x[i];
-        const bool wanted = share.wanted[i] && (!kAdjoint || covers(wedge, y, x, 0));
-        FOV_UNROLL
-        for (int c = 0; c < 3; ++c) {
-          if (wanted && c < colours) pixels[i].colours[c] = to_float(image.at(c, y, x));
-        }
-      }
-    });
-    FOV_UNROLL
-    for (int i = 0; i < kSlabShare; ++i) {
-      float (&values)[3] = pixels[i].colours;
-      if (kAdjoint) {
-        FOV_UNROLL
-        for (int c = 0; c < 3; ++c) values[c] *= border_factors(job.input, share.y[i], share.x[i]);
-      }
-      pixels[i].mean = (values[0] + values[1] + values[2]) * (colours == 3 ? 1.0f / 3 : 1);
-    }
-  };
-  Pixel sums[kRun];
-  run_pass<!kAdjoint, kAdjoint>(memory, job, tile, wedge, read, sums);
-
-  Pixel* halfway = job.halfway_of(wedge.of_rows);
+  const Plan plan = job.plans[blockIdx.y];
+  const Image<T> source = as_three_colours<T>(job.source, plan.source_offset);
   FOV_UNROLL
-  for (int i = 0; i < kRun; ++i) {
-    if (tile.holds(i)) halfway[tile.y(i) * job.input.width + tile.x()] = sums[i];
+  for (int of_rows = 0; of_rows < 2; ++of_rows) {
+    Pixel sums[kRun];
+    if (!Pass<true, kAdjoint, T>{job, plan.wedge(of_rows), source}.run(memory, tile, sums))
+      continue;
+    Pixel* column = job.halfway_of(of_rows) + tile.y(0) * job.input.width + tile.x();
+    FOV_UNROLL
+    for (int i = 0; i < kRun; ++i) {
+      if (tile.holds(i)) column[i * job.input.width] = sums[i];
+    }
   }
 }
 
-template <bool kAdjoint>
-__global__ void __launch_bounds__(kThreads, 3)
+// Writes colour(i, c) at those of this thread's pixels for which wanted(i) holds.
+template <class T, class Wanted, class Colour>
+__device__ __forceinline__ void store(const Image<T>& output, const Tile& tile, Wanted wanted,
+                                      Colour colour) {
+  FOV_UNROLL
+  for (int i = 0; i < kRun; ++i) {
+    if (!(tile.holds(i) & wanted(i))) continue;
+    FOV_UNROLL
+    for (int c = 0; c < 3; ++c) output.at(c, tile.y(i), tile.x()) = from_float<T>(colour(i, c));
+  }
+}
+
+template <bool kAdjoint, class T>
+__global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
     second_pass(const __grid_constant__ Part<Passes> part) {
   __shared__ TileMemory memory;
   const Passes& job = part.job;
   const Tile tile(job.input);
-  const Gaze gaze = job.gaze(part.image());
-  const int radius = job.retina.radius;
+  const Plan plan = job.plans[blockIdx.y];
+  const Image<T> output = as_three_colours<T>(job.output, plan.output_offset);
 
-  float results[kRun][3] = {};
-#pragma unroll 1
+  // Forward, each wedge has its own pixels. In the adjoint they overlap, and add up.
+  float totals[kRun][3] = {};
+  FOV_UNROLL
   for (int of_rows = 0; of_rows < 2; ++of_rows) {
-    const Wedge wedge = gaze.wedge(of_rows, job.input);
-    // Each of the adjoint's passes spreads the wedge by a radius.
-    if (!touches(wedge, tile, kAdjoint ? 2 * radius : 0)) continue;
-    const Pixel* halfway = job.halfway_of(of_rows);
-    const auto read = [&](const SlabShare& share, Pixel(&pixels)[kSlabShare]) {
-      FOV_UNROLL
-      for (int i = 0; i < kSlabShare; ++i) {
-        const int y = share.y[i], x = share.x[i];
-        // The first pass may have written no further out.
-        if (share.wanted[i] && covers(wedge, y, x, radius)) {
-          pixels[i] = halfway[y * job.input.width + x];
-        }
-      }
-    };
+    const Wedge wedge = plan.wedge(of_rows);
     Pixel sums[kRun];
-    run_pass<kAdjoint, kAdjoint>(memory, job, tile, wedge, read, sums);
-    FOV_UNROLL
-    for (int i = 0; i < kRun; ++i) {
-      if (!kAdjoint && !covers(wedge, tile.y(i), tile.x(), 0)) continue;
+    if (!Pass<false, kAdjoint>{job, wedge, {}}.run(memory, tile, sums)) continue;
+    const auto blend = [&](int i, int c) { return sums[i].colours[c] + sums[i].mean; };
+    if constexpr (kAdjoint) {
       FOV_UNROLL
-      for (int c = 0; c < 3; ++c) results[i][c] += sums[i].colours[c] + sums[i].mean;
+      for (int i = 0; i < kRun; ++i) {
+        FOV_UNROLL
+        for (int c = 0; c < 3; ++c) totals[i][c] += blend(i, c);
+      }
+    } else {
+      store(output, tile, [&](int i) { return covers(wedge, tile.y(i), tile.x(), 0); }, blend);
     }
   }
+  if constexpr (kAdjoint) {
+    store(
+        output, tile, [](int) { return true; },
+        [&](int i, int c) {
+          return totals[i][c] * (1 / border_factors(output, tile.y(i), tile.x()));
+        });
+  }
+}
 
-  with_element_type(job.output.dtype, [&](auto zero) {
-    using T = decltype(zero);
-    const Image<T> input = job.input.image<T>(part.image());
-    const Image<T> output = job.output.image<T>(part.image());
-    const int colours = output.colours(), x = tile.x();
-    FOV_UNROLL
-    for (int i = 0; i < kRun; ++i) {
-      if (!tile.holds(i)) continue;
-      const int y = tile.y(i);
-      const float factor = kAdjoint ? 1 / border_factors(output, y, x) : 1;
-      FOV_UNROLL
-      for (int c = 0; c < 3; ++c) {
-        if (c < colours) output.at(c, y, x) = from_float<T>(results[i][c] * factor);
-      }
-      if (output.has_alpha()) output.at(colours, y, x) = input.at(colours, y, x);
+__global__ void alpha_kernel(const __grid_constant__ Part<Passes> part) {
+  const Tile tile(part.job.input);
+  with_element_type(part.job.input.dtype, [&](auto zero) {
+    const auto input = part.job.input.image<decltype(zero)>(part.image());
+    const auto output = part.job.output.image<decltype(zero)>(part.image());
+    for (int i = 0, alpha = input.colours(); i < kRun && tile.holds(i); ++i) {
+      output.at(alpha, tile.y(i), tile.x()) = input.at(alpha, tile.y(i), tile.x());
     }
   });
 }
@@ -195,30 +136,38 @@ void run_passes(const RBlurJob& job) {
   const bool noisy = job.noise.deviation != 0;
   const int64_t line_count = shape.height + shape.width, pixels = shape.pixels();
   const int64_t noisy_floats = noisy ? shape.colours() * pixels : 0;
-  const int64_t bytes =
-      line_count * sizeof(Line) + 2 * pixels * sizeof(Pixel) + noisy_floats * sizeof(float);
+  const int64_t halfway_pixels = 2 * (pixels + 1);
+  const int64_t bytes = sizeof(Plan) + line_count * sizeof(Line) + halfway_pixels * sizeof(Pixel) +
+                        noisy_floats * sizeof(float);
   const int64_t most = images_per_part(job, bytes);
 
   const Scratch scratch(most * bytes);
-  Passes passes{job, job.input, scratch.as<Line>(), nullptr};
-  passes.halfway = reinterpret_cast<Pixel*>(passes.lines + most * line_count);
+  Plan* plans = scratch.as<Plan>();
+  Line* lines = reinterpret_cast<Line*>(plans + most);
+  Pixel* halfway = reinterpret_cast<Pixel*>(lines + most * line_count);
+  Passes passes{job, job.input, Mirror(shape.height), Mirror(shape.width), plans, lines, halfway};
   if (noisy) {
     // Each pixel is read by several tiles, so its noise is drawn once, beforehand.
     const Batch reused_by_each_part{2, {most, 1}, {noisy_floats, 0}};
     passes.source = {{{shape.colours(), shape.height, shape.width}, pixels, shape.width, 1},
-                     passes.halfway + most * 2 * pixels,
+                     halfway + most * halfway_pixels,
                      Dtype::kFloat32,
                      reused_by_each_part};
   }
 
-  const int tiles = divide_up(shape.height, kTile) * divide_up(shape.width, kTile);
   for_each_part(passes, most, [&](const Part<Passes>& part) {
     if (noisy) {
-      launch_noise({{job.count, job.input, passes.source, job.noise}, part.first, part.count});
+      add_noise_as_float(
+          {{job.count, job.input, passes.source, job.noise}, part.first, part.count});
     }
-    launch(find_lines, dim3(divide_up<int>(line_count, kThreads), part.count), kThreads, part);
-    launch(first_pass<kAdjoint>, dim3(tiles, part.count, 2), kThreads, part);
-    launch(second_pass<kAdjoint>, dim3(tiles, part.count), kThreads, part);
+    launch(plan_kernel, dim3(divide_up<int>(line_count, kThreads), part.count), kThreads, part);
+    with_element_type(passes.source.dtype, [&](auto zero) {
+      launch_on_tiles(first_pass<kAdjoint, decltype(zero)>, part);
+    });
+    with_element_type(job.output.dtype, [&](auto zero) {
+      launch_on_tiles(second_pass<kAdjoint, decltype(zero)>, part);
+    });
+    if (shape.has_alpha()) launch_on_tiles(alpha_kernel, part);
   });
 }
 

@@ -1,32 +1,41 @@
-// R-Warp and glimpses, with a thread for each output pixel.
+// R-Warp and glimpses.
 #include "cuda/grid.h"
 
 namespace fov::cuda {
 namespace {
 
+template <class T, class Sampler>
+__device__ __forceinline__ void gather(const Sampler& sampler, Image<T> source, Image<T> output,
+                                       int channels) {
+  source.channels = output.channels = channels;
+  fill_tile(output, [&](int y, int x, T(&results)[kMaxChannels]) {
+    const Point point = sampler.at(y, x);
+    float sums[kMaxChannels];
+    FOV_UNROLL
+    for (int c = 0; c < kMaxChannels; ++c) sums[c] = sampler.valid ? 0 : NAN;
+    FOV_UNROLL
+    for (int corner = 0; corner < 4; ++corner) {
+      const Tap tap(point, source, corner / 2, corner % 2);
+      float values[kMaxChannels];
+      read_channels(source, tap.y, tap.x, sampler.valid && tap.counts(), values);
+      FOV_UNROLL
+      for (int c = 0; c < kMaxChannels; ++c) sums[c] += tap.weight() * values[c];
+    }
+    FOV_UNROLL
+    for (int c = 0; c < kMaxChannels; ++c) results[c] = from_float<T>(sums[c]);
+  });
+}
+
 template <class Job>
 __global__ void gather_kernel(const __grid_constant__ Part<Job> part) {
   const Job& job = part.job;
-  int y, x;
-  if (!find_pixel(job.output, y, x)) return;
   const auto sampler = job.sampler(part.image());
   with_element_type(job.input.dtype, [&](auto zero) {
-    using T = decltype(zero);
-    float sums[kMaxChannels] = {};
-    if (sampler.valid) {
-      const Image<T> source = job.input.template image<T>(sampler.image);
-      for_each_tap(sampler.at(y, x), source, [&](int row, int column, float share) {
-        float values[kMaxChannels];
-        read_channels(source, row, column, values);
-        FOV_UNROLL
-        for (int c = 0; c < kMaxChannels; ++c) sums[c] += share * values[c];
-      });
-    }
-    const Image<T> output = job.output.template image<T>(part.image());
-    FOV_UNROLL
-    for (int c = 0; c < kMaxChannels; ++c) {
-      if (c < output.channels) output.at(c, y, x) = from_float<T>(sampler.valid ? sums[c] : NAN);
-    }
+    const auto source = job.input.template image<decltype(zero)>(sampler.valid ? sampler.image : 0);
+    const auto output = job.output.template image<decltype(zero)>(part.image());
+    // As a constant, the usual count of channels needs no tests.
+    source.channels == 3 ? gather(sampler, source, output, 3)
+                         : gather(sampler, source, output, source.channels);
   });
 }
 
@@ -34,35 +43,40 @@ __global__ void gather_kernel(const __grid_constant__ Part<Job> part) {
 template <class Job>
 __global__ void scatter_kernel(const __grid_constant__ Part<Job> part) {
   const Job& job = part.job;
-  int y, x;
-  if (!find_pixel(job.output, y, x)) return;
   const auto sampler = job.sampler(part.image());
   if (!sampler.valid) return;
+  const Tile tile(job.output);
+  const Image<float> sums = job.input.template image<float>(sampler.image);
   with_element_type(job.output.dtype, [&](auto zero) {
-    scatter(job.output.template image<decltype(zero)>(part.image()), y, x, sampler.at(y, x),
-            job.input.template image<float>(sampler.image),
-            [](float& sum, float term) { atomicAdd(&sum, term); });
+    const auto gradient = job.output.template image<decltype(zero)>(part.image());
+    for (int i = 0; i < kRun && tile.holds(i); ++i) {
+      scatter(gradient, tile.y(i), tile.x(), sampler.at(tile.y(i), tile.x()), sums,
+              [](float& sum, float term) { atomicAdd(&sum, term); });
+    }
   });
 }
 
 __global__ void slope_kernel(const __grid_constant__ Part<WarpSlopeJob> part) {
   const WarpSlopeJob& job = part.job;
   const int64_t n = part.image();
-  int y, x;
-  if (!find_pixel(job.output, y, x)) return;
+  const Tile tile(job.output);
+  const Warp warp = job.sampler(n);
+  const Image<float> terms = job.terms.image<float>(n);
   with_element_type(job.input.dtype, [&](auto zero) {
-    using T = decltype(zero);
-    job.write_term(job.sampler(n), job.input.image<T>(n), job.output.image<T>(n),
-                   job.terms.image<float>(n), y, x);
+    const auto source = job.input.image<decltype(zero)>(n),
+               gradient = job.output.image<decltype(zero)>(n);
+    for (int i = 0; i < kRun && tile.holds(i); ++i) {
+      job.write_term(warp, source, gradient, terms, tile.y(i), tile.x());
+    }
   });
 }
 
 }  // namespace
 
-void rwarp(const WarpJob& job) { launch_on_pixels(gather_kernel<WarpJob>, job); }
-void rwarp_adjoint(const WarpJob& job) { launch_on_pixels(scatter_kernel<WarpJob>, job); }
-void rwarp_slopes(const WarpSlopeJob& job) { launch_on_pixels(slope_kernel, job); }
-void glimpse(const GlimpseJob& job) { launch_on_pixels(gather_kernel<GlimpseJob>, job); }
-void glimpse_adjoint(const GlimpseJob& job) { launch_on_pixels(scatter_kernel<GlimpseJob>, job); }
+void rwarp(const WarpJob& job) { launch_on_tiles(gather_kernel<WarpJob>, job); }
+void rwarp_adjoint(const WarpJob& job) { launch_on_tiles(scatter_kernel<WarpJob>, job); }
+void rwarp_slopes(const WarpSlopeJob& job) { launch_on_tiles(slope_kernel, job); }
+void glimpse(const GlimpseJob& job) { launch_on_tiles(gather_kernel<GlimpseJob>, job); }
+void glimpse_adjoint(const GlimpseJob& job) { launch_on_tiles(scatter_kernel<GlimpseJob>, job); }
 
 }  // namespace fov::cuda

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "common/kernels.h"
+#include "common/require.h"
 
 namespace fov::cuda {
 
@@ -38,9 +39,10 @@ class Scratch {
  public:
   explicit Scratch(int64_t bytes) {
     const int64_t stride = 1;
-    TORCH_ERROR_CODE_CHECK(aoti_torch_empty_strided(1, &bytes, &stride, aoti_torch_dtype_uint8(),
-                                                    aoti_torch_device_type_cuda(), current_device(),
-                                                    &tensor_));
+    require_allocation(
+        aoti_torch_empty_strided(1, &bytes, &stride, aoti_torch_dtype_uint8(),
+                                 aoti_torch_device_type_cuda(), current_device(), &tensor_),
+        true, bytes);
     aoti_torch_get_data_ptr(tensor_, &data_);
   }
   Scratch(const Scratch&) = delete;

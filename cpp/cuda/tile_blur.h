@@ -10,10 +10,9 @@
 
 namespace fov::cuda {
 
-constexpr int kTile = 32, kRun = 8, kSlab = 16;
+constexpr int kSlab = 16;
 constexpr int kRingSlabs = kTile / kSlab + 1, kRingDepth = kRingSlabs * kSlab;
 constexpr int kSlabShare = kSlab * kTile / kThreads;
-static_assert(kTile * kTile == kThreads * kRun);
 
 struct alignas(16) Pixel {
   float colours[3], mean;
@@ -28,26 +27,9 @@ struct TileMemory {
   alignas(16) Taps taps[kSlab][kTile];
 };
 
-struct Tile {
-  Span rows, columns;  // cut to the image
-
-  __device__ explicit Tile(Shape shape) {
-    const int across = divide_up(shape.width, kTile);
-    const int top = blockIdx.x / across * kTile, left = blockIdx.x % across * kTile;
-    rows = {top, lesser(top + kTile, shape.height)};
-    columns = {left, lesser(left + kTile, shape.width)};
-  }
-
-  // The place of this thread's i-th result.
-  __device__ int y(int i) const { return rows.begin + threadIdx.x / kTile * kRun + i; }
-  __device__ int x() const { return columns.begin + threadIdx.x % kTile; }
-  __device__ bool holds(int i) const { return y(i) < rows.end && x() < columns.end; }
-};
-
 // The pixels that this thread brings to one slab.
 struct SlabShare {
   int y[kSlabShare], x[kSlabShare];
-  bool wanted[kSlabShare];
 };
 
 template <bool kTapsByDepth>
@@ -77,58 +59,76 @@ __device__ __forceinline__ void add_slab_of_taps(const TileMemory& memory, int f
 }
 
 // Every thread of the block must call this, and gets the results at tile.y(i), tile.x().
-//   read(share, pixels) fills in the wanted pixels of a SlabShare.
-//   taps_at(index, offset) gives the taps at that offset, for the output depth `index` if
-//   kTapsByDepth, and else for the lane `index`.
-template <bool kTapsByDepth, class Read, class TapsAt>
-__device__ __forceinline__ void blur_tile(TileMemory& memory, const Tile& tile, Shape shape,
-                                          bool vertical, int radius, Read read, TapsAt taps_at,
+//   pass.read(share, pixels) starts loading the pixels of a SlabShare, and
+//   pass.finish(y, x, pixel) completes one, after other work has hidden the wait.
+//   pass.taps(index)(offset) gives the taps at that offset: for the output depth `index` if
+//     Pass::kTapsByDepth, and else for the lane `index`.
+//   pass.needs(rows, columns) says whether any of those results will be used.
+template <class Pass>
+__device__ __forceinline__ void blur_tile(TileMemory& memory, const Tile& tile, Mirror mirror,
+                                          bool vertical, int radius, const Pass& pass,
                                           Pixel (&sums)[kRun]) {
   const Span depths = vertical ? tile.rows : tile.columns;
   const Span lanes = vertical ? tile.columns : tile.rows;
-  const int size = vertical ? shape.height : shape.width, thread = threadIdx.x;
-  FOV_UNROLL
-  for (int i = 0; i < kRun; ++i) sums[i] = {};
+  const int lane = threadIdx.x % kTile, warp = threadIdx.x / kTile, run = warp * kRun;
 
-  const int slabs = divide_up(2 * radius + 1, kSlab) + kRingSlabs - 1;
-  for (int slab = 0; slab < slabs; ++slab) {
-    // Neighbouring threads read neighbouring x, whichever way the blur runs.
-    const auto depth_of = [&](int cell) { return vertical ? cell / kTile : cell % kSlab; };
-    const auto lane_of = [&](int cell) { return vertical ? cell % kTile : cell / kSlab; };
+  // Neighbouring threads read neighbouring x, whichever way the blur runs. Every place is on the
+  // image, so that loads need no branch.
+  const auto depth_of = [&](int i) -> int {
+    return vertical ? warp + i * (kThreads / kTile) : threadIdx.x % kSlab;
+  };
+  const auto lane_of = [&](int i) -> int {
+    return vertical ? lane : threadIdx.x / kSlab + i * (kThreads / kSlab);
+  };
+  const auto share_of = [&](int slab) {
     SlabShare share;
     FOV_UNROLL
     for (int i = 0; i < kSlabShare; ++i) {
-      const int cell = thread + i * kThreads, lane = lanes.begin + lane_of(cell);
-      const int depth = depths.begin - radius + slab * kSlab + depth_of(cell);
-      const int source = reflect(depth, size);
-      share.y[i] = vertical ? source : lane;
-      share.x[i] = vertical ? lane : source;
-      share.wanted[i] = lane < lanes.end && depth < depths.end + radius;
+      const int depth = depths.begin - radius + slab * kSlab + depth_of(i);
+      const int source = mirror(depth), across = lesser(lanes.begin + lane_of(i), lanes.end - 1);
+      share.y[i] = vertical ? source : across;
+      share.x[i] = vertical ? across : source;
     }
-    Pixel pixels[kSlabShare] = {};
-    read(share, pixels);
+    return share;
+  };
+  const auto keep = [&](int slab, const SlabShare& share, const Pixel(&pixels)[kSlabShare]) {
     FOV_UNROLL
     for (int i = 0; i < kSlabShare; ++i) {
-      const int cell = thread + i * kThreads;
-      memory.ring[slab % kRingSlabs * kSlab + depth_of(cell)][lane_of(cell)] = pixels[i];
+      memory.ring[slab % kRingSlabs * kSlab + depth_of(i)][lane_of(i)] =
+          pass.finish(share.y[i], share.x[i], pixels[i]);
     }
+  };
 
-    const int first_tap = (slab - (kRingSlabs - 1)) * kSlab;
-    if (first_tap < 0) continue;
-    const Span indices = kTapsByDepth ? depths : lanes;
-    const int index = lesser(indices.begin + thread % kTile, indices.end - 1);
+  Pixel first_pixels[kRingSlabs][kSlabShare];
+  FOV_UNROLL
+  for (int slab = 0; slab < kRingSlabs; ++slab) pass.read(share_of(slab), first_pixels[slab]);
+  const Span indices = Pass::kTapsByDepth ? depths : lanes;
+  const auto taps_at = pass.taps(lesser(indices.begin + lane, indices.end - 1));
+  FOV_UNROLL
+  for (int slab = 0; slab < kRingSlabs; ++slab) keep(slab, share_of(slab), first_pixels[slab]);
+
+  const Span own = Span{depths.begin + run, depths.begin + run + kRun} & depths;
+  const bool needed = !own.empty() && (vertical ? pass.needs(own, lanes) : pass.needs(lanes, own));
+  FOV_UNROLL
+  for (int i = 0; i < kRun; ++i) sums[i] = {};
+  for (int slab = 0;; ++slab) {
     FOV_UNROLL
     for (int i = 0; i < kSlabShare; ++i) {
-      const int k = thread / kTile + i * (kThreads / kTile), offset = first_tap + k - radius;
-      memory.taps[k][thread % kTile] = offset <= radius ? taps_at(index, offset) : Taps{};
+      const int k = warp + i * (kThreads / kTile), offset = slab * kSlab + k - radius;
+      memory.taps[k][lane] = offset <= radius ? taps_at(offset) : Taps{};
     }
     __syncthreads();
-    add_slab_of_taps<kTapsByDepth>(memory, first_tap, sums);
+    const bool last = (slab + 1) * kSlab > 2 * radius;
+    const SlabShare share = share_of(slab + kRingSlabs);
+    Pixel pixels[kSlabShare];
+    if (!last) pass.read(share, pixels);
+    if (needed) add_slab_of_taps<Pass::kTapsByDepth>(memory, slab * kSlab, sums);
     __syncthreads();
+    if (last) break;
+    keep(slab + kRingSlabs, share, pixels);
   }
 
   if (vertical) return;
-  const int lane = thread % kTile, run = thread / kTile * kRun;
   FOV_UNROLL
   for (int i = 0; i < kRun; ++i) memory.ring[lane][run + i] = sums[i];
   __syncthreads();

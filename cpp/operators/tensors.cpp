@@ -82,7 +82,9 @@ Batch Broadcast::batch(const Tensor& operand, int own_dims) const {
 Images Broadcast::images(const Tensor& images) const {
   const Shape shape = shape_of(images);
   const int64_t* strides = images.strides().end() - 3;
-  return {{shape, strides[0], strides[1], strides[2]},
+  const int64_t widest = greater(strides[1], strides[2]);
+  require(widest <= INT32_MAX, "images must have row and column strides under 2^31, got ", widest);
+  return {{shape, strides[0], static_cast<int32_t>(strides[1]), static_cast<int32_t>(strides[2])},
           const_cast<void*>(images.const_data_ptr()),
           dtype_of(images),
           batch(images, 3)};
@@ -108,9 +110,9 @@ Tensor Broadcast::new_images(Shape shape, bool as_float) const {
   TORCH_ERROR_CODE_CHECK(aoti_torch_get_dtype(images_.get(), &dtype));
   if (as_float) dtype = aoti_torch_dtype_float32();
   TORCH_ERROR_CODE_CHECK(aoti_torch_get_device_type(images_.get(), &device_type));
-  TORCH_ERROR_CODE_CHECK(aoti_torch_empty_strided(sizes.size(), sizes.data(), strides.data(), dtype,
-                                                  device_type, images_.get_device_index(),
-                                                  &handle));
+  require_allocation(aoti_torch_empty_strided(sizes.size(), sizes.data(), strides.data(), dtype,
+                                              device_type, images_.get_device_index(), &handle),
+                     images_.is_cuda(), stride * aoti_torch_dtype_element_size(dtype));
   return Tensor(handle);
 }
 

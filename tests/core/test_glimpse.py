@@ -96,7 +96,7 @@ def test_bad_boxes_raise_or_spoil_their_own_glimpse(backend, box, index, message
     else:
         results.append(F.glimpse(images, *arguments))
     for result in results:
-        assert result.isnan().flatten(1).float().mean(1).tolist() == [1, 0]
+        assert result.isnan().flatten(1).sum(1).tolist() == [3 * 5 * 5, 0]
         assert torch.autograd.grad(result.nansum(), images)[0].isfinite().all()
 
 

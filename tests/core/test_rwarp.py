@@ -145,4 +145,4 @@ def test_bad_fixations_raise_or_spoil_their_own_image(backend, bad):
         with pytest.raises(ValueError, match="fixations must be finite"):
             F.rwarp(*arguments)
     else:
-        assert F.rwarp(*arguments).isnan().flatten(1).float().mean(1).tolist() == [1, 0]
+        assert F.rwarp(*arguments).isnan().flatten(1).sum(1).tolist() == [3 * 9 * 9, 0]

@@ -49,9 +49,18 @@ def test_cuda_blocks_have_no_races():
 
 
 @pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
-@pytest.mark.parametrize("tool", ["memcheck", "racecheck", "initcheck"])
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck"])
 def test_compute_sanitizer(gpu, tool):
-    prefix = "compute-sanitizer", "--tool", tool, "--error-exitcode", "1"
-    rerun(
-        "cuda and not host and (twin or bad or huge)", *prefix, PYTORCH_NO_CUDA_MEMORY_CACHING="1"
+    prefix = (
+        "compute-sanitizer",
+        "--tool",
+        tool,
+        "--kernel-name",
+        "kns=fov",
+        "--error-exitcode",
+        "1",
     )
+    selection = (
+        "cuda and not host and not opcheck and (adjoint or bad or huge or parts or fuses or finite)"
+    )
+    rerun(selection, *prefix, PYTORCH_NO_CUDA_MEMORY_CACHING="1")
