@@ -3,12 +3,12 @@
 import argparse
 import importlib.metadata
 import platform
+import re
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from . import (
@@ -22,6 +22,8 @@ from . import (
     demo,
     file_jobs,
 )
+from .core.images import count_colours, to_float
+from .functional._types import unwrap
 from .image_files import MAX_PIXELS, list_images, read_image
 
 Options = argparse.Namespace
@@ -37,11 +39,16 @@ def _fixation(text: str) -> str | tuple[float, float]:
     return x, y
 
 
+def _whole(text: str) -> int:
+    if not re.fullmatch(r"[+-]?\d{1,18}", text):
+        raise argparse.ArgumentTypeError(
+            f"expected a whole number of up to 18 digits, got {text!r}"
+        )
+    return int(text)
+
+
 def _pair(text: str) -> int | list[int]:
-    try:
-        numbers = [int(number) for number in text.lower().split("x")]
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"expected N or NxM, got {text!r}") from None
+    numbers = [_whole(number) for number in text.lower().split("x")]
     return numbers[0] if len(numbers) == 1 else numbers
 
 
@@ -58,18 +65,22 @@ def _rblur(options: Options) -> RBlur:
 
 
 def _composite(options: Options) -> Callable[[Any], Any]:
-    source = options.backgrounds
-    transform = ForegroundComposite(
-        source if source.is_dir() else read_image(source), options.parts
-    )
+    transform = ForegroundComposite(options.backgrounds, options.parts)
     if options.mask is None:
         return transform
-    mask = read_image(options.mask)
-    # A palette's indices are labels, and its colours mean nothing.
-    levels = np.array(mask.convert("L") if len(mask.getbands()) > 1 else mask)
-    # JPEG leaves ripples around a mask's edges.
-    foreground = torch.from_numpy(levels > (127 if mask.format == "JPEG" else 0))
+    foreground = _read_foreground(options.mask)
     return lambda image: transform.at(image, foreground)
+
+
+def _read_foreground(path: Path) -> torch.Tensor:
+    """Where a cut-out is opaque, or else where a mask is not black."""
+    mask = read_image(path)
+    pixels = to_float(unwrap(mask))
+    if len(pixels) % 2 == 0 and pixels[-1].min() < 1:
+        return pixels[-1] > 0.5
+    levels = pixels[: count_colours(pixels)].amax(0)
+    lossy = mask.format in ("JPEG", "WEBP", "AVIF")  # which leave ripples around edges
+    return levels > (levels.max() / 2 if lossy else 0)
 
 
 def _other_inputs(options: Options) -> list[Path]:
@@ -124,16 +135,22 @@ def _parser() -> argparse.ArgumentParser:
         add = command.add_argument
         add("inputs", type=Path, nargs="+", metavar="INPUT", help="image files, or folders of them")
         add("-o", "--output", type=Path, required=True, help="a folder, or a file for one image")
-        add("--seed", type=int, default=0, help="of whatever is random; default: 0")
+        add("--seed", type=_whole, default=0, help="of whatever is random; default: 0")
         if fixates:
             places = "in pixels from the top left, center (the default) or random"
             add("--fixation", type=_fixation, default="center", metavar="X,Y", help=places)
         return add
 
     add = on_files("rblur", "blur and desaturate away from a fixation", _rblur, True)
-    add("--viewing-distance", type=int, default=3, metavar="N", help="more is sharper; default: 3")
+    add(
+        "--viewing-distance",
+        type=_whole,
+        default=3,
+        metavar="N",
+        help="more is sharper; default: 3",
+    )
     add("--noise-std", type=float, default=0.0, metavar="S", help="white is 1; default: 0")
-    add("--visual-field", type=int, metavar="PIXELS", help="default: the longer side")
+    add("--visual-field", type=_whole, metavar="PIXELS", help="default: the longer side")
     add("--beta", type=float, default=0.05, help="the blur's strength; default: 0.05")
     add("--smooth", action="store_true", help="without the published rings")
     add("--keep-colour", action="store_true", help="without desaturation")
@@ -151,8 +168,8 @@ def _parser() -> argparse.ArgumentParser:
 
     add = on_files("composite", "scatter the foreground on a background", _composite, False)
     add("--backgrounds", type=Path, required=True, help="an image, or a folder of them")
-    add("--mask", type=Path, help="an image that is black off the foreground; default: GrabCut")
-    add("--parts", type=int, default=2, metavar="N", help="pieces a side; default: 2")
+    add("--mask", type=Path, help="black or clear off the foreground; default: GrabCut")
+    add("--parts", type=_whole, default=2, metavar="N", help="pieces a side; default: 2")
     return parser
 
 

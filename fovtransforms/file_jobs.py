@@ -11,12 +11,12 @@ import numpy as np
 import PIL.Image
 from tqdm import tqdm
 
-from .image_files import SUFFIXES, list_images, read_image
+from .image_files import FORMATS, SUFFIXES, list_images, read_image
 
 # High, so that the encoder's artefacts do not pass for the transform's.
 _SAVE_OPTIONS: dict[str, dict[str, int]] = {
     "JPEG": {"quality": 95, "subsampling": 0},
-    "WEBP": {"quality": 95},
+    "WEBP": {"lossless": True, "exact": True, "quality": 20},  # that is effort, not quality,
     "AVIF": {"quality": 95},
     "PNG": {"compress_level": 1},
 }
@@ -34,11 +34,11 @@ def plan(inputs: list[Path], output: Path) -> list[Job]:
     Raises:
         ValueError: If a folder has no images, or several images would go to one file.
     """
-    if output.suffix.lower() in SUFFIXES and not output.is_dir():
+    kind = PIL.Image.registered_extensions().get(output.suffix.lower())
+    if (kind or output.suffix.lower() in SUFFIXES) and not output.is_dir():
         if len(inputs) > 1 or inputs[0].is_dir():
             raise ValueError(f"the output of several images must be a folder, got {output}")
-        kind = PIL.Image.registered_extensions().get(output.suffix.lower())
-        if kind is None:
+        if kind not in FORMATS:
             raise ValueError(f"cannot write {output.suffix} files")
         jobs = [Job(inputs[0], output, kind)]
     else:
@@ -75,8 +75,10 @@ def refuse_overwrites(jobs: list[Job], other_inputs: list[Path]) -> None:
 
 def _save(image: PIL.Image.Image, original: PIL.Image.Image, job: Job) -> None:
     kind = job.format or ("JPEG" if original.format == "MPO" else str(original.format))
-    if image.mode.startswith("I") and kind not in ("PNG", "TIFF", "PPM"):
-        image = PIL.Image.fromarray((np.asarray(image) / 257).round().astype(np.uint8))
+    if image.mode.startswith("I"):
+        levels, deep = np.asarray(image).clip(0, 65535), kind in ("PNG", "TIFF", "PPM")
+        pixels = levels.astype(np.uint16) if deep else (levels / 257).round().astype(np.uint8)
+        image = PIL.Image.fromarray(pixels)
     profile = original.info.get("icc_profile") if original.mode != "CMYK" else None
     job.target.parent.mkdir(parents=True, exist_ok=True)
     # Renamed into place, so that an interrupted run leaves no file that looks whole.

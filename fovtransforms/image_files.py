@@ -1,6 +1,5 @@
 """Finds and reads the image files that people have."""
 
-import os
 import warnings
 from pathlib import Path
 
@@ -24,18 +23,15 @@ def is_visible(name: str) -> bool:
     return not name.startswith(".") and name not in ("__MACOSX", "lost+found", "@eaDir")
 
 
-def list_images(folder: Path) -> list[Path]:
-    """The image files below `folder`, sorted, without hidden files and folders."""
-
-    def fail(error: OSError) -> None:
-        raise error
-
-    found = []
-    for parent, folders, names in os.walk(folder, onerror=fail):
-        folders[:] = filter(is_visible, folders)
-        paths = (Path(parent, name) for name in names if is_visible(name))
-        found += [path for path in paths if path.suffix.lower() in SUFFIXES]
-    return sorted(found)
+def list_images(folder: Path, ancestors: frozenset[Path] = frozenset()) -> list[Path]:
+    """The visible image files below `folder`, sorted. Links are followed, but not in circles."""
+    found, ancestors = [], ancestors | {folder.resolve()}
+    for path in sorted(path for path in folder.iterdir() if is_visible(path.name)):
+        if not path.is_dir():
+            found += [path] if path.suffix.lower() in SUFFIXES else []
+        elif path.resolve() not in ancestors:
+            found += list_images(path, ancestors)
+    return found
 
 
 def read_image(path: Path, at_least: int | None = None) -> PIL.Image.Image:

@@ -64,16 +64,24 @@ def test_composite_takes_a_mask_or_grabcut(photo, tmp_path):
     scene = PHOTO.point(lambda level: level // 8)
     scene.paste("yellow", (20, 12, 40, 30))
     scene.save(photo)
-    mask = PIL.Image.new("P", PHOTO.size)
-    mask.paste(1, (10, 10, 20, 18))
-    mask.save(tmp_path / "mask.png")
+    mask, cut_out = PIL.Image.new("L", PHOTO.size), PHOTO.copy()
+    mask.paste(255, (10, 10, 20, 18))
+    cut_out.putalpha(mask)
+    masks = {
+        "labels.png": mask.point(lambda level: level // 255),
+        "lossy.webp": mask,
+        "cut.png": cut_out,
+        "palette.png": mask.convert("RGB").quantize(2),
+    }
+    for name, image in masks.items():
+        image.save(tmp_path / name)
     command = "composite", photo, "-o", tmp_path / "out.png", "--backgrounds", tmp_path / "sky.png"
     shown = []
-    for more in (["--mask", tmp_path / "mask.png"], []):
+    for more in (*(["--mask", tmp_path / name] for name in masks), []):
         assert run(*command, *more) == 0
         with PIL.Image.open(tmp_path / "out.png") as result:
             shown.append((np.asarray(result) != (0, 0, 255)).any(-1).sum())
-    assert shown == [10 * 8, 20 * 18]
+    assert shown == [10 * 8] * 4 + [20 * 18]
     assert run(*command[:3], tmp_path / "sky.png", *command[4:]) == 2
 
 
@@ -110,6 +118,18 @@ def test_reads_what_people_have(tmp_path):
     assert len(contents(tmp_path / "out")) == len(expected)
     for name, (image, loss) in expected.items():
         assert distance(tmp_path / "out" / name, F.rblur(image, (30, 22))) <= loss, name
+
+
+def test_deep_grey_is_clipped_and_links_are_followed(tmp_path):
+    for folder in ("real", "links"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "real" / "white.pgm").write_bytes(b"P5 40 40 65535 " + b"\xff" * 3200)
+    (tmp_path / "links" / "class").symlink_to(tmp_path / "real")
+    (tmp_path / "real" / "circle").symlink_to(tmp_path / "links")
+    assert run("shuffle", tmp_path / "links", "-o", tmp_path / "out") == 0
+    (white,) = contents(tmp_path / "out")
+    assert run("rblur", white, "-o", tmp_path / "white.bmp", "--noise-std", 0.1) == 0
+    assert distance(tmp_path / "white.bmp", PIL.Image.new("L", (40, 40), 255)) < 0.1 * 255 / 2
 
 
 def test_names_broken_files_and_goes_on(photo, tmp_path, capsys):

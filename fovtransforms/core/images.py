@@ -56,8 +56,12 @@ def float_dtype(images: Tensor) -> torch.dtype:
 
 
 def pull_back(function: Callable[[Tensor], Tensor], at: Tensor, gradients: Tensor) -> Tensor:
-    """The gradient of `function`. Twins run below autograd, which only torch.func re-enters."""
-    return torch.func.vjp(function, at)[1](to_float(gradients))[0]
+    """The gradient of `function`, from inside an operator."""
+    # Operators run below autograd. Leaving inference mode turns it on again.
+    with torch.inference_mode(False), torch.enable_grad():
+        leaf = at.detach().clone().requires_grad_()
+        result = function(leaf)
+        return torch.autograd.grad(result, leaf, to_float(gradients.detach()).expand_as(result))[0]
 
 
 def adjoint_of(

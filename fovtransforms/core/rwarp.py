@@ -17,8 +17,10 @@ from .images import (
 from .library import ops, register
 from .resample import interpolate, number_images, read, scattering, stand_in
 
-#: The published code pads the image by two pixels, and forgets to when it reads.
-PUBLISHED_SLIP = 2
+
+def slip(sampling: str) -> int:
+    """The published code pads the image by two pixels, and forgets to when it reads."""
+    return 2 if sampling == "published" else 0
 
 
 def warp_geometry(
@@ -51,7 +53,7 @@ def _warp(images: Tensor, fixations: Tensor, sampling: str) -> Tensor:
     offsets = torch.stack(torch.meshgrid(x, y, indexing="xy"), -1) - output_centre
     sources = input_centre + (a * offsets.norm(dim=-1, keepdim=True) + b) * offsets
     if sampling != "bilinear":
-        sources = sources.round() - (PUBLISHED_SLIP if sampling == "published" else 0)
+        sources = sources.round() - slip(sampling)
     sample = interpolate if sampling == "bilinear" else read
     return sample(images, number_images(images), sources[..., 1], sources[..., 0])
 

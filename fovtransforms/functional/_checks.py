@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torchvision.tv_tensors import TVTensor
+from torch.autograd import forward_ad
+from torchvision.tv_tensors import KeyPoints, TVTensor
 
 from ..core.images import float_dtype
 
@@ -23,6 +24,14 @@ def check_images(images: Tensor, name: str = "images") -> None:
         )
     if not images.is_floating_point() and images.dtype != torch.uint8:
         raise TypeError(f"{name} must be float or uint8, got {images.dtype}")
+    if not torch.jit.is_scripting():
+        _refuse_tangents(name, images)
+
+
+def _refuse_tangents(name: str, values: Tensor) -> None:
+    # The operators would drop them, and the derivative would come out as zero.
+    if not torch.compiler.is_compiling() and forward_ad.unpack_dual(values).tangent is not None:
+        raise RuntimeError(f"{name} cannot be differentiated in forward mode; use backward")
 
 
 def _check_ending(name: str, values: Tensor, own: list[int]) -> None:
@@ -35,6 +44,17 @@ def check_per_image(name: str, values: Tensor, own: list[int], images: Tensor) -
     """Require the shape `[..., *own]`, where "..." broadcasts against that of the images."""
     _check_ending(name, values, own)
     leading = values.dim() - len(own)
+    if (
+        images.dim() > 3
+        and leading > images.dim() - 3
+        and images.size(0) > 1
+        and values.size(0) == images.size(0)
+    ):
+        # Broadcasting aligns the last dimensions, and would pair every image with every row.
+        raise ValueError(
+            f"{name} of shape {list(values.shape)} is ambiguous for images of shape "
+            f"{list(images.shape)}: drop its extra dimension, or pass images[:, None]"
+        )
     for back in range(1, min(leading, images.dim() - 3) + 1):
         size, other = values.size(leading - back), images.size(-3 - back)
         if size != other and size != 1 and other != 1:
@@ -49,12 +69,29 @@ def as_coordinates(
 ) -> Tensor:
     """Per-image points or boxes as float32 (float64 for such images), on the images' device."""
     if not torch.jit.is_scripting():
-        values = as_tensor(name, values)
+        values = as_points(name, values, images)
     if broadcast:
         check_per_image(name, values, [length], images)
     else:
         _check_ending(name, values, [length])
     return values.to(images.device, float_dtype(images))
+
+
+def as_points(name: str, values: Any, images: Tensor) -> Tensor:
+    """Coordinates as a plain tensor. Eager code only."""
+    if isinstance(values, KeyPoints):
+        return as_tensor(name, values) + 0.5  # torchvision counts them in pixel indices
+    is_flat = isinstance(values, tuple | list) and all(isinstance(v, int | float) for v in values)
+    if is_flat and values:
+        return filled(list(map(float, values)), float_dtype(images), images.device)
+    values = as_tensor(name, values)
+    _refuse_tangents(name, values)
+    return values
+
+
+def filled(entries: list[float], dtype: torch.dtype, device: torch.device) -> Tensor:
+    """A short vector, made on the device: a copy from the host would wait for it."""
+    return torch.stack([torch.full([], number, dtype=dtype, device=device) for number in entries])
 
 
 def as_integers(name: str, values: int | Tensor, images: Tensor) -> Tensor:

@@ -1,3 +1,5 @@
+import numpy as np
+import PIL.Image
 import torch
 from torch import Tensor
 
@@ -61,27 +63,16 @@ def _cuts(occupied: Tensor, parts: int) -> Tensor:
 
 
 def check_parts(parts: int) -> None:
-    if not isinstance(parts, int) or parts < 1 or parts > 16:
-        raise ValueError(f"parts must be an int from 1 to 16, got {parts}")
+    if parts < 1 or parts > 16:
+        raise ValueError(f"parts must be from 1 to 16, got {parts}")
 
 
 def as_foreground(masks: Tensor, images: Tensor) -> Tensor:
     """Checked masks as booleans, on the images' device."""
     if not torch.jit.is_scripting():
-        masks = as_tensor("masks", masks)
+        masks = as_tensor("masks", np.array(masks) if isinstance(masks, PIL.Image.Image) else masks)
     check_images(images)
     check_per_image("masks", masks, list(images.shape[-2:]), images)
-    if (
-        masks.dim() == images.dim()
-        and masks.dim() > 3
-        and masks.size(-3) == 1
-        and images.size(-4) > 1
-    ):
-        # [B, 1, H, W] would broadcast against [B, C, H, W] to B × B results.
-        raise ValueError(
-            f"masks must have no channel dimension, got {list(masks.shape)} for images of shape "
-            f"{list(images.shape)}; use masks.squeeze(-3)"
-        )
     return masks.to(images.device, torch.bool)
 
 

@@ -33,8 +33,8 @@ def rblur(
 
     Raises:
         ValueError: For shapes or values outside the above. A fixation that is not finite, or a
-            negative distance in a tensor, is an error where a CPU kernel meets it. Elsewhere that
-            image comes out NaN (black, in uint8), since a check would wait for the device.
+            negative distance in a tensor, is an error where a CPU kernel meets it. On a GPU, and
+            in float64, that image comes out NaN (black, in uint8).
 
     Example:
         >>> rblur(torch.rand(8, 1, 3, 64, 64), 64 * torch.rand(8, 5, 2)).shape

@@ -1,8 +1,8 @@
 import torch
 from torch import Tensor
 
-from ..core.rwarp import PUBLISHED_SLIP, warp_geometry
-from ._checks import as_coordinates, check_images
+from ..core.rwarp import slip, warp_geometry
+from ._checks import as_coordinates, as_points, as_tensor, check_images
 from ._types import is_plain, on_pixels
 
 
@@ -48,8 +48,11 @@ def rwarp_points(
     `fixations`, `[..., 2]`, broadcast against `points`.
     """
     check_sampling(sampling)
+    if not torch.jit.is_scripting():
+        points = as_tensor("points", points)
+        fixations = as_points("fixations", fixations, points)
     output_centre, input_centre, a, b = warp_geometry(fixations, size[0], size[1], sampling)
-    offsets = points - 0.5 - input_centre + (PUBLISHED_SLIP if sampling == "published" else 0)
+    offsets = points - 0.5 - input_centre + slip(sampling)
     # The root of a·r² + b·r = |offset|, over |offset|, in a form that holds at zero too.
     shrink = 2 / (b + (b * b + 4 * a * offsets.norm(2, -1, keepdim=True)).sqrt())
     return output_centre + shrink * offsets + 0.5

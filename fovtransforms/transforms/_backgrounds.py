@@ -39,7 +39,9 @@ def _fit(image: Tensor, size: Sequence[int]) -> Tensor:
 def load_backgrounds(backgrounds: Any) -> Tensor:
     """`[N, C, H, W]`, from a folder, an image, a stack of them, or a list."""
     if isinstance(backgrounds, str | os.PathLike):
-        return _load_folder(Path(backgrounds))
+        if Path(backgrounds).is_dir():
+            return _load_folder(Path(backgrounds))
+        backgrounds = read_image(Path(backgrounds))
     if isinstance(backgrounds, Sequence):
         images = [unwrap(image, "backgrounds") for image in backgrounds]
         fitted = [_fit(image, images[0].shape[-2:]) for image in images]

@@ -1,3 +1,4 @@
+import operator
 from typing import Any
 
 import torch
@@ -38,8 +39,8 @@ class ForegroundComposite(GeometricTransform):
 
     def __init__(self, backgrounds: Any, parts: int = 2) -> None:
         super().__init__()
-        check_parts(parts)
-        self.parts = parts
+        self.parts = operator.index(parts)
+        check_parts(self.parts)
         self.register_buffer("backgrounds", load_backgrounds(backgrounds), persistent=False)
 
     def draw(self, shape: list[int], device: torch.device) -> dict[str, Tensor]:
@@ -59,6 +60,8 @@ class ForegroundComposite(GeometricTransform):
         return paste(images, foreground, backgrounds, pieces, positions)
 
     def _chosen_backgrounds(self, choices: Tensor, images: Tensor) -> Tensor:
+        if not torch.jit.is_scripting():
+            self._follow(images.device)
         stack, choices = self.backgrounds, choices.to(self.backgrounds.device)
         sides = [0, 0, stack.size(-1), stack.size(-2)]
         whole = torch.stack([torch.full_like(choices, side) for side in sides], -1)

@@ -126,16 +126,21 @@ class AffineViews(GeometricTransform):
         ]
 
     def run(self, images: Tensor, params: dict[str, Tensor]) -> Tensor:
-        channels, height, width = images.shape[-3:]
-        values = to_float(images).reshape(-1, channels, height, width)
-        x = torch.arange(width, dtype=values.dtype, device=values.device) - (width - 1) / 2
-        y = torch.arange(height, dtype=values.dtype, device=values.device) - (height - 1) / 2
+        height, width = images.shape[-2:]
+        pixels = to_float(images).flatten(-2)
+        x = torch.arange(width, dtype=torch.float32, device=images.device) - (width - 1) / 2
+        y = (
+            torch.arange(height, dtype=torch.float32, device=images.device)[:, None]
+            - (height - 1) / 2
+        )
         views = []
         for matrix, (right, down) in self._views:
-            dx, dy = x - round(right * width / 224), y[:, None] - round(down * height / 224)
-            source_x, source_y = matrix[0] * dx + matrix[1] * dy, matrix[2] * dx + matrix[3] * dy
-            grid = torch.stack([source_x * (2 / width), source_y * (2 / height)], -1)
-            grid = grid.expand(values.size(0), -1, -1, -1)
-            view = torch.nn.functional.grid_sample(values, grid, "nearest", align_corners=False)
-            views.append(view.view(images.shape))
+            # Rounded as tensors, since an exported size is symbolic.
+            dx = x - (x.new_full([], width) * right / 224).round()
+            dy = y - (y.new_full([], height) * down / 224).round()
+            columns = (matrix[0] * dx + matrix[1] * dy + (width - 1) / 2).round().long()
+            rows = (matrix[2] * dx + matrix[3] * dy + (height - 1) / 2).round().long()
+            inside = (columns >= 0) & (columns < width) & (rows >= 0) & (rows < height)
+            view = pixels.index_select(-1, ((rows * width + columns) * inside).flatten())
+            views.append(view.view(images.shape).masked_fill(~inside, 0))
         return stack_views(views, images)

@@ -85,7 +85,7 @@ class CorticalCrops(GeometricTransform, FixatingTransform):
     def __init__(self, sides: Sequence[int], size: int, fixation: Fixation = "random") -> None:
         super().__init__(fixation)
         self.sides, self.size = [operator.index(side) for side in sides], operator.index(size)
-        if not sides or size < 1 or any(side < 1 or side % size for side in sides):
+        if not self.sides or size < 1 or any(side < 1 or side % size for side in self.sides):
             raise ValueError(f"sides must be positive multiples of size {size}, got {self.sides}")
 
     def _square(self, fixations: Tensor, side: int) -> Tensor:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torchvision import tv_tensors
 
-from ..functional._checks import as_coordinates, check_images
+from ..functional._checks import as_coordinates, as_points, check_images, filled
 from ..functional._types import is_plain, rewrap, unwrap
 from ._samples import find_images, shape_to_draw_for
 from ._transform import Transform
@@ -23,7 +23,7 @@ def _parse_fixation(fixation: Any) -> str | tuple[float, float]:
                 return fixation
         else:
             x, y = map(float, fixation)
-            if math.isfinite(x) and math.isfinite(y):
+            if abs(x) < 3e38 and abs(y) < 3e38:  # finite in float32
                 return x, y
     except (TypeError, ValueError):
         pass
@@ -38,15 +38,14 @@ def _fixations_from_key_points(leaves: list[Any]) -> Tensor:
         raise ValueError(
             f'fixation="keypoints" needs one KeyPoints in the sample, got {len(found)}'
         )
-    points, image = found[0].as_subclass(Tensor), find_images(leaves)[0]
+    points, image = as_points("KeyPoints", found[0], found[0]).float(), find_images(leaves)[0]
     batch = list(image.shape[:-3]) if isinstance(image, Tensor) else []
     if points.numel() not in (2, 2 * math.prod(batch)):
         raise ValueError(
             f'fixation="keypoints" needs one point, or one for each image of {batch}, got '
             f"{list(points.shape)}; for several views of an image, use .at(images, fixations)"
         )
-    # torchvision counts key points in pixel indices.
-    return points.reshape([2] if points.numel() == 2 else [*batch, 2]).float() + 0.5
+    return points.reshape([2] if points.numel() == 2 else [*batch, 2])
 
 
 class FixatingTransform(Transform):
@@ -81,10 +80,7 @@ class FixatingTransform(Transform):
                 'fixation="keypoints" needs one KeyPoints in the sample, got 0; for a collated '
                 "batch, use .at(images, fixations)"
             )
-        # Filled on the device: a copy from the host could not be captured in a CUDA graph.
-        return torch.stack(
-            [torch.full([], value, dtype=torch.float32, device=device) for value in (x, y)]
-        )
+        return filled([x, y], torch.float32, device).expand(shape[:-3] + [2])  # noqa: RUF005
 
     @torch.jit.export
     def at(self, images: Tensor, fixations: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from torch import Tensor
 from torchvision import tv_tensors
 from torchvision.transforms.v2 import functional as v2_functional
 
+from ..functional._types import is_plain
 from ._samples import ANNOTATIONS, find_images, shape_to_draw_for, size_of
 from ._transform import Transform
 
@@ -42,6 +43,16 @@ class GeometricTransform(Transform):
             f"{type(self).__name__} cannot move {kind} with the image; take them out of the sample"
         )
 
+    def check_inputs(self, flat_inputs: list[Any]) -> None:
+        super().check_inputs(flat_inputs)
+        for image in find_images(flat_inputs)[:1]:
+            for leaf in flat_inputs:
+                if is_plain(leaf) and leaf is not image and size_of(leaf) == size_of(image):
+                    raise TypeError(
+                        f"the sample holds a plain tensor of shape {list(leaf.shape)}, which would "
+                        "not move with the image; wrap it in tv_tensors.Mask() or Image()"
+                    )
+
     def make_params(self, flat_inputs: list[Any]) -> dict[str, Any]:
         params = super().make_params(flat_inputs)
         image, (shape, _) = find_images(flat_inputs)[0], shape_to_draw_for(flat_inputs)
@@ -58,6 +69,7 @@ class GeometricTransform(Transform):
             raise ValueError(
                 f"{type(inpt).__name__} must have the image's size {params['size']}, got {size}"
             )
+        params = on_device(params, inpt.device)
         if isinstance(inpt, tv_tensors.Mask):
             return self._transform_mask(inpt, params)
         if isinstance(inpt, tv_tensors.KeyPoints):
@@ -90,6 +102,10 @@ class GeometricTransform(Transform):
         size = self.output_size(params["size"])
         wrapped = tv_tensors.wrap(_as_dtype(moved, boxes.dtype), like=boxes, canvas_size=size)
         return v2_functional.clamp_bounding_boxes(wrapped)
+
+
+def on_device(params: dict[str, Any], device: torch.device) -> dict[str, Any]:
+    return {name: v.to(device) if isinstance(v, Tensor) else v for name, v in params.items()}
 
 
 def own_dimension_first(

@@ -74,13 +74,17 @@ class RBlur(FixatingTransform):
         if isinstance(self.viewing_distance, str):
             distances = torch.rand(shape[:-3], dtype=torch.float32, device=device)
         else:
-            distances = torch.full([], self.viewing_distance, dtype=torch.int64, device=device)
+            distances = torch.full(
+                shape[:-3], self.viewing_distance, dtype=torch.int64, device=device
+            )
         params = {"viewing_distances": distances}
         if self.noise_std > 0 and self.noise_pattern is None:
             params["seeds"] = draw_seeds(self.noise_seed, shape, device)
         return params
 
     def run(self, images: Tensor, params: dict[str, Tensor]) -> Tensor:
+        if not torch.jit.is_scripting():
+            self._follow(images.device)
         pattern = self.noise_pattern
         if pattern is None:
             return self._blur(images, params)

@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from ..core.rwarp import PUBLISHED_SLIP, warp_geometry
+from ..core.rwarp import slip, warp_geometry
 from ..functional import rwarp, rwarp_points
 from ..functional._rwarp import check_sampling
 from ._fixating import FixatingTransform, Fixation
@@ -42,8 +42,9 @@ class RWarp(GeometricTransform, FixatingTransform):
 
     def move_boxes(self, boxes: Tensor, params: Params, size: Size) -> Tensor:
         # Edges bend, and reach furthest at their ends or where they pass nearest the centre.
-        centre = warp_geometry(params["fixations"], *size, self.sampling)[1] + 0.5
-        centre = centre - (PUBLISHED_SLIP if self.sampling == "published" else 0)
+        centre = (
+            warp_geometry(params["fixations"], *size, self.sampling)[1] + 0.5 - slip(self.sampling)
+        )
         low, high = boxes[..., :2], boxes[..., 2:]
         x, y = torch.stack([low, centre.clamp(low, high), high]).unbind(-1)
         candidates = torch.stack(torch.broadcast_tensors(x[:, None], y), -1).flatten(0, 1)

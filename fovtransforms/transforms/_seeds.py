@@ -18,4 +18,4 @@ def draw_seeds(fixed: int | None, shape: list[int], device: torch.device) -> Ten
     """A seed for each image of `shape` from torch's generator, unless one is fixed for all."""
     if fixed is None:
         return torch.randint(1 << 62, shape[:-3], device=device)
-    return torch.full([], fixed, dtype=torch.int64, device=device)
+    return torch.full(shape[:-3], fixed, dtype=torch.int64, device=device)

@@ -36,6 +36,12 @@ class Transform(v2.Transform):
         check_images(images)
         return self.run(images, self.draw(list(images.shape), images.device))
 
+    def _follow(self, device: torch.device) -> None:
+        """Move any buffers to the images, once: `Compose` does not pass `.to` on."""
+        for name, buffer in self._buffers.items():
+            if buffer is not None and buffer.device != device and not torch.compiler.is_compiling():
+                self._buffers[name] = buffer.to(device)
+
     def check_inputs(self, flat_inputs: list[Any]) -> None:
         refuse_ambiguous(flat_inputs)
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..extras import require
 from . import AffineViews, CorticalCrops, ForegroundComposite, grabcut
-from ._geometric import GeometricTransform, Params
+from ._geometric import GeometricTransform, Params, on_device
 from ._transform import Transform
 
 if TYPE_CHECKING:
@@ -56,6 +56,7 @@ class KorniaAdapter(augmentation.IntensityAugmentationBase2D):
         count, channels, height, width = map(int, shape)
         drawn = [1 if self.same_on_batch else count, channels, height, width]
         params = self.transform.draw(drawn, self.device)
+        params = {name: values.expand(count, *values.shape[1:]) for name, values in params.items()}
         if isinstance(self.transform, GeometricTransform):
             # The container reads this to draw for the transforms that follow.
             size = torch.tensor(self.transform.output_size((height, width)))
@@ -66,7 +67,7 @@ class KorniaAdapter(augmentation.IntensityAugmentationBase2D):
     def apply_transform(
         self, input: Tensor, params: Params, flags: dict[str, Any], transform: Tensor | None = None
     ) -> Tensor:
-        params = _on_device(params, input)
+        params = on_device(params, input.device)
         if isinstance(self.transform, ForegroundComposite):
             params["masks"] = grabcut(input)
         return self.transform.run(input, params)
@@ -79,7 +80,9 @@ class KorniaAdapter(augmentation.IntensityAugmentationBase2D):
         if isinstance(self.transform, ForegroundComposite):
             raise TypeError("ForegroundComposite cannot move masks in kornia; use its .at method")
         planes = input.movedim(1, 0)[:, :, None]
-        return self.transform.move_masks(planes, _on_device(params, input))[:, :, 0].movedim(0, 1)
+        return self.transform.move_masks(planes, on_device(params, input.device))[:, :, 0].movedim(
+            0, 1
+        )
 
     def apply_transform_keypoint(
         self, input: Any, params: Params, flags: dict[str, Any], transform: Tensor | None = None
@@ -90,7 +93,9 @@ class KorniaAdapter(augmentation.IntensityAugmentationBase2D):
         # kornia counts in pixel indices, except under the key "keypoints_edge".
         shift = 0.0 if getattr(input, "_edge_frame", False) else 0.5
         points = input.data.reshape(len(params["batch_prob"]), -1, 2).movedim(1, 0) + shift
-        moved = self.transform.move_points(points, _on_device(params, points), (height, width))
+        moved = self.transform.move_points(
+            points, on_device(params, points.device), (height, width)
+        )
         return type(input)((moved.movedim(0, 1) - shift).reshape_as(input.data).to(input.data))
 
     def apply_transform_box(
@@ -99,7 +104,3 @@ class KorniaAdapter(augmentation.IntensityAugmentationBase2D):
         if isinstance(self.transform, GeometricTransform):
             raise TypeError(f"{type(self.transform).__name__} cannot move kornia's Boxes")
         return input
-
-
-def _on_device(params: Params, like: Tensor) -> Params:
-    return {name: value.to(like.device) for name, value in params.items() if torch.is_tensor(value)}

@@ -20,7 +20,8 @@ def flat(*levels):
 
 
 def test_comes_close_to_a_linear_models_radius_and_never_exceeds_it(device):
-    levels = torch.tensor([0.25, 0.3, 0.4, 0.45, 0.53, 0.6, 0.7, 0.75])
+    # Any nearer the boundary, the 100 draws that pick a class would sometimes pick the other.
+    levels = torch.tensor([0.25, 0.3, 0.4, 0.44, 0.56, 0.6, 0.7, 0.75])
     model, images = halves().to(device), flat(*levels).to(device)
     predictions, radii = certify(model, images, 0.25, batch_size=30_000)
     shortfall = 2 * (levels - 0.5).abs() - radii.cpu()

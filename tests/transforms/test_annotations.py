@@ -27,7 +27,7 @@ def test_a_dot_keeps_its_key_point(name, device):
     )
     images = torch.zeros(60, 1, *SIZE)
     images[torch.arange(60), 0, points[:, 1], points[:, 0]] = 1
-    given = tv_tensors.KeyPoints(points.float(), canvas_size=SIZE, device=device)
+    given = tv_tensors.KeyPoints(points.float(), canvas_size=SIZE)
     results, moved = MOVING[name]()(images.to(device), given)
     assert type(moved) is tv_tensors.KeyPoints
     assert tuple(moved.canvas_size) == results.shape[-2:]

@@ -185,6 +185,25 @@ def test_exports_with_any_batch(transform, device):
     assert_same_values_and_gradients(program.module(), transform, photographs(5, device=device))
 
 
+def test_never_waits_for_a_gpu_and_backward_can_be_deterministic(transform, gpu):
+    images = photographs(2, device=gpu).requires_grad_()
+    function = OnTensors(transform)
+    function(images)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        result = function(images)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    torch.use_deterministic_algorithms(True)
+    try:
+        first, second = (
+            torch.autograd.grad(result, images, result, retain_graph=True)[0] for _ in range(2)
+        )
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert torch.equal(first, second)
+
+
 class EveryTransform(torch.utils.data.Dataset):
     def __init__(self):
         self.image = v2.functional.to_pil_image(photographs(size=(140, 150)))

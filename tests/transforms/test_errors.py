@@ -18,6 +18,12 @@ TWO_POINTS = tv_tensors.KeyPoints(torch.zeros(2, 2), canvas_size=(16, 20))
 XYWH = tv_tensors.BoundingBoxes([[1, 1, 4, 4]], format="XYWH", canvas_size=(16, 20))
 
 CASES = {
+    r"fixations of shape \[2, 1, 2\] is ambiguous": lambda: fov.RBlur().at(
+        IMAGES, torch.ones(2, 1, 2)
+    ),
+    r"plain tensor of shape \[2, 16, 20\], which would not move": lambda: fov.RWarp()(
+        IMAGES, MASKS
+    ),
     r"fixations must have shape \[..., 2\], got \[2, 3\]": lambda: F.rblur(
         IMAGES, torch.zeros(2, 3)
     ),
@@ -71,7 +77,7 @@ CASES = {
     r"masks must have shape \[..., 16, 20\], got \[2, 20, 16\]": lambda: F.composite(
         IMAGES, MASKS.mT, IMAGES, PLACES
     ),
-    "masks must have no channel dimension": lambda: F.composite(
+    r"masks of shape \[2, 1, 16, 20\] is ambiguous": lambda: F.composite(
         IMAGES, MASKS[:, None], IMAGES, PLACES
     ),
     r"positions must have shape \[..., 9, 2\], got \[4, 2\]": lambda: F.composite(
@@ -80,7 +86,7 @@ CASES = {
     r"backgrounds must have shape \[..., 3, 16, 20\]": lambda: F.composite(
         IMAGES, MASKS, IMAGES[:, :1], PLACES
     ),
-    "parts must be an int from 1 to 16, got 0": lambda: fov.ForegroundComposite(IMAGES, 0),
+    "parts must be from 1 to 16, got 0": lambda: fov.ForegroundComposite(IMAGES, 0),
     "backgrounds must hold at least one image": lambda: fov.ForegroundComposite([]),
     "over 22 pixels a side for sigma 10.5, got 16x20": lambda: fov.UniformBlur()(IMAGES),
 }
@@ -100,6 +106,19 @@ def test_channels_last_by_mistake_and_wide_integers(name):
         FACTORIES[name]()(torch.zeros(2, 16, 20, 3))
     with pytest.raises(TypeError, match=r"images must be float or uint8, got torch\.int64"):
         FACTORIES[name]()(IMAGES.long())
+
+
+def test_forward_mode_is_refused_and_not_zero():
+    with pytest.raises(RuntimeError, match="images cannot be differentiated in forward mode"):
+        torch.func.jvp(fov.RBlur(), (IMAGES,), (IMAGES + 1,))
+    with pytest.raises(RuntimeError, match="fixations cannot be differentiated in forward mode"):
+        torch.func.jacfwd(lambda point: F.rwarp(IMAGES, point))(torch.ones(2))
+
+
+def test_running_out_of_memory_says_so(device):
+    pixel = torch.zeros(1, 1, 1, device=device)
+    with pytest.raises(RuntimeError, match=f"{device.upper()} out of memory"):
+        F.rblur(pixel.expand(2**20, 3, 2**15, 2**15), POINT)
 
 
 def test_scripted_code_gives_the_same_messages():

@@ -30,6 +30,7 @@ def test_every_way_to_name_a_point_agrees(make):
         make("random").at(images, point),
         make("keypoints").at(tv_tensors.Video(images), (16, 13)),
         make("keypoints")(images, key_points([[15.5, 12.5]] * 2))[0],
+        make("random").at(images, key_points([[15.5, 12.5]])),
         scripted(images, point),
         scripted.at(images, point),
     ):

@@ -40,6 +40,14 @@ def test_masks_and_key_points_move(transform, key, centre, p):
     assert torch.equal(results[:, 0].nonzero()[:, [2, 1]] + centre, moved[:, 0])
 
 
+@pytest.mark.parametrize("transform", [fov.RWarp((5, 5)), fov.RBlur("center", 0, noise_seed=0)])
+def test_fixed_parameters_serve_a_video(transform):
+    videos = photographs(2, 3)
+    torch.testing.assert_close(
+        K.VideoSequential(KorniaAdapter(transform))(videos), transform(videos)
+    )
+
+
 def test_refusals():
     inputs, keys = (photographs(1), torch.tensor([[[1.0, 1, 9, 9]]])), ["input", "bbox_xyxy"]
     kept = K.AugmentationSequential(KorniaAdapter(fov.RBlur()), data_keys=keys)(*inputs)[1]
