@@ -62,7 +62,7 @@ def main() -> None:
     parser.add_argument("--device", type=torch.device, default="cuda" if on_gpu else "cpu")
     parser.add_argument("--backbone", default="xresnet-18-2")
     parser.add_argument("--size", type=int, default=224)
-    parser.add_argument("--batch-size", type=int, default=64 if on_gpu else 2)
+    parser.add_argument("--batch-size", type=int, default=256 if on_gpu else 2)
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
 

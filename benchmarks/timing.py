@@ -71,9 +71,8 @@ def compare(title: str, rivals: Rivals, count: int, options: argparse.Namespace)
     medians = {name: statistics.median(values) / count * 1e6 for name, values in times.items()}
     print(f"\n| {title} | µs each | Ratio |\n|---|--:|--:|")
     for name, median in medians.items():
-        print(
-            f"| {name} | {median:,.{2 if median < 10 else 0}f} | {median / next(iter(medians.values())):.2f} |"
-        )
+        ratio, digits = median / next(iter(medians.values())), 2 if median < 10 else 0
+        print(f"| {name} | {median:,.{digits}f} | {ratio:.2f} |")
 
 
 def with_backward(

@@ -81,6 +81,31 @@ class _Stage(nn.Module):
         x = x * (x.square().mean(2) @ areas + 1e-12).rsqrt()[:, None, None]
         return softplus(self.linear(torch.addcmul(self.shift, x, self.scale)))
 
+    def on_maps(self, maps: Sequence[Tensor], rows: _Runs, columns: _Runs, areas: Tensor) -> Tensor:
+        """`forward` on `[B, C, h, w]` maps as if they were enlarged to the runs and joined.
+
+        The norm is affine, so the layer can come first. Only its few outputs are then enlarged.
+        """
+        widths = [m.shape[1] for m in maps]
+        weights = self.linear.weight * self.scale
+        parts = []
+        for m, weight, r, c in zip(
+            maps, weights.split(widths, 1), rows.sources, columns.sources, strict=True
+        ):
+            x = m.permute(0, 2, 3, 1).to(weight.dtype)
+            mean = x.mean(3, keepdim=True)
+            square = torch.linalg.vector_norm(x, dim=3, keepdim=True).square() / x.shape[3]
+            share = x.shape[3] / sum(widths)
+            parts.append(
+                torch.cat([x @ weight.T, share * mean, share * square], 3)[:, r[:, None], c]
+            )
+        total = torch.stack(parts).sum(0).flatten(1, 2)
+        mean, square = (areas @ total[..., -2:])[:, None, None].unbind(3)
+        spread = ((square - mean.square()).clamp(min=0) + 1e-12).rsqrt()
+        return softplus(
+            (total[..., :-2] - mean * weights.sum(1)) * spread + self.linear(self.shift)
+        )
+
 
 class Readout(nn.Module):
     """The trained part of a gaze model: feature maps in, a log density over pixels out.
@@ -110,11 +135,10 @@ class Readout(nn.Module):
 
         # In 16 bits neighbouring cells would tie, and the first of them would always be chosen.
         with torch.autocast(device.type, enabled=False):
-            picked = zip(maps, rows.sources, columns.sources, strict=True)
-            x = torch.cat([m.permute(0, 2, 3, 1)[:, r[:, None], c] for m, r, c in picked], 3)
-            x = x.flatten(1, 2).to(self.sigma.dtype)
-            areas = rows.lengths.outer(columns.lengths).to(x) / (height * width)
-            for stage in self.stages:
+            areas = rows.lengths.outer(columns.lengths).to(self.sigma) / (height * width)
+            first, *others = cast(Sequence[_Stage], self.stages)
+            x = first.on_maps(maps, rows, columns, areas.flatten())
+            for stage in others:
                 x = stage(x, areas.flatten())
             grid = self.output(x).view(-1, *areas.shape)[:, rows.of_cell[:, None], columns.of_cell]
 

@@ -134,32 +134,34 @@ class GFNet(nn.Module):
             raise ValueError(f"places must be {list(wanted)}, not {list(places.shape)}")
 
         boxes = torch.full((count, config.steps, 4), torch.nan, device=images.device)
-        boxes[:, 0] = boxes.new_tensor([0, 0, width, height])
+        boxes[:, 0, :2], boxes[:, 0, 2], boxes[:, 0, 3] = 0, width, height
         confidences = at_least_float32(images.new_full((count, config.steps), torch.nan))
         labels = torch.full_like(confidences, -1, dtype=torch.int64)
-        live = torch.arange(count, device=images.device)
+        live: Tensor | None = None  # until an image leaves, no index is needed
+        rows: Tensor | slice = slice(None)
         maps, plan = self.glance(images), None
         current, belief = self.classifier(maps, None)
         logits = current
         for step in range(config.steps):
             confidence, label = at_least_float32(current.detach()).softmax(1).max(1)
-            confidences[live, step], labels[live, step] = confidence, label
+            confidences[rows, step], labels[rows, step] = confidence, label
             if step == config.steps - 1:
                 break
             if config.exit_thresholds:
                 stay = (confidence < config.exit_thresholds[step]).nonzero()[:, 0]
                 if not len(stay):
                     break
-                live, maps, belief = live[stay], maps[stay], belief[stay]
+                rows = live = stay if live is None else live[stay]
+                maps, belief = maps[stay], belief[stay]
                 plan = None if plan is None else plan[stay]
             if places is None:
                 with torch.no_grad():
                     place, plan = self.policy(maps, plan)
             else:
-                place = places.to(live.device)[live, step]
-            maps, boxes[live, step + 1] = self.focus(images, place, live)
+                place = places.to(images.device)[rows, step]
+            maps, boxes[rows, step + 1] = self.focus(images, place, live)
             current, belief = self.classifier(maps, belief)
-            logits = logits.index_copy(0, live, current)
+            logits = current if live is None else logits.index_copy(0, live, current)
         steps = (labels >= 0).sum(1)
         return GFNetPrediction(logits, boxes, centres(boxes), labels, confidences, steps)
 
