@@ -10,9 +10,9 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from .annotations import coordinates
+from .annotations import checked, coordinates
 from .errors import DataError, reading
-from .folders import _composed, is_visible
+from .folders import _composed, _without_repeats, is_visible
 from .samples import Samples, Store
 
 
@@ -65,7 +65,7 @@ def read_boxes(source: str | os.PathLike, samples: Samples) -> Samples:
     boxes, seen = np.full((len(samples), 4), np.nan), set()
     for file in _files_in(Path(source).expanduser()):
         with reading(file):
-            for path, record in _read_xml(file) if file.suffix == ".xml" else _read_json(file):
+            for path, entry in _READERS.get(file.suffix.lower(), _read_json)(file):
                 parts = _composed(path).replace("\\", "/").split("/")
                 endings = ("/".join(parts[start:]) for start in range(len(parts)))
                 row = next((rows[ending] for ending in endings if ending in rows), None)
@@ -74,7 +74,8 @@ def read_boxes(source: str | os.PathLike, samples: Samples) -> Samples:
                 if row in seen:
                     raise DataError(f"{source} has boxes for {names[row]} twice, last in {file}.")
                 seen.add(row)
-                boxes[row] = _largest(record, samples.store, int(samples.ids[row]))
+                with reading(f"{path!r} in {file}"):
+                    boxes[row] = _largest(_as_record(entry), samples.store, int(samples.ids[row]))
     if not (boxed := with_boxes(samples, boxes)):
         raise DataError(f"{source} has no box for any image of {samples.store.path}: {names[:2]}.")
     return boxed
@@ -85,7 +86,8 @@ def having_boxes(samples: Samples) -> Samples:
     store, boxes = samples.store, np.full((len(samples), 4), np.nan)
     if "boxes" in store.annotation_counts():
         for row, id in enumerate(samples.ids.tolist()):
-            boxes[row] = _largest(store.record(id), store, id)
+            with reading(f"the boxes of {store.locate(id)}"):
+                boxes[row] = _largest(store.record(id), store, id)
     if not (boxed := with_boxes(samples, boxes)):
         raise DataError(
             f"{store.path} has no boxes. Give some with --boxes, which takes ImageNet's "
@@ -103,7 +105,7 @@ def boxes_as_json(samples: Samples) -> bytes:
 def _files_in(source: Path) -> list[Path]:
     if not source.is_dir():
         return [source]
-    files = (path for path in source.rglob("*") if path.suffix in (".xml", ".json"))
+    files = (path for path in source.rglob("*") if path.suffix.lower() in _READERS)
     return sorted(path for path in files if all(map(is_visible, path.relative_to(source).parts)))
 
 
@@ -112,17 +114,34 @@ def _read_xml(file: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     edges = "xmin", "ymin", "xmax", "ymax"
     boxes = [[float(box.findtext(e, "")) for e in edges] for box in root.findall("object/bndbox")]
     size = [float(root.findtext(f"size/{side}") or 0) for side in ("width", "height")]
-    yield file.absolute().with_suffix("").as_posix(), {"boxes": boxes, "size": all(size) and size}
+    # Some of ImageNet's boxes have their least and greatest edges swapped.
+    entry = {"boxes": np.sort(np.reshape(boxes, (-1, 2, 2)), axis=1).reshape(-1, 4).tolist()}
+    yield (
+        file.absolute().with_suffix("").as_posix(),
+        (entry | {"size": size} if all(size) else entry),
+    )
 
 
-def _read_json(file: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    for path, entry in json.loads(file.read_bytes()).items():
-        if isinstance(entry, list):
-            x, y, width, height = entry
-            if max(entry) > 1.5:
-                raise ValueError(f"the box {entry} of {path} is not in fractions of its sides")
-            entry = {"boxes": [[x, y, x + width, y + height]], "size": [1, 1]}
-        yield path, entry
+def _read_json(file: Path) -> Iterator[tuple[str, Any]]:
+    entries = json.loads(file.read_bytes(), object_pairs_hook=_without_repeats)
+    if not isinstance(entries, dict):
+        raise ValueError("it must be one object, whose keys are the images' paths")
+    yield from entries.items()
+
+
+_READERS = {".xml": _read_xml, ".json": _read_json}
+
+
+def _as_record(entry: Any) -> dict[str, Any]:
+    """Check an entry in the form of annotations.json, or convert one of PSOL's."""
+    if not isinstance(entry, list):
+        return checked(entry)
+    if np.shape(entry) != (4,):
+        raise ValueError("a list must be one box: [x, y, width, height], as fractions")
+    if max(entry) > 1.5:
+        raise ValueError(f"the box {entry} is not in fractions of the image's sides")
+    x, y, width, height = entry
+    return {"boxes": [[x, y, x + width, y + height]], "size": [1, 1]}
 
 
 def _largest(record: dict[str, Any], store: Store, id: int) -> np.ndarray:
@@ -130,6 +149,8 @@ def _largest(record: dict[str, Any], store: Store, id: int) -> np.ndarray:
     boxes = coordinates(record, "boxes")
     if len(boxes):
         size = record.get("size") or store.record(id).get("size") or store.pixels(id).shape[1::-1]
+        if not record.get("size") and 0 < boxes.max() <= 1 < min(size):
+            raise ValueError('its boxes lie within one pixel. For fractions, add "size": [1, 1]')
         boxes = (boxes / np.tile(size, 2)).clip(0, 1)
     areas = (boxes[:, 2:] - boxes[:, :2]).prod(1)
     return boxes[areas.argmax()] if areas.any() else np.full(4, np.nan)

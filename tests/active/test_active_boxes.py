@@ -20,6 +20,12 @@ XML = """<annotation><filename>%s</filename><size><width>200</width><height>100<
 </annotation>"""
 FILES = {
     "xml": {"train/dog/a.b.xml": XML, "train/dog/._a.b.xml": "\0", "val/other.xml": XML},
+    "swapped": {
+        "dog/a.b.XML": XML.replace("xmin", "x")
+        .replace("xmax", "xmin")
+        .replace("<x>", "<xmax>")
+        .replace("</x>", "</xmax>")
+    },
     "psol": {"dog_bbox.json": json.dumps({"/home/x/train/dog/a.b.JPEG": [0.25, 0.1, 0.5, 0.5]})},
     "pixels": {
         "boxes.json": "\ufeff" + json.dumps({"dog\\a.b.JPEG": {"boxes": [[10, 2, 30, 12]]}})
@@ -62,6 +68,11 @@ def test_every_kind_of_file_gives_the_same_box(tmp_path, pets, kind):
         (FILES["xml"] | FILES["psol"], "dog/a.b.JPEG twice"),
         ({"x.json": '{"bird/a.JPEG": [0, 0, 1, 1]}'}, "no box for any image"),
         ({"x.json": '{"dog/a.b.JPEG": [0, 0, 30, 10]}'}, "not in fractions"),
+        ({"x.json": '{"dog/a.b.JPEG": [[0, 0, 1, 1]]}'}, "dog/a.b.JPEG.*must be one box"),
+        ({"x.json": '{"dog/a.b.JPEG": {"boxes": [[0.1, 0, 0.5, 1]]}}'}, "within one pixel"),
+        ({"x.json": '{"cat/a.b": [0, 0, 1, 1], "dog/a.b": {"bbox": [1, 1, 9, 9]}}'}, "'bbox'"),
+        ({"x.json": '{"dog/a.b": [0, 0, 1, 1], "dog/a.b": [0, 0, 0.5, 0.5]}'}, "dog/a.b"),
+        ({"x.json": "[]"}, "must be one object"),
         ({"dog/a.b.xml": XML[:50]}, r"Cannot read .*a\.b\.xml"),
     ],
 )
