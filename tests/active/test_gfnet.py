@@ -2,6 +2,7 @@ import plain_loops
 import pytest
 import torch
 from active_models import blobs, small_gfnet
+from torch.nn.utils import prune
 from torch.utils.flop_counter import FlopCounterMode
 
 from fovtransforms import models
@@ -75,6 +76,16 @@ def test_gradients_pass_through_the_glance_and_the_patches(device):
         [plain] = torch.autograd.grad(plain_loops.gfnet(model, images[0])[0][-1, 0], images)
     assert ours.abs().sum() > 0
     torch.testing.assert_close(ours, plain)
+
+
+def test_the_recurrences_find_their_weights_in_replicas_and_after_pruning():
+    cell, inputs = small_gfnet().policy.gru, torch.rand(2, 12, dtype=torch.float64)
+    expected = cell(inputs, inputs / 2)
+    replica = cell._replicate_for_data_parallel()
+    for name, weight in cell.named_parameters():
+        setattr(replica, name, weight.clone())  # as DataParallel does
+    torch.testing.assert_close(replica(inputs, inputs / 2), expected)
+    torch.testing.assert_close(prune.identity(cell, "weight_ih_l0")(inputs, inputs / 2), expected)
 
 
 def test_places_are_rows_then_columns():

@@ -42,7 +42,9 @@ class Recurrence(nn.GRU):
     def forward(self, inputs: Tensor, state: Tensor | None) -> Tensor:  # type: ignore[override]
         if state is None:
             state = inputs.new_zeros(len(inputs), self.hidden_size)
-        return torch.gru_cell(inputs, state, *self.parameters())
+        # By name, since DataParallel's replicas list no parameters, and pruning reorders them.
+        weights = self.weight_ih_l0, self.weight_hh_l0, self.bias_ih_l0, self.bias_hh_l0
+        return torch.gru_cell(inputs, state, *weights)  # type: ignore[arg-type]
 
 
 class RecurrentClassifier(nn.Module):
