@@ -1,6 +1,7 @@
 import plain_loops
 import pytest
 import torch
+import torchvision
 from active_models import blobs, small_classifier, small_falcon
 from torch import nn
 
@@ -124,6 +125,37 @@ def test_another_ventral_ranks_the_same_boxes_and_cannot_be_saved(tmp_path):
     assert sides == [256]
     with pytest.raises(TypeError, match="only around the `Classifier`"):
         models.save(other, tmp_path / "other.pt")
+
+
+@pytest.mark.parametrize("source", ["torchvision", "timm"])
+def test_a_bare_classifier_sees_the_normalisation_that_its_weights_expect(source):
+    if source == "timm":
+        network = pytest.importorskip("timm").create_model("test_resnet")
+        statistics = [0.5] * 3, [0.5] * 3
+    else:
+        network = torchvision.models.shufflenet_v2_x0_5(num_classes=3)
+        statistics = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+    model, images, seen = small_falcon(switch=2.2, ventral_size=8), blobs(1, 26, 26), []
+    network.double().register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    for ventral in (network, nn.Sequential(network)):
+        model.with_ventral(ventral)(images)
+    bare, wrapped = seen
+    assert 0 <= wrapped.min() <= wrapped.max() <= 1
+    expected = torchvision.transforms.Normalize(*statistics)(wrapped)
+    torch.testing.assert_close(bare, expected, atol=1e-6, rtol=0)
+
+
+def test_a_shared_dorsal_network_keeps_its_shape():
+    with pytest.raises(ValueError, match="width cannot change"):
+        small_falcon().with_ventral(small_classifier(), width=8)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_a_model_in_half_precision_takes_any_size(dtype):
+    model, images = small_falcon().to(dtype), blobs(1, 45, 31)
+    expected = small_falcon().squash(images).to(dtype)
+    torch.testing.assert_close(model.squash(images), expected, atol=0.01, rtol=0)
+    assert model(images).dtype == dtype
 
 
 def test_an_untrained_model_says_so_even_after_saving(tmp_path):

@@ -31,6 +31,15 @@ def imagenet_normalise() -> Normalise:
     return Normalise((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 
+def with_own_normalisation(network: nn.Module) -> nn.Module:
+    """Make a bare timm or torchvision classifier take [0, 1] images, and leave others alone."""
+    if not type(network).__module__.startswith(("timm.models.", "torchvision.models.")):
+        return network
+    stated = getattr(network, "pretrained_cfg", {})
+    normalise = Normalise(stated["mean"], stated["std"]) if stated else imagenet_normalise()
+    return nn.Sequential(normalise.to(next(network.parameters(), normalise.mean)), network)
+
+
 def require_positive(config: Any, *names: str) -> None:
     for name in names:
         if not 0 < getattr(config, name) < torch.inf:

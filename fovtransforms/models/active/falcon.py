@@ -8,7 +8,14 @@ from torch import Tensor, nn
 
 from ...functional import glimpse
 from ..classifier import Classifier, ClassifierConfig
-from .common import as_float, at_least_float32, imagenet_normalise, require_positive, warn_untrained
+from .common import (
+    as_float,
+    at_least_float32,
+    imagenet_normalise,
+    require_positive,
+    warn_untrained,
+    with_own_normalisation,
+)
 from .dorsal import Dorsal, centres
 from .search import Search, search, suppress
 
@@ -87,6 +94,9 @@ class Falcon(nn.Module):
     crops, and not through the choice. `ventral` is kept in evaluation mode. `changes` replace
     fields of `config`.
 
+    A bare timm or torchvision classifier is given the normalisation that its weights expect. If it
+    was trained on [0, 1] images, pass `nn.Sequential(classifier)`.
+
     A new model's dorsal network is untrained, and its predictions warn of that. To put a trained
     one around another classifier, use `models.load(run).with_ventral(classifier)`.
     """
@@ -105,7 +115,7 @@ class Falcon(nn.Module):
         self.normalise = imagenet_normalise()
         self.dorsal = Dorsal(config.layers, config.glimpse_size, config.width)
         self.dorsal.to(memory_format=torch.channels_last)
-        self.ventral = ventral.eval()
+        self.ventral = with_own_normalisation(ventral).eval()
         self.register_buffer("trained", torch.tensor(False))
 
     @classmethod
@@ -119,6 +129,9 @@ class Falcon(nn.Module):
         """Return a model that shares this one's dorsal network, around another classifier."""
         with torch.random.fork_rng(devices=[]):
             other = Falcon(ventral, self.config, **changes)
+        for name in ("layers", "width"):
+            if getattr(other.config, name) != getattr(self.config, name):
+                raise ValueError(f"{name} cannot change, since the dorsal network is shared")
         other.normalise, other.dorsal, other.trained = self.normalise, self.dorsal, self.trained
         return other.train(self.training)
 
@@ -180,7 +193,8 @@ class Falcon(nn.Module):
         images, side = as_float(images, self.normalise.mean.dtype), self.config.size
         if images.shape[2:] == (side, side):
             return images
-        return nn.functional.interpolate(images, side, mode="bilinear", antialias=True)
+        wide = at_least_float32(images)  # a CPU has no antialiasing in half precision
+        return nn.functional.interpolate(wide, side, mode="bilinear", antialias=True).to(images)
 
     def retina(self, squares: Tensor) -> Tensor:
         """Return what the dorsal network's glimpses are cut from, with 0 as the mean colour."""
