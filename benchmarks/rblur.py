@@ -54,7 +54,8 @@ def main() -> None:
 
     tables = F.acuity_tables(max(height, width))
     taps, sigma = 2 * tables.radius + 1, float(tables.colour[-1, 2])
-    noisy, scripted = RBlur(), torch.jit.script(RBlur())
+    noisy = RBlur()
+    scripted: Callable[..., Tensor] = torch.jit.script(RBlur())
     compiled = torch.compile(noisy.at, fullgraph=True)
     packed = images.contiguous(memory_format=torch.channels_last)
     levels, halves = (packed * 255).byte(), images.bfloat16()
