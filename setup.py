@@ -73,6 +73,12 @@ class BuildCore(build_ext):
         # The libraries hold no Python symbols, so their names carry no Python version.
         return f"{Path(*name.split('.'))}.so"
 
+    def run(self) -> None:
+        super().run()
+        if not self.inplace:
+            # Python started in a clone imports that folder, and not the installed copy.
+            self.copy_extensions_to_source()
+
     def build_extensions(self) -> None:
         if self.editable_mode:  # pip's folder is temporary, and would recompile everything
             self.build_temp = "build/objects"

@@ -28,7 +28,7 @@ def _load_cuda() -> str | None:
 if not CPU_LIBRARY.exists():
     raise ImportError(
         f"{CPU_LIBRARY} has not been built. Python imported fovtransforms from a source folder: "
-        "leave that folder, or run `pip install -e .` in it."
+        "leave that folder, or run `pip install .` in it."
     )
 torch.ops.load_library(str(CPU_LIBRARY))
 
