@@ -56,9 +56,12 @@ def foreground_pieces(masks: Tensor, parts: int = 2) -> Tensor:
 
 
 def _cuts(occupied: Tensor, parts: int) -> Tensor:
-    begin = occupied.argmax(-1, keepdim=True)
-    end = occupied.size(-1) - occupied.flip(-1).argmax(-1, keepdim=True)
-    length = (end - begin) * occupied.amax(-1, keepdim=True)
+    # Not argmax, which torch.compile gets wrong on uint8.
+    size = occupied.size(-1)
+    places = torch.arange(size, device=occupied.device)
+    begin = torch.where(occupied > 0, places, size).amin(-1, keepdim=True)
+    end = torch.where(occupied > 0, places + 1, 0).amax(-1, keepdim=True)
+    length = (end - begin).clamp(min=0)
     return begin + torch.arange(parts + 1, device=occupied.device) * length // parts
 
 

@@ -81,6 +81,10 @@ class UniformBlur(Transform):
         return _with_colours(images, blurred)
 
     def _blur(self, colours: Tensor, radius: int) -> Tensor:
+        if not torch.jit.is_scripting() and torch.compiler.is_dynamo_compiling():
+            # Inductor fails on the strides of these convolutions when sizes are symbolic.
+            for dim in (-2, -1):
+                torch._dynamo.mark_static(colours, dim)
         # Two thin kernels, since torchvision would apply a square one whole.
         colours = gaussian_blur_image(colours, [2 * radius + 1, 1], [self.sigma, self.sigma])
         return gaussian_blur_image(colours, [1, 2 * radius + 1], [self.sigma, self.sigma])
