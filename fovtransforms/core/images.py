@@ -50,6 +50,11 @@ def count_colours(images: Tensor) -> int:
     return 1 if images.shape[-3] < 3 else 3
 
 
+def float_colours(images: Tensor) -> Tensor:
+    """`to_float` of the channels that are not alpha."""
+    return to_float(images[..., : count_colours(images), :, :])
+
+
 def float_dtype(images: Tensor) -> torch.dtype:
     """The dtype of `to_float(images)`, and of coordinates on those images."""
     return torch.float64 if images.dtype == torch.float64 else torch.float32

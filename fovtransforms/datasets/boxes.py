@@ -10,9 +10,10 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from ..image_files import is_visible
 from .annotations import checked, coordinates
 from .errors import DataError, reading
-from .folders import _composed, _without_repeats, is_visible
+from .folders import composed, without_repeats
 from .samples import Samples, Store
 
 
@@ -59,14 +60,14 @@ def read_boxes(source: str | os.PathLike, samples: Samples) -> Samples:
     Raises:
         DataError: A file is damaged, an image is named twice, or none is named.
     """
-    names = [_composed(samples.name(id)) for id in samples.ids]
+    names = [composed(samples.name(id)) for id in samples.ids]
     rows = {name.rpartition(".")[0]: row for row, name in enumerate(names)}
     rows |= {name: row for row, name in enumerate(names)}
     boxes, seen = np.full((len(samples), 4), np.nan), set()
     for file in _files_in(Path(source).expanduser()):
         with reading(file):
             for path, entry in _READERS.get(file.suffix.lower(), _read_json)(file):
-                parts = _composed(path).replace("\\", "/").split("/")
+                parts = composed(path).replace("\\", "/").split("/")
                 endings = ("/".join(parts[start:]) for start in range(len(parts)))
                 row = next((rows[ending] for ending in endings if ending in rows), None)
                 if row is None:
@@ -123,7 +124,7 @@ def _read_xml(file: Path) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def _read_json(file: Path) -> Iterator[tuple[str, Any]]:
-    entries = json.loads(file.read_bytes(), object_pairs_hook=_without_repeats)
+    entries = json.loads(file.read_bytes(), object_pairs_hook=without_repeats)
     if not isinstance(entries, dict):
         raise ValueError("it must be one object, whose keys are the images' paths")
     yield from entries.items()

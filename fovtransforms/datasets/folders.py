@@ -39,12 +39,12 @@ def _images_below(root: Path, prefix: str) -> list[str]:
     return names
 
 
-def _composed(name: str) -> str:
+def composed(name: str) -> str:
     """One spelling for accented letters, which macOS stores decomposed."""
     return unicodedata.normalize("NFC", name)
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """A JSON object. Left to itself, `json` keeps only the last value of a repeated key."""
     if len(members := dict(pairs)) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
@@ -64,7 +64,7 @@ class Folder(Store):
     def __init__(self, path: Path, names: Sequence[str], classes: Sequence[str]) -> None:
         self.path = path
         self.names = np.array([os.fsencode(name) for name in names])
-        classes = [_composed(name) for name in classes]
+        classes = [composed(name) for name in classes]
         self.classes = sorted(set(classes))
         index = {name: label for label, name in enumerate(self.classes)}
         self.labels = np.array([index[name] for name in classes])
@@ -101,13 +101,13 @@ class Folder(Store):
         texts = [b""] * len(self.names)
         counts: dict[str, int] = {}
         if (file := self.path / _ANNOTATIONS).exists():
-            ids = {_composed(os.fsdecode(name)): id for id, name in enumerate(self.names)}
+            ids = {composed(os.fsdecode(name)): id for id, name in enumerate(self.names)}
             with reading(file):
-                entries = json.loads(file.read_bytes(), object_pairs_hook=_without_repeats)
+                entries = json.loads(file.read_bytes(), object_pairs_hook=without_repeats)
                 if not isinstance(entries, dict):
                     raise ValueError("it must be one object, whose keys are the images' paths")
             for key, entry in entries.items():
-                name = _composed(str(PurePosixPath(key.replace("\\", "/"))))
+                name = composed(str(PurePosixPath(key.replace("\\", "/"))))
                 if name not in ids:
                     raise DataError(f"{file} lists {key!r}, which is no image in {self.path}.")
                 with reading(f"{key!r} in {file}"):

@@ -11,6 +11,7 @@ from ..transforms import AffineViews, GaussianNoise, Grey, RBlur, RWarp, Uniform
 from .backbones import make_backbone
 from .fixations import POLICIES, Policy, SeeingPolicy
 from .frozen_noise import FrozenNoise
+from .inputs import as_float
 from .voneblock import VOneBlock
 
 FRONT_ENDS = ("none", "rblur", "rwarp", "voneblock", "blur", "grey")
@@ -125,7 +126,7 @@ class Classifier(nn.Module):
 
     def views(self, images: Tensor, fixations: Tensor | None = None) -> Tensor:
         """Return the front end's output, `[B, K, 3, H, W]`, neither normalised nor clamped."""
-        images = self._as_float(images)
+        images = as_float(images, self.normalise.mean.dtype)
         if fixations is not None:
             self._check_fixations(fixations, len(images))
         if self.training:
@@ -140,15 +141,6 @@ class Classifier(nn.Module):
         if fixations is None:
             return self.front_end(images)[:, None]
         return self.front_end.at(images[:, None], fixations)  # type: ignore[operator]
-
-    def _as_float(self, images: Tensor) -> Tensor:
-        if images.ndim != 4 or images.shape[1] != 3:
-            raise ValueError(f"images must be [B, 3, H, W], not {list(images.shape)}")
-        if images.dtype == torch.uint8:
-            return images.to(self.normalise.mean.dtype) / 255
-        if not images.is_floating_point():
-            raise TypeError(f"images must be float in [0, 1] or uint8, not {images.dtype}")
-        return images.to(self.normalise.mean.dtype)
 
     def _check_fixations(self, fixations: Tensor, batch_size: int) -> None:
         if not self.foveated:

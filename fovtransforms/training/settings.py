@@ -108,14 +108,14 @@ def paper_settings(dataset: str, method: str, **changes: Any) -> Settings:
         preset = preset | {"augmentation": "crop-flip"}
 
     left = preset | without_numpy(changes)
-    model, optimisation = _take(model, left), _take(optimisation, left)
+    model, optimisation = take_changes(model, left), take_changes(optimisation, left)
     for name, front_end in _NEEDS_FRONT_END.items():
         if name in changes and model.front_end != front_end:
             raise ValueError(f"{name} has no effect on the method {method!r}")
     return Settings(dataset, method, model, optimisation, **left)
 
 
-def _take(record: Any, changes: dict[str, Any]) -> Any:
+def take_changes(record: Any, changes: dict[str, Any]) -> Any:
     """Move the changes that name fields of `record` out of `changes` and into a copy of it."""
     names = [field.name for field in fields(record) if field.name in changes]
     return replace(record, **{name: changes.pop(name) for name in names})

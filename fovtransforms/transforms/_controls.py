@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torchvision.transforms.v2.functional import gaussian_blur_image
 
-from ..core.images import count_colours, stack_views, to_float
+from ..core.images import count_colours, float_colours, stack_views, to_float
 from ..functional import add_noise
 from ..functional._checks import check_deviation
 from ._geometric import GeometricTransform
@@ -43,10 +43,6 @@ def _with_colours(images: Tensor, colours: Tensor) -> Tensor:
     return stack_views([colours], images).squeeze(-4)
 
 
-def _colours(images: Tensor) -> Tensor:
-    return to_float(images[..., : count_colours(images), :, :])
-
-
 class UniformBlur(Transform):
     """One Gaussian blur everywhere ("G-Blur"), of radius 2·floor(σ + 1), over reflect padding.
 
@@ -70,7 +66,7 @@ class UniformBlur(Transform):
                 f"images must be over {radius} pixels a side for sigma {self.sigma}, "
                 f"got {images.size(-2)}x{images.size(-1)}"
             )
-        colours = _colours(images)
+        colours = float_colours(images)
         if not torch.jit.is_scripting():
             with torch.autocast(images.device.type, enabled=False):
                 return _with_colours(images, self._blur(colours, radius))
@@ -94,7 +90,7 @@ class Grey(Transform):
     """The plain mean of the colour channels, in each of them. torchvision's grey is weighted."""
 
     def run(self, images: Tensor, params: dict[str, Tensor]) -> Tensor:
-        colours = _colours(images)
+        colours = float_colours(images)
         return _with_colours(images, colours.mean(-3, keepdim=True).expand_as(colours))
 
 

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from ..backbones import make_backbone
-from .common import as_float, at_least_float32, require_positive
+from ..inputs import as_float
+from .common import at_least_float32, require_positive
 
 _HIDDEN = 512
 

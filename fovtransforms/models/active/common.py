@@ -46,17 +46,6 @@ def require_positive(config: Any, *names: str) -> None:
             raise ValueError(f"{name} must be finite and above 0, not {getattr(config, name)}")
 
 
-def as_float(images: Tensor, dtype: torch.dtype) -> Tensor:
-    """Check a batch of images, and return it in [0, 1] as `dtype`."""
-    if images.ndim != 4 or images.shape[1] != 3:
-        raise ValueError(f"images must be [B, 3, H, W], not {list(images.shape)}")
-    if images.dtype == torch.uint8:
-        return images.to(dtype) / 255
-    if not images.is_floating_point():
-        raise TypeError(f"images must be float in [0, 1] or uint8, not {images.dtype}")
-    return images.to(dtype)
-
-
 def at_least_float32(values: Tensor) -> Tensor:
     return values.to(torch.promote_types(values.dtype, torch.float32))
 

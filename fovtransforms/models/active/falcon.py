@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from ...functional import glimpse
 from ..classifier import Classifier, ClassifierConfig
+from ..inputs import as_float
 from .common import (
-    as_float,
     at_least_float32,
     imagenet_normalise,
     require_positive,

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from ...functional import glimpse
-from .common import as_float, at_least_float32, require_positive, warn_untrained
+from ..inputs import as_float
+from .common import at_least_float32, require_positive, warn_untrained
 from .dorsal import centres
 from .gfnet_parts import Policy, RecurrentClassifier, make_encoder
 

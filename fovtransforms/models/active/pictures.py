@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 from torchvision.transforms.v2.functional import to_pil_image
 
-from .common import as_float
+from ..inputs import as_float
 from .dorsal import centres
 from .falcon import FalconPrediction
 from .gfnet import GFNetPrediction

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...datasets import AUGMENTATIONS, DATASETS, PRESETS
 from ..command import add_job_arguments, given_arguments, number, plain_errors, pop_options
-from ..settings import _take
+from ..settings import take_changes
 from .falcon import FalconSettings, train_falcon
 from .gfnet import STAGES, GFNetSettings, train_gfnet
 
@@ -22,7 +22,7 @@ def make_parser(description: str | None) -> argparse.ArgumentParser:
 def settings_from(defaults: Any, arguments: dict[str, Any]) -> Any:
     """Return `defaults` with `arguments`, which name its fields or those of its `model`."""
     left = dict(arguments)
-    model = _take(defaults.model, left)
+    model = take_changes(defaults.model, left)
     return replace(defaults, model=model, **left)
 
 

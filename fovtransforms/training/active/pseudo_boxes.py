@@ -14,8 +14,9 @@ from tqdm import tqdm
 from ...datasets import Samples, make_loader
 from ...datasets.boxes import with_boxes
 from ...models.active import BoxRegressor, BoxRegressorConfig
-from ...models.active.common import as_float, require_positive
+from ...models.active.common import require_positive
 from ...models.backbones import make_backbone
+from ...models.inputs import as_float
 from ..distributed import gather, join_ranks, rank, world_size
 from ..engine import Engine, Options
 from ..loop import train
