@@ -4,7 +4,21 @@ from .auto_pgd import apgd
 from .ball import NORMS
 from .ensemble import autoattack
 from .fast import fast_fgsm
-from .iterative import pgd
+from .iterative import bim, pgd
+from .momentum import mim, vmi
+from .spatial import pi_fgsm, ti_fgsm
 from .substitutes import straight_through
 
-__all__ = ["NORMS", "apgd", "autoattack", "fast_fgsm", "pgd", "straight_through"]
+__all__ = [
+    "NORMS",
+    "apgd",
+    "autoattack",
+    "bim",
+    "fast_fgsm",
+    "mim",
+    "pgd",
+    "pi_fgsm",
+    "straight_through",
+    "ti_fgsm",
+    "vmi",
+]

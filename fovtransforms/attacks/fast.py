@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from .ball import Ball
-from .iterative import ascend
+from .iterative import Climb
 from .target import Target, evaluating
 
 __all__ = ["evaluating", "fast_fgsm"]
@@ -17,4 +17,5 @@ def fast_fgsm(model: nn.Module, images: Tensor, labels: Tensor, eps: float) -> T
     so the range of the images is checked on the CPU alone.
     """
     ball = Ball.around(images, eps, "linf", read_values=images.is_cpu)
-    return ascend(Target.of(model, images, labels), ball, ball.random_point(), 1, 1.25 * eps)
+    climb = Climb(Target.of(model, images, labels), ball, 1, 1.25 * eps)
+    return climb.along(climb.gradient, start=ball.random_point)

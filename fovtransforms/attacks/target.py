@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -30,6 +30,11 @@ def check_count(name: str, count: int) -> None:
         raise ValueError(f"{name} must be a whole number, at least 1, not {count!r}")
 
 
+def check_amount(name: str, amount: float) -> None:
+    if not 0 <= amount < math.inf:
+        raise ValueError(f"{name} must be finite and at least 0, not {amount}")
+
+
 def log_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     """The logarithm of each image's cross-entropy, `[B]`.
 
@@ -47,6 +52,18 @@ class Response(NamedTuple):
     loss: Tensor  # [B]: rises with the mean cross-entropy over the draws
     gradient: Tensor  # of that loss, shaped like the images
     fooled: Tensor  # [B]: whether every draw was misclassified
+
+
+def pooled(draws: Iterable[Response]) -> Response:
+    """The response whose cross-entropy is the sum of the draws'."""
+    remaining = iter(draws)
+    loss, gradient, fooled = next(remaining)
+    for draw in remaining:
+        loss = torch.logaddexp(loss, draw.loss)
+        share = (draw.loss - loss).exp().nan_to_num().to(gradient.dtype)
+        gradient = gradient.lerp(draw.gradient, share[:, None, None, None])
+        fooled = fooled & draw.fooled
+    return Response(loss, gradient, fooled)
 
 
 @dataclass(frozen=True)
@@ -93,14 +110,7 @@ class Target:
 
     def respond(self, images: Tensor, differentiate: bool = True) -> Response:
         """Average `eot` passes, holding one at a time. Without `differentiate`, gradients are 0."""
-        loss, gradient, fooled = self._respond_once(images, differentiate)
-        for _ in range(self.eot - 1):
-            draw = self._respond_once(images, differentiate)
-            loss = torch.logaddexp(loss, draw.loss)
-            share = (draw.loss - loss).exp().nan_to_num().to(gradient.dtype)
-            gradient = gradient.lerp(draw.gradient, share[:, None, None, None])
-            fooled = fooled & draw.fooled
-        return Response(loss, gradient, fooled)
+        return pooled(self._respond_once(images, differentiate) for _ in range(self.eot))
 
     def _respond_once(self, images: Tensor, differentiate: bool) -> Response:
         images, gradient = images.detach().requires_grad_(differentiate), None

@@ -1,0 +1,92 @@
+"""Transfer attacks that steady the gradient over steps: MIM and VMI."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from .ball import per_image
+from .iterative import Climb, Rule
+from .target import Target, check_amount, check_count, pooled
+
+
+def with_momentum(gradient: Rule, decay: float) -> Rule:
+    """A decaying sum of `gradient`s, each scaled to a mean magnitude of 1 in each image."""
+    check_amount("decay", decay)
+    momentum: Tensor | None = None
+
+    def accumulate(points: Tensor) -> Tensor:
+        nonlocal momentum
+        latest = gradient(points)
+        magnitude = latest.abs().mean((1, 2, 3), keepdim=True)
+        latest = latest / magnitude.where(magnitude > 0, 1)
+        momentum = latest if momentum is None else latest.add_(momentum, alpha=decay)
+        return momentum
+
+    return accumulate if decay else gradient
+
+
+def mim(
+    model: nn.Module,
+    images: Tensor,
+    labels: Tensor,
+    eps: float,
+    steps: int = 10,
+    *,
+    step_size: float | None = None,
+    decay: float = 1.0,
+) -> Tensor:
+    """The momentum iterative method (Dong et al. 2018), in L∞ and from the clean images.
+
+    Each step keeps `decay` of the earlier gradients. For the rest, see `pgd`.
+    """
+    climb = Climb.of(model, images, labels, eps, steps, step_size)
+    return climb.along(with_momentum(climb.gradient, decay))
+
+
+def _variance_tuned(target: Target, neighbours: int, reach: float) -> Rule:
+    """The gradient, plus how far the mean gradient near the previous point lay from its own."""
+    previous: tuple[Tensor, Tensor, Tensor] | None = None
+
+    def gradient(points: Tensor) -> Tensor:
+        nonlocal previous
+        here = target.respond(points)
+        earlier, previous = previous, (points, here.loss, here.gradient)
+        if earlier is None:
+            return here.gradient
+        # Sampled only once it is needed, so that the last step pays for no neighbours.
+        centre, centre_loss, centre_gradient = earlier
+        near = pooled(
+            target.respond(torch.empty_like(centre).uniform_(-reach, reach).add_(centre))
+            for _ in range(neighbours)
+        )
+        # Each is the gradient of a logarithm, so its cross-entropy is its weight.
+        losses = torch.stack([here.loss, near.loss - math.log(neighbours), centre_loss])
+        now, around, before = map(per_image, losses.softmax(0).nan_to_num().to(points.dtype))
+        return now * here.gradient + (around * near.gradient - before * centre_gradient)
+
+    return gradient
+
+
+def vmi(
+    model: nn.Module,
+    images: Tensor,
+    labels: Tensor,
+    eps: float,
+    steps: int = 10,
+    *,
+    step_size: float | None = None,
+    decay: float = 1.0,
+    neighbours: int = 5,
+    spread: float = 1.5,
+) -> Tensor:
+    """`mim` with variance tuning (Wang and He 2021).
+
+    Each gradient is corrected by those at `neighbours` random points within `spread` × `eps` of the
+    previous iterate, which may lie outside [0, 1]. They are drawn from torch's generator.
+    """
+    check_count("neighbours", neighbours)
+    check_amount("spread", spread)
+    climb = Climb.of(model, images, labels, eps, steps, step_size)
+    gradient = _variance_tuned(climb.target, neighbours, spread * eps)
+    return climb.along(with_momentum(gradient, decay))
