@@ -22,9 +22,7 @@ from . import (
     demo,
     file_jobs,
 )
-from .core.images import count_colours, to_float
-from .functional._types import unwrap
-from .image_files import MAX_PIXELS, list_images, read_image
+from .image_files import MAX_PIXELS, list_images, read_foreground
 
 Options = argparse.Namespace
 
@@ -68,19 +66,8 @@ def _composite(options: Options) -> Callable[[Any], Any]:
     transform = ForegroundComposite(options.backgrounds, options.parts)
     if options.mask is None:
         return transform
-    foreground = _read_foreground(options.mask)
+    foreground = read_foreground(options.mask)
     return lambda image: transform.at(image, foreground)
-
-
-def _read_foreground(path: Path) -> torch.Tensor:
-    """Where a cut-out is opaque, or else where a mask is not black."""
-    mask = read_image(path)
-    pixels = to_float(unwrap(mask))
-    if len(pixels) % 2 == 0 and pixels[-1].min() < 1:
-        return pixels[-1] > 0.5
-    levels = pixels[: count_colours(pixels)].amax(0)
-    lossy = mask.format in ("JPEG", "WEBP", "AVIF")  # which leave ripples around edges
-    return levels > (levels.max() / 2 if lossy else 0)
 
 
 def _other_inputs(options: Options) -> list[Path]:

@@ -5,6 +5,10 @@ from pathlib import Path
 
 import PIL.Image
 import PIL.ImageOps
+from torch import Tensor
+
+from .core.images import count_colours, to_float
+from .functional._types import unwrap
 
 #: Above the largest camera frames, and checked before anything is decoded.
 MAX_PIXELS = 120_000_000
@@ -57,3 +61,14 @@ def read_image(path: Path, at_least: int | None = None) -> PIL.Image.Image:
         raise ValueError(f"{path}: not an image in a known format") from None
     except Exception as error:  # Pillow's decoders raise many types
         raise ValueError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def read_foreground(path: Path) -> Tensor:
+    """Where a cut-out is opaque, or else where a mask is not black, as booleans `[H, W]`."""
+    mask = read_image(path)
+    pixels = to_float(unwrap(mask))
+    if len(pixels) % 2 == 0 and pixels[-1].min() < 1:
+        return pixels[-1] > 0.5
+    levels = pixels[: count_colours(pixels)].amax(0)
+    lossy = mask.format in ("JPEG", "WEBP", "AVIF")  # which leave ripples around edges
+    return levels > (levels.max() / 2 if lossy else 0)

@@ -21,6 +21,7 @@ samples into batches, and `pack` writes them as WebDataset shards or an FFCV fil
 
 from .augment import AUGMENTATIONS
 from .crops import PRESETS
+from .distorted import distort, write_distorted
 from .errors import DataError
 from .imagenet import imagenet_classes
 from .loader import Loader, make_loader
@@ -39,9 +40,11 @@ __all__ = [
     "Samples",
     "Splits",
     "balanced_subset",
+    "distort",
     "imagenet_classes",
     "load_splits",
     "make_loader",
     "open_samples",
     "pack",
+    "write_distorted",
 ]

@@ -14,7 +14,32 @@ from .gfnet import GFNetPrediction
 
 _SIDE, _CAPTION, _GAP = 192, 22, 6
 _COLOURS = ("#ffd500", "#00e5ff", "#ff5cf0", "#7dff5c", "#ff8c3b", "#b9a0ff")
-_BACKGROUND, _SURVIVED, _DROPPED = "#202124", "#3d7bff", "#e02b2b"
+_BACKGROUND = "#202124"
+SURVIVED, DROPPED = "#3d7bff", "#e02b2b"
+
+
+def as_picture(image: Tensor) -> Image.Image:
+    """Convert `[3, H, W]`, float in [0, 1] or uint8."""
+    pixels = as_float(image.detach().cpu()[None], torch.float32)[0].clamp(0, 1)
+    return to_pil_image((pixels * 255).round().byte())
+
+
+class Sketch:
+    """A copy of an image whose longer side is `side`, to mark at the original's coordinates."""
+
+    def __init__(self, image: Image.Image, side: int) -> None:
+        self._scale = scale = side / max(image.size)
+        shape = max(round(image.width * scale), 1), max(round(image.height * scale), 1)
+        self.picture = image.resize(shape, Image.Resampling.BILINEAR)
+        self._pen = ImageDraw.Draw(self.picture)
+
+    def dot(self, point: Tensor, radius: float, colour: str, outline: str | None = None) -> None:
+        x, y = (point * self._scale).tolist()
+        self._pen.ellipse((x - radius, y - radius, x + radius, y + radius), colour, outline)
+
+    def box(self, box: Tensor, colour: str) -> None:
+        x0, y0, x1, y1 = (box * self._scale).tolist()
+        self._pen.rectangle((x0, y0, max(x0, x1 - 1), max(y0, y1 - 1)), None, colour, 2)
 
 
 def draw_prediction(
@@ -28,7 +53,6 @@ def draw_prediction(
     FALcon's glimpses start with the most confident, and GFNet's with the glance. On FALcon's grid,
     blue points survived and red ones were dropped. `titles` caption the images.
     """
-    images = as_float(images.detach().cpu(), torch.float32).clamp(0, 1)
     if not 0 < len(images) == len(prediction.labels):
         raise ValueError(f"There are {len(images)} images for {len(prediction.labels)} predictions")
     counts = (prediction.labels >= 0).sum(1).tolist()
@@ -38,7 +62,7 @@ def draw_prediction(
     )
 
     for row, (tensor, count) in enumerate(zip(images, counts, strict=True)):
-        image, top = to_pil_image((tensor * 255).round().byte()), _GAP + row * down
+        image, top = as_picture(tensor), _GAP + row * down
         title = titles[row] if titles else ""
         if isinstance(prediction, FalconPrediction) and prediction.fallback[row]:
             title += " (no survivor)"
@@ -55,24 +79,15 @@ def draw_prediction(
 def _overview(
     image: Image.Image, prediction: FalconPrediction | GFNetPrediction, row: int, count: int
 ) -> Image.Image:
-    scale = _SIDE / max(image.size)
-    shape = max(round(image.width * scale), 1), max(round(image.height * scale), 1)
-    overview = image.resize(shape, Image.Resampling.BILINEAR)
-    pen = ImageDraw.Draw(overview)
-
-    def dot(point: Tensor, radius: float, colour: str, outline: str | None = None) -> None:
-        x, y = (point * scale).tolist()
-        pen.ellipse((x - radius, y - radius, x + radius, y + radius), colour, outline)
-
+    sketch = Sketch(image, _SIDE)
     if isinstance(prediction, FalconPrediction):
         found = prediction.search
         for point, survived in zip(centres(found.starts), found.survived[row], strict=True):
-            dot(point, 1.5, _SURVIVED if survived else _DROPPED)
+            sketch.dot(point, 1.5, SURVIVED if survived else DROPPED)
     for look in reversed(range(count)):
-        x0, y0, x1, y1 = (prediction.boxes[row, look] * scale).tolist()
-        pen.rectangle((x0, y0, max(x0, x1 - 1), max(y0, y1 - 1)), None, _colour(look), 2)
-        dot(prediction.points[row, look], 4, _colour(look), "black")
-    return overview
+        sketch.box(prediction.boxes[row, look], _colour(look))
+        sketch.dot(prediction.points[row, look], 4, _colour(look), "black")
+    return sketch.picture
 
 
 def _tile(view: Image.Image, caption: str, colour: str) -> Image.Image:

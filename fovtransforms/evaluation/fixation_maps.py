@@ -1,0 +1,134 @@
+"""FALcon's initial fixation point maps: what became of each point from which it looked."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from ..attacks.target import evaluating
+from ..models import Falcon
+from ..models.active.dorsal import centres
+from ..models.active.pictures import DROPPED, SURVIVED, Sketch, as_picture
+
+STAGES = ("all", "potential", "evaluated")
+_RIGHT, _WRONG = "#19e057", "#ff2bf0"
+
+
+class FixationMaps(NamedTuple):
+    """The maps of a batch. Points are numbered row by row, and lie in the input's pixels.
+
+    Attributes:
+        points: `[N, 2]`, all the initial fixation points.
+        potential: `[B, N]`, true where FALcon never switched away.
+        right: `[B, N]`, true for the potential points whose final glimpse gets the true label.
+        glimpses: `[B, N, 4]`, each potential point's final box. The others hold NaN.
+        labels, confidences: `[B, N]`, that box's likeliest class and its probability, or -1, NaN.
+    """
+
+    points: Tensor
+    potential: Tensor
+    right: Tensor
+    glimpses: Tensor
+    labels: Tensor
+    confidences: Tensor
+
+    @property
+    def wrong(self) -> Tensor:
+        """`[B, N]`, the potential points that are not right."""
+        return self.potential & ~self.right
+
+
+class FixationCounts(NamedTuple):
+    """The mean number of each kind of point, over `images` images."""
+
+    images: int
+    all: float
+    potential: float
+    right: float
+    wrong: float
+
+    @property
+    def precision(self) -> float:
+        """The share of all the images' potential points that are right; NaN if there are none."""
+        return self.right / self.potential if self.potential else math.nan
+
+
+@torch.no_grad()
+def fixation_maps(model: Falcon, images: Tensor, labels: Tensor) -> FixationMaps:
+    """Classify the final glimpse of every point that survives, with no suppression of overlaps.
+
+    `images` are `[B, 3, H, W]`, and `labels`, `[B]`, are their true classes. An image on which the
+    model falls back to the whole picture has no potential points.
+    """
+    if not isinstance(model, Falcon):
+        raise TypeError(f"Only a Falcon has fixation maps, not a {type(model).__name__}")
+    if labels.shape != images.shape[:1]:
+        raise ValueError(f"labels must be [{len(images)}], not {list(labels.shape)}")
+    with evaluating(model):
+        seen = model.predict(images, all_survivors=True)
+    points, potential = centres(seen.search.starts), seen.search.survived
+
+    # The prediction lists its boxes by confidence, so each is put back at its point of the grid.
+    index, rank = ((seen.labels >= 0) & ~seen.fallback[:, None]).nonzero().unbind(1)
+    xs, ys = (axis.unique() for axis in points.T)
+    x, y = seen.points[index, rank].T.contiguous()
+    place = index, torch.searchsorted(ys, y) * len(xs) + torch.searchsorted(xs, x)
+    named = seen.labels.new_full(potential.shape, -1).index_put_(place, seen.labels[index, rank])
+    confidences = seen.confidences.new_full(potential.shape, torch.nan)
+    confidences[place] = seen.confidences[index, rank]
+    right = potential & (named == labels.to(named.device)[:, None])
+    glimpses = seen.search.boxes.where(potential[..., None], torch.nan)
+    return FixationMaps(points, potential, right, glimpses, named, confidences)
+
+
+def count_fixations(maps: FixationMaps | Iterable[FixationMaps]) -> FixationCounts:
+    """Pool the maps of one batch or of many. A generator's batches are held one at a time."""
+    images = points = potential = right = 0
+    for batch in [maps] if isinstance(maps, FixationMaps) else maps:
+        images += len(batch.potential)
+        points += batch.potential.numel()
+        potential += int(batch.potential.sum())
+        right += int(batch.right.sum())
+    if not images:
+        raise ValueError("There are no maps to count")
+    totals = points, potential, right, potential - right
+    return FixationCounts(images, *(total / images for total in totals))
+
+
+def draw_fixation_map(
+    images: Tensor,
+    maps: FixationMaps,
+    index: int = 0,
+    stage: str = "evaluated",
+    glimpses: Sequence[int] = (),
+    side: int = 384,
+) -> Image.Image:
+    """Draw the map of `images[index]`, with a longer side of `side` pixels.
+
+    At the stage "all", every point is red. At "potential", those that survive turn blue, and at
+    "evaluated", green if right and magenta if wrong. `glimpses` numbers the potential points whose
+    final boxes are drawn too.
+    """
+    if stage not in STAGES:
+        raise ValueError(f"stage must be one of {STAGES}, not {stage!r}")
+    if len(images) != len(maps.potential):
+        raise ValueError(f"There are {len(images)} images for {len(maps.potential)} maps")
+    potential, right = maps.potential[index].tolist(), maps.right[index].tolist()
+    colours = [DROPPED] * len(potential)
+    for point in range(len(potential)):
+        if potential[point] and stage != "all":
+            colours[point] = SURVIVED if stage == "potential" else (_WRONG, _RIGHT)[right[point]]
+
+    sketch = Sketch(as_picture(images[index]), side)
+    radius = 0.22 * min(sketch.picture.size) / math.sqrt(len(colours))
+    for place, colour in zip(maps.points.cpu(), colours, strict=True):
+        sketch.dot(place, radius, colour, "black")
+    for point in glimpses:
+        if not potential[point]:
+            raise ValueError(f"Point {point} is not a potential one, so it has no final glimpse")
+        sketch.box(maps.glimpses[index, point], colours[point])
+        sketch.dot(maps.points[point], 1.6 * radius, colours[point], "white")
+    return sketch.picture
