@@ -106,6 +106,7 @@ def apgd(
     fixations: Tensor | None = None,
     seeds: Sequence[int] | None = None,
     stop_early: bool = True,
+    last_mistake: bool = False,
 ) -> Tensor:
     """One untargeted run of Auto-PGD on the cross-entropy.
 
@@ -124,6 +125,9 @@ def apgd(
         seeds: One for each image's start. By default it is drawn from torch's generator.
         stop_early: Leave an image once it is misclassified. Turn it off for a random model, where
             that may be luck, and for images that must fool another model.
+        last_mistake: Follow torchattacks, as published transfer figures do, whatever `stop_early`
+            is: take every step, and return the last misclassified point. An image that has none,
+            or that was misclassified to begin with, comes back clean.
 
     Returns:
         Images in [0, 1] and within `eps` of `images`: the first misclassified point, which may be
@@ -135,22 +139,36 @@ def apgd(
     """
     check_count("steps", steps)
     ball, target = Ball.around(images, eps, norm), Target.of(model, images, labels, fixations, eot)
+    return run_apgd(target, ball, steps, seeds, stop_early, last_mistake)
+
+
+def run_apgd(
+    target: Target,
+    ball: Ball,
+    steps: int,
+    seeds: Sequence[int] | None,
+    stop_early: bool = True,
+    last_mistake: bool = False,
+) -> Tensor:
+    """`apgd` on checked arguments."""
     found = ball.centre.clone()
-    if not eps or not len(images):
+    if not ball.eps or not len(found):
         return found
     start = ball.random_point(seeds, surface=True)
-    rows, reviews = torch.arange(len(images), device=images.device), windows(steps)
+    rows, reviews = torch.arange(len(found), device=found.device), windows(steps)
 
-    with evaluating(model):
-        if stop_early:
+    with evaluating(target.model):
+        if stop_early or last_mistake:
             rows = rows[~target.respond(found, differentiate=False).fooled]
             if not len(rows):
                 return found
             ball, target, start = ball.select(rows), target.select(rows), start[rows]
         response = target.respond(start)
-        search = _Search.start(rows, start, response, eps)
+        search = _Search.start(rows, start, response, ball.eps)
         for done in range(steps + 1):
-            if stop_early and response.fooled.any():
+            if last_mistake:
+                found[rows] = search.point.where(per_image(response.fooled), found[rows])
+            elif stop_early and response.fooled.any():
                 found[search.rows[response.fooled]] = search.point[response.fooled]
                 left = (~response.fooled).nonzero()[:, 0]
                 search, ball, target = search.select(left), ball.select(left), target.select(left)
@@ -161,5 +179,6 @@ def apgd(
             search.move(ball, with_momentum=done > 0)
             response = target.respond(search.point, differentiate=done + 1 < steps)
             search.observe(response)
-    found[search.rows] = search.best_point
+    if not last_mistake:
+        found[search.rows] = search.best_point
     return found

@@ -7,13 +7,23 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from timm.models import VisionTransformer
 from torch import nn
 
 from fovtransforms import attacks
 from fovtransforms.attacks.target import Target, log_cross_entropy
 from fovtransforms.models import Classifier, ClassifierConfig
 
+TRANSFER = {
+    **{
+        name: partial(getattr(attacks, name), steps=3)
+        for name in ("bim", "mim", "vmi", "ti_fgsm", "pi_fgsm")
+    },
+    "last_mistake": partial(attacks.apgd, steps=3, last_mistake=True),
+    "lgv": lambda model, *batch: attacks.lgv([model, model], *batch, 3, base="pgd"),
+}
 BRIEF = {
+    **TRANSFER,
     "apgd": partial(attacks.apgd, steps=4),
     "pgd": partial(attacks.pgd, steps=2),
     "autoattack": partial(attacks.autoattack, steps=2, queries=3),
@@ -51,6 +61,57 @@ def test_stays_in_the_ball_and_in_range(name, norm, eps, shape, classes, eot):
     assert 0 <= found.min() <= found.max() <= 1
     assert torch.equal(images, before)
     assert not found.requires_grad
+
+
+@pytest.mark.parametrize("name", [*TRANSFER, "tgr"])
+@given(
+    eps=st.floats(1e-4, 1),
+    shape=st.tuples(st.integers(0, 3), st.just(3), st.integers(1, 24), st.integers(1, 24)),
+    dtype=st.sampled_from([torch.float32, torch.float64]),
+    layout=st.sampled_from([torch.contiguous_format, torch.channels_last]),
+)
+def test_transfer_attacks_keep_the_budget_range_and_shape(name, eps, shape, dtype, layout):
+    model, attack = network(), TRANSFER.get(name, partial(attacks.tgr, steps=2))
+    if name == "tgr":
+        model = VisionTransformer(shape[2:], 1, num_classes=5, embed_dim=4, depth=1, num_heads=1)
+    images, labels = correct_batch(model, *shape)
+    images, seen = images.to(dtype, memory_format=layout), set()
+    before = images.clone()
+    model.register_forward_pre_hook(lambda _, inputs: seen.add(inputs[0].shape[1:]))
+    found = attack(model.to(dtype), images, labels, eps)
+    assert (found.shape, found.dtype, found.requires_grad) == (shape, dtype, False)
+    assert found.is_contiguous(memory_format=layout) or not len(found)
+    assert seen <= {shape[1:]}
+    assert ((found - images).abs() <= eps + 1e-6).all()
+    assert ((found >= 0) & (found <= 1)).all()
+    assert torch.equal(images, before)
+
+
+@pytest.mark.parametrize("name", ["bim", "mim", "vmi", "ti_fgsm", "pi_fgsm"])
+def test_a_zero_gradient_leaves_the_image_in_place(name):
+    model = network()
+    model[0].weight.data.zero_()
+    images, labels = correct_batch(model, 2, 3, 8, 8)
+    assert torch.equal(TRANSFER[name](model, images, labels, 0.1), images)
+
+
+@pytest.mark.parametrize(
+    ("name", "option", "value"),
+    [
+        ("bim", "step_size", -1),
+        ("mim", "decay", float("nan")),
+        ("vmi", "neighbours", 0),
+        ("vmi", "spread", -1),
+        ("ti_fgsm", "kernel_size", 4),
+        ("ti_fgsm", "diversity", 50),
+        ("pi_fgsm", "amplification", -1),
+        ("pi_fgsm", "steps", 0),
+    ],
+)
+def test_refuses_an_option_by_name(name, option, value):
+    model = network()
+    with pytest.raises(ValueError, match=option):
+        TRANSFER[name](model, *correct_batch(model, 2, 3, 8, 8), 0.1, **{option: value})
 
 
 @every_attack
@@ -184,3 +245,6 @@ def test_straight_through_keeps_the_logits_and_skips_the_front_ends_gradient(fro
 def test_straight_through_needs_a_front_end():
     with pytest.raises(ValueError, match="no front_end"):
         attacks.straight_through(network())
+    plain = Classifier(ClassifierConfig(tuple("abc"), "wideresnet-10-0.25", 32))
+    with pytest.warns(UserWarning, match="changes nothing"):
+        assert attacks.straight_through(plain) is plain

@@ -1,0 +1,98 @@
+"""A folder of LGV's snapshots, read one at a time."""
+
+import copy
+import pickle
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, overload
+
+import torch
+from torch import nn
+
+from ..datasets import imagenet_classes
+from ..models import Classifier, ClassifierConfig, load
+from ..models.checkpoints import BEST, LAST
+
+SNAPSHOTS = "snapshots"  # within the run folder that collected them
+PUBLISHED_BACKBONE = "resnet50.tv_in1k"
+
+
+def _read(path: Path, device: torch.device | str) -> dict[str, Any]:
+    with path.open("rb") as file:
+        try:
+            stored = torch.load(file, map_location=device, weights_only=True)
+        except (pickle.UnpicklingError, RuntimeError, OSError, EOFError, LookupError) as error:
+            if isinstance(error, torch.OutOfMemoryError):
+                raise
+            raise ValueError(f"{path} is damaged, or holds more than tensors and data") from error
+    if not isinstance(stored, dict) or not stored.keys() & {"fovtransforms_format", "state_dict"}:
+        raise ValueError(f"{path} is no fovtransforms checkpoint, and has no 'state_dict' entry")
+    return stored
+
+
+class Snapshots(Sequence[nn.Module]):
+    """Models that differ from `first` only in their weights. Indexing reads one from its file."""
+
+    def __init__(self, paths: Sequence[Path], first: nn.Module) -> None:
+        self.paths, self.first = list(paths), first
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    @overload
+    def __getitem__(self, index: int) -> nn.Module: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Snapshots": ...
+    def __getitem__(self, index: int | slice) -> "nn.Module | Snapshots":
+        if isinstance(index, slice):
+            return Snapshots(self.paths[index], self.first)
+        path, like = self.paths[index], next(self.first.parameters())
+        stored = _read(path, like.device)
+        # Only the modules are copied, since the file's tensors then take the place of these.
+        tensors = *self.first.parameters(), *self.first.buffers()
+        model = copy.deepcopy(self.first, {id(tensor): tensor for tensor in tensors})
+        try:
+            if "fovtransforms_format" in stored:
+                model.load_state_dict(stored["weights"], assign=True)
+            else:
+                weights = {k.removeprefix("module."): v for k, v in stored["state_dict"].items()}
+                model.get_submodule("backbone").load_state_dict(weights, assign=True)
+        except RuntimeError as error:
+            raise ValueError(
+                f"{path} holds another architecture than the folder's first file, or than "
+                f"`backbone` if it is a published one: {str(error)[:300]}"
+            ) from error
+        return model.to(like.dtype)
+
+
+def load_snapshots(
+    folder: str | Path, device: torch.device | str = "cpu", backbone: str = PUBLISHED_BACKBONE
+) -> Snapshots:
+    """Open the snapshots in `folder` for `lgv`, in order of name. No file's code is run.
+
+    Each is a model from [0, 1] images to logits, on `device`. It is read when it is asked for, so
+    an attack holds two models however many there are. `list(snapshots)` holds them all instead.
+
+    Args:
+        folder: What `recipes/collect_lgv.py` wrote, or the published layout: `.pt` files with an
+            ImageNet classifier's weights under "state_dict".
+        backbone: The timm name of the published files' architecture and normalisation.
+
+    Raises:
+        FileNotFoundError: There are no snapshots.
+        ValueError: Here or when it is read, naming a file that is damaged or does not fit.
+    """
+    folder = Path(folder).expanduser()
+    within = folder / SNAPSHOTS if (folder / SNAPSHOTS).is_dir() else folder
+    paths = sorted(path for path in within.glob("[!.]*.pt") if path.name not in (BEST, LAST))
+    if not paths:
+        raise FileNotFoundError(
+            f"There are no snapshots (*.pt) in {within}. recipes/collect_lgv.py collects them"
+        )
+    if "fovtransforms_format" in _read(paths[0], "cpu"):
+        model = load(paths[0])
+    else:
+        with torch.random.fork_rng(devices=[]):  # initial weights must not use the caller's draws
+            model = Classifier(ClassifierConfig(tuple(imagenet_classes()), backbone))
+        model = Snapshots(paths, model)[0]
+    return Snapshots(paths, model.to(device).eval().requires_grad_(False))
