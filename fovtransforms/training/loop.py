@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -46,12 +46,15 @@ def train(
     validation: Batches = (),
     test: Batches | None = None,
     seed: int = 0,
+    after_step: Callable[[int], None] | None = None,
 ) -> dict[str, Any]:
     """Train into the folder `output`, or resume the run that is there. Call it on every rank.
 
     `settings` is plain data that says what defines the run: a folder whose run has others is
     refused. Torch's generators are seeded before each step from `seed`, the step and the rank, so
-    a resumed run draws what an unbroken one would.
+    a resumed run draws what an unbroken one would. Every rank calls `after_step` with the count of
+    steps so far, before any checkpoint holds that step, so a resumed run may repeat a call but
+    never misses one.
 
     Returns what it writes to results.json: for the "last" and "best" checkpoints, the epoch and
     the scores on `validation` and `test`. The model is left with the best weights, or the last if
@@ -69,7 +72,7 @@ def train(
         if run.logs is not None:
             cleanup.callback(run.logs.close)
         while run.progress.step < epochs * len(loader):
-            run.train_epoch(loader)
+            run.train_epoch(loader, after_step)
             run.validate(validation)
         return run.finish(test)
 
@@ -125,7 +128,7 @@ class _Run:
             f"on {world_size()} × {self.engine.device.type} in {dtype}"
         )
 
-    def train_epoch(self, loader: Epochs) -> None:
+    def train_epoch(self, loader: Epochs, after_step: Callable[[int], None] | None) -> None:
         """Take the steps that are left of the current epoch."""
         engine, progress = self.engine, self.progress
         epoch, done = divmod(progress.step, self.steps_per_epoch)
@@ -140,6 +143,8 @@ class _Run:
             losses.append(engine.step(batch))
             images += len(batch[0])
             progress.step += 1
+            if after_step is not None:
+                after_step(progress.step)
             if progress.step % log_every == 0 or progress.step in (1, end):
                 loss, images = self._check_loss(losses, images)
                 now = time.monotonic()

@@ -1,0 +1,141 @@
+"""Collecting LGV's surrogates: snapshots of a trained classifier that is trained further."""
+
+import math
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..attacks.snapshots import PUBLISHED_BACKBONE, SNAPSHOTS
+from ..attacks.target import check_amount, check_count
+from ..datasets import imagenet_classes, load_splits, make_loader
+from ..models import Classifier, ClassifierConfig, load, save
+from .distributed import TrainingError, from_rank_zero, join_ranks
+from .engine import Engine, Options
+from .identity import identify, identify_tensors
+from .loop import train
+from .objectives import Classification
+from .run_folder import SETTINGS, require_same_on_all_ranks
+
+_MOMENTUM = 0.9
+
+
+@dataclass(frozen=True)
+class LGVSettings:
+    """What defines a collection. The defaults are the published ones."""
+
+    dataset: str = "imagenet"
+    epochs: int = 10
+    per_epoch: int = 4  # snapshots, evenly spaced; the last ends the epoch
+    batch_size: int = 256  # over all ranks
+    lr: float = 0.05  # constant
+    weight_decay: float = 1e-4
+    augmentation: str = "resized-crop"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("epochs", "per_epoch", "batch_size"):
+            check_count(name, getattr(self, name))
+        check_amount("weight_decay", self.weight_decay)
+        if not 0 < self.lr < math.inf:
+            raise ValueError(f"lr must be finite and above 0, not {self.lr}")
+
+
+def collect_lgv(
+    data: str | Path,
+    output: str | Path,
+    start: str | Path = PUBLISHED_BACKBONE,
+    settings: LGVSettings | None = None,
+    options: Options | None = None,
+    *,
+    device: str = "auto",
+    workers: int | None = None,
+) -> dict[str, Any]:
+    """Train `start` further, into the run folder `output`, for `attacks.load_snapshots(output)`.
+
+    `start` is a classifier's run folder or checkpoint, or the timm name of a pretrained ImageNet
+    model. For ranks, resuming and the result, see `train_classifier`.
+    """
+    settings, output = settings or LGVSettings(), Path(output).expanduser()
+    with join_ranks(device) as on:
+        splits, model = load_splits(settings.dataset, data), _open(start)
+        job: dict[str, Any] = {
+            "batch_size": settings.batch_size,
+            "size": model.config.size,
+            "preset": splits.preset,
+            "classes": model.classes,
+            "workers": workers,
+            "seed": settings.seed,
+            "device": on,
+        }
+        loader = make_loader(splits.train, train=True, augmentation=settings.augmentation, **job)
+        validation = make_loader(splits.validation, train=False, **job) if splits.validation else ()
+        if settings.per_epoch > len(loader):
+            raise ValueError(
+                f"An epoch of {len(loader)} steps cannot give {settings.per_epoch} snapshots"
+            )
+        record = asdict(settings) | {"data": identify(splits.train), "classes": list(model.classes)}
+        record["start"] = identify_tensors(model.state_dict().values())
+        require_same_on_all_ranks(record)
+
+        weights = [weight for weight in model.parameters() if weight.requires_grad]
+        optimiser = torch.optim.SGD(
+            weights, settings.lr, _MOMENTUM, weight_decay=settings.weight_decay
+        )
+        constant = torch.optim.lr_scheduler.ConstantLR(optimiser, factor=1.0)
+        engine = Engine(Classification(model), constant, on, options or Options())
+        collector = _Collector(engine, output, settings, len(loader))
+        from_rank_zero(collector.refuse_to_overwrite)
+        return train(
+            engine,
+            loader,
+            epochs=settings.epochs,
+            output=output,
+            settings=record,
+            validation=validation,
+            seed=settings.seed,
+            after_step=collector.after_step,
+        )
+
+
+def _open(start: str | Path) -> Classifier:
+    if isinstance(start, str) and "/" not in start and not Path(start).exists():
+        return Classifier(ClassifierConfig(tuple(imagenet_classes()), start), pretrained=True)
+    model = load(start)
+    if not isinstance(model, Classifier):
+        raise ValueError(f"LGV starts from a classifier, and {start} is a {type(model).__name__}")
+    return model
+
+
+class _Collector:
+    """Saves the snapshots. A resumed job writes again any that came after its checkpoint."""
+
+    def __init__(self, engine: Engine, output: Path, settings: LGVSettings, steps: int) -> None:
+        self.engine, self.folder = engine, output / SNAPSHOTS
+        count = settings.epochs * settings.per_epoch
+        self.names = {
+            number * steps // settings.per_epoch: f"snapshot-{number:0{len(str(count))}}.pt"
+            for number in range(1, count + 1)
+        }
+
+    def refuse_to_overwrite(self) -> None:
+        if any(self.folder.glob("*.pt")) and not self.folder.with_name(SETTINGS).exists():
+            raise TrainingError(f"{self.folder} holds other snapshots. Choose another output")
+
+    def after_step(self, step: int) -> None:
+        if step == 1:
+            from_rank_zero(self._start)
+        if step in self.names:
+            from_rank_zero(lambda: self._save(step))
+
+    def _start(self) -> None:
+        self.folder.mkdir(exist_ok=True)
+        # A job that died before its first checkpoint may have had other settings.
+        for stale in self.folder.glob("snapshot-*.pt"):
+            stale.unlink()
+
+    def _save(self, step: int) -> None:
+        if not self.engine.is_finite():
+            raise TrainingError(f"The weights stopped being finite by step {step}. Lower the lr")
+        save(self.engine.model, self.folder / self.names[step])

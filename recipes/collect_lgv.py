@@ -1,0 +1,42 @@
+"""Collect the snapshots that LGV attacks. The same command resumes a job that was stopped.
+
+torchrun --nproc-per-node 4 recipes/collect_lgv.py --data /data/imagenet --output runs/lgv
+"""
+
+from pathlib import Path
+
+from fovtransforms.attacks.snapshots import PUBLISHED_BACKBONE
+from fovtransforms.datasets import AUGMENTATIONS, DATASETS
+from fovtransforms.training import command
+from fovtransforms.training.active.command import make_parser
+from fovtransforms.training.snapshots import LGVSettings, collect_lgv
+
+
+def main() -> None:
+    parser = make_parser(__doc__)
+    parser.add_argument("--data", required=True, type=Path, help="as published, or packed")
+    parser.add_argument("--output", required=True, type=Path, help="the run folder")
+    parser.add_argument(
+        "--start", default=PUBLISHED_BACKBONE, help="a run folder or a timm name (%(default)s)"
+    )
+    add = parser.add_argument_group("training (by default, the authors')").add_argument
+    add("--dataset", choices=DATASETS, help="whose splits to use")
+    add("--epochs", type=int)
+    add("--per-epoch", type=int, help="snapshots in each epoch")
+    add("--batch-size", type=int, help="over all ranks")
+    add("--lr", type=command.number, help="the constant learning rate")
+    add("--weight-decay", type=command.number)
+    add("--augmentation", choices=AUGMENTATIONS)
+    add("--seed", type=int)
+    command.add_job_arguments(parser)
+
+    arguments = command.given_arguments(parser)
+    with command.plain_errors():
+        options = command.pop_options(arguments)
+        names = "data", "output", "start", "device", "workers"
+        job = {name: arguments.pop(name, None) for name in names}
+        collect_lgv(settings=LGVSettings(**arguments), options=options, **job)
+
+
+if __name__ == "__main__":
+    main()
