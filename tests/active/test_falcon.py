@@ -3,6 +3,7 @@ import pytest
 import torch
 import torchvision
 from active_models import blobs, small_classifier, small_falcon
+from PIL import Image
 from torch import nn
 
 from fovtransforms import models
@@ -189,6 +190,8 @@ def test_bytes_empty_batches_and_autocast():
         assert model.predict(pixels).boxes.dtype == torch.float32
     with pytest.raises(ValueError, match=r"\[B, 3, H, W\]"):
         model(pixels[0])
+    with pytest.raises(TypeError, match="pil_to_tensor"):
+        model(Image.new("RGB", (30, 30)))
 
 
 @pytest.mark.parametrize(

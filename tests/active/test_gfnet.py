@@ -2,6 +2,7 @@ import plain_loops
 import pytest
 import torch
 from active_models import blobs, small_gfnet
+from PIL import Image
 from torch.nn.utils import prune
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -41,8 +42,13 @@ def test_finished_images_leave_the_batch_and_the_rest_are_unchanged(device):
 
 def test_an_image_at_its_threshold_exits():
     model, images = small_gfnet(), blobs(1, 24, 24)
-    first = model.predict(images).confidences[0, 0].item()
+    first = model.predict(images, [2, 2, 2]).confidences[0, 0].item()
     assert model.predict(images, [first, 2, 2]).steps.tolist() == [1]
+
+
+def test_thresholds_that_no_image_reaches_change_nothing(device):
+    model, images = small_gfnet().to(device), blobs(3, 24, 24).to(device)
+    torch.testing.assert_close(model.predict(images, [2, 2, 2]), model.predict(images))
 
 
 def test_thresholds_are_ranks_among_the_images_still_running():
@@ -109,6 +115,8 @@ def test_bytes_empty_batches_and_autocast():
         assert model.predict(pixels, [0.6] * 3).boxes.dtype == torch.float32
     with pytest.raises(ValueError, match="at least 8×8"):
         model(pixels[..., :7])
+    with pytest.raises(TypeError, match="pil_to_tensor"):
+        model(Image.new("RGB", (30, 30)))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from ...functional import glimpse
 from ..inputs import as_float
-from .common import at_least_float32, require_positive, warn_untrained
+from .common import at_least_float32, require_positive, require_tensor, warn_untrained
 from .dorsal import centres
 from .gfnet_parts import Policy, RecurrentClassifier, make_encoder
 
@@ -140,34 +140,41 @@ class GFNet(nn.Module):
         labels = torch.full_like(confidences, -1, dtype=torch.int64)
         live: Tensor | None = None  # until an image leaves, no index is needed
         rows: Tensor | slice = slice(None)
-        maps, plan = self.glance(images), None
-        current, belief = self.classifier(maps, None)
-        logits = current
+        maps, plan, belief, unread = self.glance(images), None, None, []
         for step in range(config.steps):
-            confidence, label = at_least_float32(current.detach()).softmax(1).max(1)
-            confidences[rows, step], labels[rows, step] = confidence, label
-            if step == config.steps - 1:
-                break
-            if config.exit_thresholds:
-                stay = (confidence < config.exit_thresholds[step]).nonzero()[:, 0]
+            unread.append(maps.mean((2, 3)))
+            is_last = step == config.steps - 1
+            # Only an exit needs a label early, so otherwise all steps are classified together.
+            if is_last or config.exit_thresholds:
+                scores, belief = self.classifier.read(torch.stack(unread), belief)
+                columns, unread = slice(step + 1 - len(unread), step + 1), []
+                confidence, label = at_least_float32(scores.detach()).softmax(2).max(2)
+                confidences[rows, columns], labels[rows, columns] = confidence.T, label.T
+                if live is None:
+                    logits = scores[-1].clone()  # a view would keep every step's alive
+                else:
+                    logits = logits.index_copy(0, live, scores[-1])
+                if is_last:
+                    break
+                stay = (confidence[0] < config.exit_thresholds[step]).nonzero()[:, 0]
                 if not len(stay):
                     break
-                rows = live = stay if live is None else live[stay]
-                maps, belief = maps[stay], belief[stay]
-                plan = None if plan is None else plan[stay]
+                if len(stay) < len(maps):
+                    rows = live = stay if live is None else live[stay]
+                    maps, belief = maps[stay], belief[stay]
+                    plan = None if plan is None else plan[stay]
             if places is None:
                 with torch.no_grad():
                     place, plan = self.policy(maps, plan)
             else:
                 place = places.to(images.device)[rows, step]
             maps, boxes[rows, step + 1] = self.focus(images, place, live)
-            current, belief = self.classifier(maps, belief)
-            logits = current if live is None else logits.index_copy(0, live, current)
         steps = (labels >= 0).sum(1)
         return GFNetPrediction(logits, boxes, centres(boxes), labels, confidences, steps)
 
     def prepare(self, images: Tensor) -> Tensor:
         """Check images, and return them as `glance` and `focus` take them."""
+        require_tensor(images)
         images = as_float(images, self.normalise.mean.dtype)
         if min(images.shape[2:]) < (side := self.config.patch_size):
             raise ValueError(f"images must be at least {side}×{side}, not {list(images.shape)}")

@@ -42,9 +42,20 @@ class Recurrence(nn.GRU):
     def forward(self, inputs: Tensor, state: Tensor | None) -> Tensor:  # type: ignore[override]
         if state is None:
             state = inputs.new_zeros(len(inputs), self.hidden_size)
+        return torch.gru_cell(inputs, state, *self._weights())
+
+    def sweep(self, inputs: Tensor, state: Tensor | None) -> Tensor:
+        """Return the state after each of several steps, whose `inputs` are `[T, B, C]`."""
+        if inputs.is_cpu and len(inputs) > 1:  # this reads the inputs' weights once, not T times
+            state = inputs.new_zeros(inputs.shape[1], self.hidden_size) if state is None else state
+            return torch.gru(inputs, state[None], self._weights(), True, 1, 0, False, False, False)[
+                0
+            ]
+        return torch.stack([state := self(step, state) for step in inputs])
+
+    def _weights(self) -> list[Any]:
         # By name, since DataParallel's replicas list no parameters, and pruning reorders them.
-        weights = self.weight_ih_l0, self.weight_hh_l0, self.bias_ih_l0, self.bias_hh_l0
-        return torch.gru_cell(inputs, state, *weights)  # type: ignore[arg-type]
+        return [self.weight_ih_l0, self.weight_hh_l0, self.bias_ih_l0, self.bias_hh_l0]
 
 
 class RecurrentClassifier(nn.Module):
@@ -58,6 +69,11 @@ class RecurrentClassifier(nn.Module):
     def forward(self, maps: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor]:
         state = self.rnn(maps.mean((2, 3)), state)
         return self.fc(state), state
+
+    def read(self, features: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor]:
+        """From several steps' pooled maps `[T, B, C]` to each one's logits, and the last state."""
+        states = self.rnn.sweep(features, state)
+        return self.fc(states), states[-1]
 
 
 class Policy(nn.Module):
