@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from active_models import CLASSES, blobs, small_gfnet
@@ -177,6 +178,7 @@ def test_the_picture_has_each_box_and_each_glimpse():
     picture = draw_prediction(images, prediction, CLASSES)
     assert picture.getpixel((6 + 4 * 8, 6 + 20 * 8)) == ImageColor.getrgb("#00e5ff")
     assert picture.getpixel((6 + 2 * 198 + 96, 100)) == (0, 255, 0)
+    assert draw_prediction(images, prediction, np.array(CLASSES), np.array([""])) == picture
 
 
 @pytest.mark.parametrize("kind", MODELS)

@@ -63,7 +63,7 @@ def draw_prediction(
 
     for row, (tensor, count) in enumerate(zip(images, counts, strict=True)):
         image, top = as_picture(tensor), _GAP + row * down
-        title = titles[row] if titles else ""
+        title = str(titles[row]) if titles is not None and len(titles) else ""
         if isinstance(prediction, FalconPrediction) and prediction.fallback[row]:
             title += " (no survivor)"
         sheet.paste(_tile(_overview(image, prediction, row, count), title, "white"), (_GAP, top))
@@ -71,7 +71,8 @@ def draw_prediction(
             label, confidence = int(prediction.labels[row, look]), prediction.confidences[row, look]
             box = torch.minimum(prediction.boxes[row, look].cpu(), torch.tensor(image.size * 2))
             view = image.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR, tuple(box.tolist()))
-            caption = f"{look + 1}: {float(confidence):.0%} {classes[label] if classes else label}"
+            name = classes[label] if classes is not None and len(classes) else label
+            caption = f"{look + 1}: {float(confidence):.0%} {name}"
             sheet.paste(_tile(view, caption, _colour(look)), (_GAP + (look + 1) * across, top))
     return sheet
 
