@@ -43,7 +43,10 @@ class Dorsal(nn.Module):
         return at_least_float32(logits)
 
     def _winograd_features(self, maps: Tensor) -> Tensor:
-        """`features` with fewer multiplications, by NNPACK, which torch ranks below oneDNN."""
+        """`features` with fewer multiplications, by NNPACK, which torch ranks below oneDNN.
+
+        The public way to it is to turn oneDNN off, which would do so for every thread.
+        """
         for layer in self.features:
             if isinstance(layer, nn.Conv2d) and layer.in_channels >= _WINOGRAD_WIDTH:
                 weight = layer.weight.contiguous()
@@ -70,6 +73,7 @@ def _suits_winograd(glimpses: Tensor) -> bool:
         and not torch.compiler.is_compiling()
         and torch.backends.cpu.get_cpu_capability() == "AVX2"  # NNPACK has nothing wider
         and torch.backends.nnpack.is_available()
+        and hasattr(torch, "_nnpack_spatial_convolution")
     )
 
 
