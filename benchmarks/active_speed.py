@@ -117,7 +117,17 @@ def gfnet(options: argparse.Namespace) -> None:
         for encoder in [model.global_encoder] + [model.local_encoder] * (model.config.steps - 1):
             encoder.forward_features(patches)
 
-    for count in (1, 256) if options.device.type == "cuda" else (1, 8, 32):
+    matrices = [weight for weight in model.policy.parameters() if weight.ndim == 2]
+
+    def read_policy() -> None:
+        """A floor under any batch: each step waits for the last, and no cache holds these."""
+        for weight in matrices * (model.config.steps - 1):
+            weight.mv(weight[0])
+
+    floor = medians([read_policy], options.rounds, options.device)[0]
+    size = sum(weight.nbytes for weight in matrices)
+    print(f"Reading the policy's {size / 1e6:.0f} MB for each patch: {1000 * floor:.1f} ms a batch")
+    for count in (1, 256) if options.device.type == "cuda" else (1, 8, 16, 32):
         images = torch.rand(count, 3, 224, 224, device=options.device)
         patches = images[..., :96, :96].contiguous(memory_format=torch.channels_last)
         rivals: list[Callable[[], object]] = [partial(model, images), partial(encoders, patches)]
