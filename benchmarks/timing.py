@@ -1,83 +1,155 @@
-"""Times rival implementations in one run, and prints them as a Markdown table."""
+"""Times our code beside its peers and a floor. All take turns, so that load falls on them alike."""
 
-import argparse
-import platform
-import re
 import statistics
 import time
-from collections.abc import Callable
-from pathlib import Path
+from argparse import Namespace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
 
-import cv2
 import torch
+import usage
+from rows import Row, Timing
 
-from fovtransforms import core
+Call = Callable[[], object]
 
-Rivals = dict[str, Callable[[], object]]
-
-
-def parse_options(description: str | None) -> argparse.Namespace:
-    """Read the command line, set the threads, and say what is being measured."""
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
-    parser.add_argument("--batch-size", type=int, help="default: 32 on a CPU, 256 on a GPU")
-    parser.add_argument("--size", type=int, nargs=2, default=[224, 224], metavar=("H", "W"))
-    parser.add_argument("--rounds", type=int, default=15)
-    options = parser.parse_args()
-    options.on_gpu = torch.device(options.device).type == "cuda"
-    options.batch_size = options.batch_size or (256 if options.on_gpu else 32)
-    torch.set_num_threads(1)
-    cv2.setNumThreads(1)
-    torch.manual_seed(0)
-
-    if options.on_gpu:
-        hardware = torch.cuda.get_device_name(options.device)
-    else:
-        names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-        hardware = f"one core of {(names or [platform.machine()])[0]} ({core.cpu_kernels()[0]})"
-    height, width = options.size
-    print(f"{hardware}, torch {torch.__version__}, batch {options.batch_size}, 3×{height}×{width}")
-    return options
+_MOST_TURNS = 15
+_SLOW = 0.5  # A call of this many seconds is timed once, unless the budget allows more.
+_VERY_SLOW = 2.0  # On a CPU, a first call of this many seconds is not made again.
 
 
-def _seconds(function: Callable[[], object], calls: int, on_gpu: bool) -> float:
-    start = time.perf_counter()
-    for _ in range(calls):
-        function()
-    if on_gpu:
-        torch.cuda.synchronize()
-    return (time.perf_counter() - start) / calls
+class Elapsed(float):
+    """A call that times only a part of its work returns the seconds as one of these."""
 
 
-def compare(title: str, rivals: Rivals, count: int, options: argparse.Namespace) -> None:
-    """Print each rival's median time for one of `count` results, and its ratio to the first's.
+@dataclass(frozen=True)
+class Case:
+    """What makes a row. A call gives `count` results, and one that cases share is timed once.
 
-    Rivals take turns, so that a change in the machine's load falls on all of them. One that takes
-    over a second is timed once.
+    `figures` gives any other measurements, by name, after the timing.
     """
-    calls, times = {}, {}
-    for name, function in rivals.items():
-        _seconds(function, 1, options.on_gpu)  # may compile
-        first = _seconds(function, 1, options.on_gpu)
-        for _ in range(3 if first < 1 else 0):  # TorchScript optimises after a few calls
-            first = _seconds(function, 1, options.on_gpu)
-        calls[name] = max(int(0.02 / first), 1) if first < 1 else 0
-        times[name] = [] if calls[name] else [first]
-    for _ in range(options.rounds):
-        for name, function in rivals.items():
-            if calls[name]:
-                times[name].append(_seconds(function, calls[name], options.on_gpu))
 
-    medians = {name: statistics.median(values) / count * 1e6 for name, values in times.items()}
-    print(f"\n| {title} | µs each | Ratio |\n|---|--:|--:|")
-    for name, median in medians.items():
-        ratio, digits = median / next(iter(medians.values())), 2 if median < 10 else 0
-        print(f"| {name} | {median:,.{digits}f} | {ratio:.2f} |")
+    name: str
+    ours: Call
+    count: int
+    floor: tuple[str, Call]
+    peers: Mapping[str, Call] = field(default_factory=dict)
+    figures: Callable[[], dict[str, float]] = dict
 
 
-def with_backward(
-    function: Callable[[torch.Tensor], torch.Tensor], images: torch.Tensor
-) -> Callable[[], object]:
-    leaf = images.clone().requires_grad_()
-    gradients = torch.rand_like(function(images))
-    return lambda: torch.autograd.grad(function(leaf), leaf, gradients)
+@dataclass(frozen=True)
+class Race:
+    """What makes a table.
+
+    With `processes`, children's CPU time and memory count too. With `steady`, even a slow call is
+    warmed up and then timed three times.
+    """
+
+    subject: str
+    detail: str
+    cases: Sequence[Case]
+    processes: bool = False
+    steady: bool = False
+
+
+Builder = Callable[[], Race]
+"""Suites give these, so that one race's inputs are in memory at a time."""
+
+
+def clock(options: Namespace) -> float:
+    """CPU time on one thread. Otherwise the wall's, once a GPU has done what it was given."""
+    if options.on_gpu:
+        torch.cuda.synchronize(options.device)
+    return time.perf_counter() if options.on_gpu or options.threads > 1 else time.process_time()
+
+
+class _Turn(NamedTuple):
+    seconds: float
+    wall: float
+
+
+class _Runner:
+    """Gathers the timings of one call."""
+
+    def __init__(self, call: Call, race: Race, options: Namespace) -> None:
+        self._call, self._race, self._options = call, race, options
+        self._turns: list[_Turn] = []
+        self._spent = self._latest = 0.0
+        self._done = False
+        self.peak = self.growth = 0
+
+    def warm_up(self) -> None:
+        turns = []
+        self.peak = self._peak_of(lambda: turns.append(self._time(1)))
+        if turns[0].seconds > _VERY_SLOW and not (self._options.on_gpu or self._race.steady):
+            self._turns, self._done = turns, True
+
+    def take_turn(self) -> None:
+        budget = self._options.seconds
+        once = self._options.quick or (self._latest > _SLOW and not self._race.steady)
+        if self._done or (self._spent >= budget and len(self._turns) >= (1 if once else 3)):
+            return
+        if not self._turns and self._latest < budget:
+            self._time(1)  # takes back the pages that measuring memory gave up
+        held = usage.held() if self._race.processes else 0
+        repeats = max(1, int(budget / _MOST_TURNS / self._latest))
+        self._turns.append(self._time(repeats))
+        self._spent += self._latest * repeats
+        self.growth += usage.held() - held if self._race.processes else 0
+
+    def weigh(self) -> None:
+        """Measure the memory again, since a first call also loads code and fills caches."""
+        if not self._race.processes and (self._latest < _SLOW or self._options.on_gpu):
+            self.peak = self._peak_of(self._call)
+
+    def timing(self, count: int) -> Timing:
+        seconds, walls = ([t / count for t in times] for times in zip(*self._turns, strict=True))
+        middle = statistics.median
+        return Timing(middle(seconds), min(seconds), max(seconds), middle(walls), len(seconds))
+
+    def _peak_of(self, call: Call) -> int:
+        if self._race.processes:
+            return usage.peak_of_processes(call)
+        return usage.peak(call, self._options.device)
+
+    def _time(self, repeats: int) -> _Turn:
+        now = partial(clock, self._options)
+        cpu = usage.cpu_seconds() if self._race.processes else 0
+        start, wall_start = now(), time.perf_counter()
+        own = [self._own_time() for _ in range(repeats)]
+        seconds, wall = now() - start, time.perf_counter() - wall_start
+        if own[0] is not None:
+            seconds = sum(filter(None, own))
+        elif self._race.processes:
+            seconds = usage.cpu_seconds() - cpu
+        self._latest = wall / repeats
+        return _Turn(seconds / repeats, wall / repeats)
+
+    def _own_time(self) -> float | None:
+        result = self._call()
+        return float(result) if isinstance(result, Elapsed) else None
+
+
+def measure(suite: str, race: Race, options: Namespace) -> list[Row]:
+    """Time each call for about `options.seconds`, and at least three times unless it is slow."""
+    calls = [c for case in race.cases for c in (case.ours, *case.peers.values(), case.floor[1])]
+    runners = {call: _Runner(call, race, options) for call in calls}
+    for runner in runners.values():
+        runner.warm_up()
+    for _ in range(_MOST_TURNS):
+        for runner in runners.values():
+            runner.take_turn()
+
+    rows = []
+    for case in race.cases:
+        ours, (floor_name, floor) = runners[case.ours], case.floor
+        ours.weigh()
+        timing, figures = ours.timing(case.count), case.figures()
+        if race.processes:
+            figures |= {"ms by the clock": 1000 * timing.wall, "MB of growth": ours.growth / 1e6}
+        peers = {name: runners[call].timing(case.count) for name, call in case.peers.items()}
+        least = runners[floor].timing(case.count)
+        names = suite, race.subject, race.detail, case.name
+        rows.append(Row(*names, case.count, timing, peers, floor_name, least, ours.peak, figures))
+    return rows

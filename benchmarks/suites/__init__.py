@@ -1,0 +1,3 @@
+"""Each suite is a module here whose `races(options)` gives a `timing.Builder` for each table."""
+
+SUITES = ("transforms", "command", "startup", "loaders", "training", "fixations", "certify")

@@ -1,0 +1,111 @@
+"""The command line on a folder of photographs, beside the plain loops that it replaces."""
+
+import contextlib
+import io
+import subprocess
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from PIL import Image
+from timing import Builder, Call, Case, Race
+
+from fovtransforms import cli
+from fovtransforms.image_files import list_images
+
+from .catalogue import TRANSFORMS, Subject
+from .inputs import photographs
+
+_COMMANDS = "rblur", "rwarp", "glimpse", "shuffle", "composite"
+_AS_WE_WRITE = [
+    *(cv2.IMWRITE_JPEG_QUALITY, 95),
+    *(cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444),
+]
+
+
+def _by_pillow(files: list[Path], output: Path, change: Callable) -> None:
+    for number, file in enumerate(files):
+        with Image.open(file) as picture:
+            change(picture.convert("RGB")).save(output / f"{number}.jpg", quality=95, subsampling=0)
+
+
+def _by_opencv(files: list[Path], output: Path, change: Callable) -> None:
+    for number, file in enumerate(files):
+        cv2.imwrite(str(output / f"{number}.jpg"), change(cv2.imread(str(file))), _AS_WE_WRITE)
+
+
+def _peers(name: str, files: list[Path], output: Path) -> dict[str, Call]:
+    @cache
+    def subject(height: int, width: int) -> Subject:
+        return TRANSFORMS[name](torch.rand(1, 3, height, width))
+
+    def pillow(picture: Image.Image) -> object:
+        return (change := subject(picture.height, picture.width).pillow) and change(picture)
+
+    def opencv(array: np.ndarray) -> object:
+        return (change := subject(*array.shape[:2]).opencv) and change(array)
+
+    peers: dict[str, Call] = {}
+    if subject(32, 32).pillow:
+        peers["Pillow"] = partial(_by_pillow, files, output, pillow)
+    if subject(32, 32).opencv:
+        peers["OpenCV"] = partial(_by_opencv, files, output, opencv)
+    return peers
+
+
+def _run(*words: object) -> None:
+    with contextlib.redirect_stderr(io.StringIO()) as errors:
+        if cli.main([str(word) for word in words]):
+            raise RuntimeError(errors.getvalue())
+
+
+def _folders(options: Namespace) -> Race:
+    folder, output = photographs(options, 10 if options.quick else 100), options.scratch / "written"
+    (output / "loops").mkdir(parents=True)
+    files, cases = list_images(folder), []
+    floor = "Pillow's read and write", partial(_by_pillow, files, output / "loops", lambda p: p)
+    for name in (name for name in _COMMANDS if name in options.transform):
+        source, flags = folder, []
+        if name == "glimpse":
+            flags = ["--size", "160", "--window", "214"]  # what the peers do at 375 pixels
+        elif name == "composite":  # One mask serves all the images, so they must be of one size.
+            source, flags = _composite_inputs(files[0], len(files), output)
+        ours = partial(_run, name, source, "-o", output / name, *flags)
+        cases.append(Case(name, ours, len(files), floor, _peers(name, files, output / "loops")))
+    detail = "JPEGs of about 500×375, after start-up, in CPU time over all processes."
+    return Race("command line", detail, cases, processes=True, steady=True)
+
+
+def _composite_inputs(file: Path, count: int, scratch: Path) -> tuple[Path, list[str]]:
+    (folder := scratch / "alike").mkdir()
+    for number in range(count):
+        (folder / f"{number}.jpg").write_bytes(file.read_bytes())
+    with Image.open(file) as picture:
+        mask, (width, height) = Image.new("1", picture.size), picture.size
+    mask.paste(1, (width // 4, height // 4, width * 3 // 4, height * 3 // 4))
+    mask.save(scratch / "mask.png")
+    return folder, ["--backgrounds", str(file), "--mask", str(scratch / "mask.png")]
+
+
+def _one_file(options: Namespace) -> Race:
+    def python(*words: object) -> Call:
+        return partial(subprocess.run, [sys.executable, *map(str, words)], check=True)
+
+    file, output = list_images(photographs(options, 1))[0], options.scratch / "one.jpg"
+    blur = "cv2.imwrite(sys.argv[2], cv2.GaussianBlur(cv2.imread(sys.argv[1]), (101, 101), 25))"
+    peers = {"OpenCV": python("-c", f"import cv2, sys; {blur}", file, output)}
+    ours = python("-m", "fovtransforms", "rblur", file, "-o", output)
+    case = Case("rblur", ours, 1, ("import torchvision", python("-c", "import torchvision")), peers)
+    return Race("command line, one file", "A whole process.", [case], processes=True, steady=True)
+
+
+def races(options: Namespace) -> list[Builder]:
+    return [
+        partial(_folders, options),
+        *[partial(_one_file, options)] * ("rblur" in options.transform),
+    ]

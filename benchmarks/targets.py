@@ -1,0 +1,115 @@
+"""The project's speed targets, and how a run measures against them."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from rows import Row, Run, number, table
+
+_BASE = "functional"
+
+
+class Target(NamedTuple):
+    text: str
+    measure: Callable[[], float]  # a KeyError if the run lacks a row
+    at_most: float | None = None
+    at_least: float | None = None
+
+    def is_met(self, value: float) -> bool:
+        return (self.at_least or 0) <= value <= (self.at_most or value)
+
+
+class _Rows:
+    def __init__(self, run: Run) -> None:
+        self._rows = {(row.subject, row.case): row for row in run.rows}
+
+    def __call__(self, subject: str, case: str) -> Row:
+        return self._rows[subject, case]
+
+    def micro(self, subject: str, case: str) -> float:
+        return self(subject, case).ours.seconds * 1e6
+
+    def ratio(self, subject: str, case: str, other: str = _BASE) -> float:
+        return self.micro(subject, case) / self.micro(subject, other)
+
+    def floors(self, subject: str, case: str) -> float:
+        return self(subject, case).ours.seconds / self(subject, case).floor.seconds
+
+    def speed_up(self, subject: str, case: str, peer: str) -> float:
+        return self(subject, case).peers[peer].seconds / self(subject, case).ours.seconds
+
+    def least_speed_up(self, subject: str) -> float:
+        cases = [row for row in self._rows.values() if row.subject == subject and row.peers]
+        if not cases:
+            raise KeyError(subject)
+        return min(self.speed_up(subject, row.case, str(row.fastest_peer)) for row in cases)
+
+
+def _rblur(row: _Rows, on_gpu: bool) -> Iterator[Target]:
+    ratio, large = partial(row.ratio, "rblur"), f"{_BASE}, 2240×2240"
+    small = "transform, 32×32" if on_gpu else "transform, one image, 32×32"
+    peer, factor = ("kornia", 9) if on_gpu else ("OpenCV", 2)
+    lead = partial(row.speed_up, "rblur", _BASE, peer)
+    yield Target(f"R-Blur at 224²: speed-up over {peer}'s uniform blur", lead, at_least=factor)
+    if on_gpu:
+        yield Target("R-Blur at 224²: µs an image (H100)", partial(row.micro, "rblur", _BASE), 2)
+    yield Target("R-Blur: with backward ÷ forward", partial(ratio, f"{_BASE}, backward"), 2.5)
+    yield Target("R-Blur: time a pixel at 2240² ÷ at 224²", lambda: ratio(large) / 10**2, 3)
+    yield Target("R-Blur: error at 224²", lambda: row("rblur", _BASE).figures["error"], 1e-5)
+    yield Target(
+        "R-Blur: error on strips 2240 long", lambda: row("rblur", large).figures["error"], 1e-4
+    )
+    for form in ("uint8", "channels last", "uint8, channels last"):
+        yield Target(f"R-Blur: {form} ÷ float32", partial(ratio, f"{_BASE}, {form}"), 1.3)
+    if not on_gpu:
+        yield Target("`Compose([RBlur()])` on PIL ÷ the kernel", partial(ratio, "pil"), 2)
+    yield Target(
+        f"`RBlur`: µs for a call on {'128 images' if on_gpu else 'one image'} of 32²",
+        lambda: row.micro("rblur", small) * row("rblur", small).count,
+        50,
+    )
+
+
+def _others(row: _Rows, on_gpu: bool) -> Iterator[Target]:
+    if on_gpu:
+        for subject, name, most in (
+            ("rwarp", "R-Warp", 1.5),
+            ("shuffle", "Patch shuffling", 1.5),
+            ("glimpse", "Glimpses", 3),
+        ):
+            yield Target(
+                f"{name} ÷ a copy of the output", partial(row.floors, subject, _BASE), most
+            )
+        yield Target(
+            "A training step: R-Blur ÷ plain", partial(row.floors, "training", "R-Blur"), 1.03
+        )
+        fed = partial(row.ratio, "training", "R-Blur", "R-Blur, from webdataset")
+        yield Target("Training's rate: from shards ÷ from the device", fed, at_least=0.9)
+    yield Target(
+        "Seconds that `import fovtransforms` adds to torchvision",
+        lambda: row.micro("import", "fovtransforms") / 1e6,
+        0.1,
+    )
+    for kind, most in (("fixed", 5.4), ("predicted", 6.5)):
+        passes = partial(row.floors, "fixations", f"R-Blur, five {kind}")
+        yield Target(f"Five {kind} fixations ÷ a plain pass", passes, most)
+    lead = partial(row.least_speed_up, "attacks")
+    yield Target("Attacks: the least speed-up over torchattacks", lead, at_least=1)
+
+
+def target_table(run: Run) -> str:
+    """The targets for this kind of device whose rows the run has."""
+    rows, lines = _Rows(run), []
+    targets = [*_rblur(rows, run.on_gpu), *_others(rows, run.on_gpu)]
+    for target in targets:
+        try:
+            value = target.measure()
+        except KeyError:
+            continue
+        bound = f"≤ {target.at_most:g}" if target.at_most else f"≥ {target.at_least:g}"
+        verdict = "met" if target.is_met(value) else "**missed**"
+        lines.append([target.text, bound, number(value), verdict])
+    body = table(["Target", "Bound:", "Measured:", ""], lines) + "\n\n" if lines else ""
+    body += f"This run measured {len(lines)} of the {len(targets)} targets."
+    body += " It was a quick one, whose small models and short timings settle none." * run.quick
+    return f"\n## Targets\n\n{body}"
