@@ -1,7 +1,10 @@
 """The `fovtransforms` command."""
 
 import argparse
+import atexit
+import gc
 import importlib.metadata
+import os
 import platform
 import re
 import sys
@@ -21,6 +24,7 @@ from . import (
     core,
     demo,
     file_jobs,
+    file_workers,
 )
 from .image_files import MAX_PIXELS, list_images, read_foreground
 
@@ -43,6 +47,12 @@ def _whole(text: str) -> int:
             f"expected a whole number of up to 18 digits, got {text!r}"
         )
     return int(text)
+
+
+def _count(text: str) -> int:
+    if (count := _whole(text)) < 1:
+        raise argparse.ArgumentTypeError(f"expected 1 or more, got {text!r}")
+    return count
 
 
 def _pair(text: str) -> int | list[int]:
@@ -78,8 +88,7 @@ def _other_inputs(options: Options) -> list[Path]:
 def _transform_files(options: Options) -> int:
     jobs = file_jobs.plan(options.inputs, options.output)
     file_jobs.refuse_overwrites(jobs, _other_inputs(options))
-    torch.manual_seed(options.seed)
-    failures = file_jobs.run(jobs, options.build(options))
+    failures = file_workers.run(jobs, options.build(options), options.seed, options.workers)
     if failures:
         print(f"fovtransforms: {failures} of {len(jobs)} images failed", file=sys.stderr)
     return 1 if failures else 0
@@ -123,6 +132,8 @@ def _parser() -> argparse.ArgumentParser:
         add("inputs", type=Path, nargs="+", metavar="INPUT", help="image files, or folders of them")
         add("-o", "--output", type=Path, required=True, help="a folder, or a file for one image")
         add("--seed", type=_whole, default=0, help="of whatever is random; default: 0")
+        cores = len(os.sched_getaffinity(0))
+        add("--workers", type=_count, default=cores, metavar="N", help="default: one for each core")
         if fixates:
             places = "in pixels from the top left, center (the default) or random"
             add("--fixation", type=_fixation, default="center", metavar="X,Y", help=places)
@@ -161,10 +172,13 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Returns 0, 1 if some images failed, or 2 if nothing could be done."""
+    """Returns 0, 1 if some images failed, 2 if nothing could be done, or 130 if interrupted."""
+    atexit.register(gc.freeze)  # or Python spends half a second on collecting torch as it exits
     options = _parser().parse_args(arguments)
     try:
         return int(options.run(options))
     except (ImportError, OSError, ValueError) as error:
         print(f"fovtransforms: {error}", file=sys.stderr)
         return 2
+    except KeyboardInterrupt:
+        return 130

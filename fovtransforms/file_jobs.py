@@ -1,17 +1,14 @@
-"""Applies a transform to image files and folders, for the command line."""
+"""Pairs the command line's images with their outputs, and writes those."""
 
-import sys
-import tempfile
+import secrets
 import unicodedata
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import PIL.Image
-from tqdm import tqdm
 
-from .image_files import FORMATS, SUFFIXES, list_images, read_image
+from .image_files import FORMATS, SUFFIXES, list_images
 
 # High, so that the encoder's artefacts do not pass for the transform's.
 _SAVE_OPTIONS: dict[str, dict[str, int]] = {
@@ -73,7 +70,8 @@ def refuse_overwrites(jobs: list[Job], other_inputs: list[Path]) -> None:
             raise ValueError(f"{taken[name]} and {source} would both be written to {target}")
 
 
-def _save(image: PIL.Image.Image, original: PIL.Image.Image, job: Job) -> None:
+def save(image: PIL.Image.Image, original: PIL.Image.Image, job: Job) -> None:
+    """Write the result of a job, with the format and colour profile of the `original`."""
     kind = job.format or ("JPEG" if original.format == "MPO" else str(original.format))
     if image.mode.startswith("I"):
         levels, deep = np.asarray(image).clip(0, 65535), kind in ("PNG", "TIFF", "PPM")
@@ -82,22 +80,10 @@ def _save(image: PIL.Image.Image, original: PIL.Image.Image, job: Job) -> None:
     profile = original.info.get("icc_profile") if original.mode != "CMYK" else None
     job.target.parent.mkdir(parents=True, exist_ok=True)
     # Renamed into place, so that an interrupted run leaves no file that looks whole.
-    with tempfile.TemporaryDirectory(dir=job.target.parent, prefix=".") as folder:
-        partial = Path(folder, "partial")
+    partial = job.target.with_name(f".{secrets.token_hex(8)}.partial")
+    try:
         image.save(partial, kind, icc_profile=profile, **_SAVE_OPTIONS.get(kind, {}))
         partial.replace(job.target)
-
-
-def run(jobs: list[Job], transform: Callable[[PIL.Image.Image], PIL.Image.Image]) -> int:
-    """Do every job that can be done, name the others on stderr, and return their number."""
-    failures = 0
-    for job in tqdm(jobs, unit="image", disable=len(jobs) == 1):
-        where = ""
-        try:
-            image = read_image(job.source)
-            where = f"{job.source}: "
-            _save(transform(image), image, job)
-        except (OSError, ValueError) as error:
-            tqdm.write(f"fovtransforms: {where}{error}", file=sys.stderr)
-            failures += 1
-    return failures
+    except BaseException:
+        partial.unlink(missing_ok=True)
+        raise

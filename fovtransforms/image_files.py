@@ -1,6 +1,7 @@
 """Finds and reads the image files that people have."""
 
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import PIL.Image
@@ -38,8 +39,12 @@ def list_images(folder: Path, ancestors: frozenset[Path] = frozenset()) -> list[
     return found
 
 
-def read_image(path: Path, at_least: int | None = None) -> PIL.Image.Image:
+def read_image(
+    path: Path, at_least: int | None = None, admit: Callable[[int], object] | None = None
+) -> PIL.Image.Image:
     """Decode a file by its content, upright. A JPEG may shrink towards the side `at_least`.
+
+    `admit` is told the number of pixels before they are decoded, and may wait for room.
 
     Raises:
         ValueError: With the file's name, if it is unreadable, broken or over `MAX_PIXELS`.
@@ -50,6 +55,8 @@ def read_image(path: Path, at_least: int | None = None) -> PIL.Image.Image:
             with PIL.Image.open(path, formats=FORMATS) as image:
                 if image.width * image.height > MAX_PIXELS:
                     raise PIL.Image.DecompressionBombError
+                if admit is not None:
+                    admit(image.width * image.height)
                 if at_least is not None:
                     image.draft(None, (at_least, at_least))
                 image.load()

@@ -1,14 +1,20 @@
+import multiprocessing
 import os
+import signal
 import struct
+import subprocess
+import sys
+import time
 import zlib
 
 import numpy as np
 import PIL.Image
+import psutil
 import pytest
 import torch
 
 import fovtransforms as fov
-from fovtransforms import core, demo
+from fovtransforms import core, demo, file_jobs, file_workers
 from fovtransforms import functional as F
 from fovtransforms.cli import main
 
@@ -132,14 +138,16 @@ def test_deep_grey_is_clipped_and_links_are_followed(tmp_path):
     assert distance(tmp_path / "white.bmp", PIL.Image.new("L", (40, 40), 255)) < 0.1 * 255 / 2
 
 
-def test_names_broken_files_and_goes_on(photo, tmp_path, capsys):
+@pytest.mark.parametrize("workers", [1, 3])
+def test_names_broken_files_and_goes_on(photo, tmp_path, capsys, workers):
     whole = photo.read_bytes()
     (photo.parent / "cut.png").write_bytes(whole[: len(whole) // 2])
     (photo.parent / "empty.jpg").touch()
     header = b"IHDR" + struct.pack(">II", 12000, 11000) + whole[24:29]
     huge = whole[:12] + header + struct.pack(">I", zlib.crc32(header)) + whole[33:]
     (photo.parent / "huge.png").write_bytes(huge)
-    assert run("rblur", photo.parent, tmp_path / "absent.png", "-o", tmp_path / "out") == 1
+    inputs = photo.parent, tmp_path / "absent.png"
+    assert run("rblur", *inputs, "-o", tmp_path / "out", "--workers", workers) == 1
     errors = capsys.readouterr().err
     for message in ("cut.png: ", "empty.jpg: not an image", "absent.png: No such file", "4 of 5"):
         assert message in errors
@@ -163,6 +171,81 @@ def test_never_overwrites_an_input_or_lets_outputs_collide(photo, tmp_path, caps
         assert run("rblur", *arguments) == 2
         assert message in capsys.readouterr().err
     assert contents(tmp_path) == before
+
+
+@pytest.fixture
+def copies(photo):
+    for number in range(8):
+        os.link(photo, photo.with_stem(str(number)))
+    return photo.parent
+
+
+@pytest.mark.parametrize("words", ["rblur --fixation random --noise-std 0.1", "shuffle"])
+def test_the_bytes_do_not_depend_on_the_workers(copies, tmp_path, words):
+    def written(workers, seed):
+        output = tmp_path / f"{workers}-{seed}"
+        assert run(*words.split(), copies, "-o", output, "--workers", workers, "--seed", seed) == 0
+        return [data for _, data in sorted(contents(output).items())]
+
+    alone = written(1, 0)
+    assert alone == written(2, 0) == written(5, 0)
+    assert len({*alone, *written(2, 1)}) == 2 * 9  # Each image and seed has its own draws.
+
+
+def test_workers_overlap_only_while_their_pixels_fit(copies, tmp_path, monkeypatch):
+    monkeypatch.setattr(file_workers, "_SHARE", 1000)
+    monkeypatch.setattr(file_workers, "MAX_PIXELS", 8000)  # two images of three shares
+    inside, most = multiprocessing.Value("i"), multiprocessing.Value("i")
+    company = multiprocessing.Barrier(2, timeout=30)
+
+    def transform(image):
+        with inside:
+            inside.value += 1
+            most.value = max(most.value, inside.value)
+        company.wait()
+        time.sleep(0.01)
+        with inside:
+            inside.value -= 1
+        return image
+
+    jobs = file_jobs.plan([copies], tmp_path / "out")[:8]
+    assert file_workers.run(jobs, transform, seed=0, workers=4) == 0
+    assert most.value == 2
+
+
+def test_a_killed_worker_is_reported(copies, tmp_path, capsys):
+    jobs = file_jobs.plan([copies], tmp_path / "out")
+    assert file_workers.run(jobs, lambda _: os._exit(1), seed=0, workers=2) == 9
+    assert "a worker was killed" in capsys.readouterr().err
+
+
+def test_a_failed_write_leaves_nothing(photo, tmp_path):
+    (tmp_path / "out" / "photo.png").mkdir(parents=True)
+    assert run("rblur", photo, "-o", tmp_path / "out") == 1
+    assert not contents(tmp_path / "out")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_stopping_leaves_whole_files_and_no_workers(photo, tmp_path, stop):
+    demo.photograph().resize((900, 700)).save(photo)
+    for number in range(500):
+        os.link(photo, photo.with_stem(str(number)))
+    output = tmp_path / "out"
+    words = "-m", "fovtransforms", "rblur", photo.parent, "-o", output, "--workers", "3"
+    with psutil.Popen([sys.executable, *words], stderr=subprocess.PIPE) as job:
+        while not any(output.glob("*.png")) and job.poll() is None:
+            time.sleep(0.02)
+        workers = job.children()
+        for process in [job, *workers] if stop == signal.SIGINT else [job]:  # as a terminal does
+            process.send_signal(stop)
+        errors = job.communicate(timeout=60)[1]  # which waits until no worker holds the pipe
+    assert len(workers) == 3
+    assert b"Traceback" not in errors
+    assert job.returncode == (130 if stop == signal.SIGINT else -stop)
+    files = list(output.glob("*" if stop == signal.SIGINT else "*.png"))
+    assert len(files) < 500
+    assert len({file.read_bytes() for file in files}) == 1
 
 
 def test_info_names_the_kernels(capsys):
