@@ -8,6 +8,7 @@ from .iterative import bim, pgd
 from .momentum import mim, vmi
 from .snapshots import Snapshots, load_snapshots
 from .spatial import pi_fgsm, ti_fgsm
+from .steering import adaptive
 from .substitutes import straight_through
 from .tokens import tgr
 from .vicinity import lgv
@@ -15,6 +16,7 @@ from .vicinity import lgv
 __all__ = [
     "NORMS",
     "Snapshots",
+    "adaptive",
     "apgd",
     "autoattack",
     "bim",

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -79,10 +80,14 @@ class Ball:
         """The step of length 1 that gains the most along `gradient`."""
         return gradient.sign() if self.norm == "linf" else self.unit(gradient)
 
+    @cached_property
+    def _box(self) -> tuple[Tensor, Tensor]:
+        return (self.centre - self.eps).clamp_(0, 1), (self.centre + self.eps).clamp_(0, 1)
+
     def project(self, points: Tensor) -> Tensor:
         """Move `points` into the ball, then into [0, 1]."""
         if self.norm == "linf":
-            return points.clamp(self.centre - self.eps, self.centre + self.eps).clamp_(0, 1)
+            return points.clamp(*self._box)
         offsets = points - self.centre
         lengths = self.length(offsets)
         shrink = torch.where(lengths > self.eps, self.eps / lengths, 1)

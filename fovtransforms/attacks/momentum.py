@@ -1,13 +1,19 @@
 """Transfer attacks that steady the gradient over steps: MIM and VMI."""
 
+import itertools
 import math
+from collections.abc import Iterator
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
 from .ball import per_image
 from .iterative import Climb, Rule
-from .target import Target, check_amount, check_count, pooled
+from .target import Response, Target, check_amount, check_count, pooled
+
+# Batches with fewer pixels leave the device idle: about 5 and 40 images at 224.
+_CPU_PIXELS, _GPU_PIXELS = 2**18, 2**21
 
 
 def with_momentum(gradient: Rule, decay: float) -> Rule:
@@ -44,26 +50,33 @@ def mim(
     return climb.along(with_momentum(climb.gradient, decay))
 
 
-def _variance_tuned(target: Target, neighbours: int, reach: float) -> Rule:
+def _responses(target: Target, batches: Iterator[Tensor], at_once: int) -> Iterator[Response]:
+    """The response to each batch, from passes over several."""
+    while some := list(itertools.islice(batches, at_once)):
+        joined = replace(target, labels=target.labels.repeat(len(some))).respond(torch.cat(some))
+        yield from map(Response, *(part.chunk(len(some)) for part in joined))
+
+
+def _variance_tuned(target: Target, count: int, reach: float) -> Rule:
     """The gradient, plus how far the mean gradient near the previous point lay from its own."""
-    previous: tuple[Tensor, Tensor, Tensor] | None = None
+    previous: tuple[Tensor, Response] | None = None
 
     def gradient(points: Tensor) -> Tensor:
         nonlocal previous
-        here = target.respond(points)
-        earlier, previous = previous, (points, here.loss, here.gradient)
-        if earlier is None:
-            return here.gradient
-        # Sampled only once it is needed, so that the last step pays for no neighbours.
-        centre, centre_loss, centre_gradient = earlier
-        near = pooled(
-            target.respond(torch.empty_like(centre).uniform_(-reach, reach).add_(centre))
-            for _ in range(neighbours)
-        )
+        if previous is None:
+            previous = points, target.respond(points)
+            return previous[1].gradient
+        # Neighbours are drawn only once they are needed, so the last step pays for none.
+        centre, earlier = previous
+        draws = (centre + torch.empty_like(centre).uniform_(-reach, reach) for _ in range(count))
+        room = (_CPU_PIXELS if points.is_cpu else _GPU_PIXELS) // points[:, 0].numel()
+        responses = _responses(target, itertools.chain([points], draws), max(room, 1))
+        here, near = next(responses), pooled(responses)
+        previous = points, here
         # Each is the gradient of a logarithm, so its cross-entropy is its weight.
-        losses = torch.stack([here.loss, near.loss - math.log(neighbours), centre_loss])
+        losses = torch.stack([here.loss, near.loss - math.log(count), earlier.loss])
         now, around, before = map(per_image, losses.softmax(0).nan_to_num().to(points.dtype))
-        return now * here.gradient + (around * near.gradient - before * centre_gradient)
+        return now * here.gradient + (around * near.gradient - before * earlier.gradient)
 
     return gradient
 

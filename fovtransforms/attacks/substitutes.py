@@ -1,7 +1,6 @@
 """Models that classify like another, but with a substitute gradient."""
 
 import copy
-import warnings
 
 from torch import Tensor, nn
 
@@ -31,20 +30,14 @@ def _with_gradient_of(images: Tensor, views: Tensor) -> Tensor:
 def straight_through(model: nn.Module) -> nn.Module:
     """Return a model with the same weights and logits, whose `front_end` passes gradients as is.
 
-    If attacking it does better than attacking `model`, the front end's own gradient misleads. A
-    model without a `front_end` is refused. One whose `front_end` is the identity, as in a plain
-    classifier or one with a VOneBlock, comes back as it is, with a warning.
+    If attacking it does better than attacking `model`, the front end's own gradient misleads.
+
+    Raises:
+        ValueError: It has no `front_end`, or the identity, as a plain or VOneBlock classifier has.
     """
     front_end = getattr(model, "front_end", None)
-    if not isinstance(front_end, nn.Module):
-        raise ValueError(f"A {type(model).__name__} has no front_end to pass gradients through")
-    if isinstance(front_end, nn.Identity):
-        warnings.warn(
-            f"This {type(model).__name__}'s front_end is the identity, so straight_through changes "
-            "nothing: the attack gets the model's own gradient",
-            stacklevel=2,
-        )
-        return model
+    if not isinstance(front_end, nn.Module) or isinstance(front_end, nn.Identity):
+        raise ValueError(f"This {type(model).__name__} has no front_end to pass gradients through")
     # A deep copy, since a policy may refer back to its model; but of the modules, not the weights.
     shared = {id(tensor): tensor for tensor in (*model.parameters(), *model.buffers())}
     twin = copy.deepcopy(model, shared)

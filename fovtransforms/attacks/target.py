@@ -48,6 +48,18 @@ def log_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     return torch.where(log_odds < _LINEAR_BELOW, log_odds, exact)
 
 
+def pixel_gradient(losses: Tensor, images: Tensor) -> Tensor:
+    """The gradient of the sum of `losses`. No weight's gradient is computed."""
+    gradient = None
+    if losses.requires_grad:
+        # A mean would shrink the gradient until some of it underflowed in half precision.
+        (gradient,) = torch.autograd.grad(losses.sum(), images, allow_unused=True)
+    if gradient is None:
+        warnings.warn("No gradient reaches the images, so the attack is blind", stacklevel=2)
+        return torch.zeros_like(images)
+    return gradient.nan_to_num()  # Where it overflows instead, a NaN leaves its pixel in place.
+
+
 class Response(NamedTuple):
     loss: Tensor  # [B]: rises with the mean cross-entropy over the draws
     gradient: Tensor  # of that loss, shaped like the images
@@ -113,15 +125,9 @@ class Target:
         return pooled(self._respond_once(images, differentiate) for _ in range(self.eot))
 
     def _respond_once(self, images: Tensor, differentiate: bool) -> Response:
-        images, gradient = images.detach().requires_grad_(differentiate), None
+        images = images.detach().requires_grad_(differentiate)
         with torch.set_grad_enabled(differentiate):
             logits = self.logits(images)
             loss = log_cross_entropy(logits, self.labels)
-            if loss.requires_grad:
-                # A mean would shrink the gradient until some of it underflowed in half precision.
-                (gradient,) = torch.autograd.grad(loss.sum(), images, allow_unused=True)
-        if gradient is None and differentiate:
-            warnings.warn("No gradient reaches the images, so the attack is blind", stacklevel=2)
-        # Where half precision overflows instead, a NaN leaves its pixel in place.
-        gradient = torch.zeros_like(images) if gradient is None else gradient.nan_to_num()
+            gradient = pixel_gradient(loss, images) if differentiate else torch.zeros_like(images)
         return Response(loss.detach(), gradient, logits.argmax(1) != self.labels)

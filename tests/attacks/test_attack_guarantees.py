@@ -246,5 +246,5 @@ def test_straight_through_needs_a_front_end():
     with pytest.raises(ValueError, match="no front_end"):
         attacks.straight_through(network())
     plain = Classifier(ClassifierConfig(tuple("abc"), "wideresnet-10-0.25", 32))
-    with pytest.warns(UserWarning, match="changes nothing"):
-        assert attacks.straight_through(plain) is plain
+    with pytest.raises(ValueError, match="no front_end"):
+        attacks.straight_through(plain)

@@ -50,6 +50,19 @@ def test_takes_the_steps_of_torchattacks(name, monkeypatch):
         assert differs == 0 if peer == name else differs > 0.05, peer
 
 
+@pytest.mark.parametrize("room", [1, 4])
+def test_vmi_is_the_same_however_many_neighbours_share_a_pass(room, monkeypatch):
+    model, sizes = curved_network(), []
+    images, labels = batch(model, 2, 3, 9, 11)
+    torch.manual_seed(1)
+    expected = attacks.vmi(model, images, labels, EPS, 3)
+    monkeypatch.setattr(attacks.momentum, "_CPU_PIXELS", room * 2 * 9 * 11)
+    model.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
+    torch.manual_seed(1)
+    assert torch.equal(attacks.vmi(model, images, labels, EPS, 3), expected)
+    assert (max(sizes), sum(sizes)) == (2 * room, 2 * (1 + 6 + 6))
+
+
 @pytest.fixture
 def doubles():
     """APGD branches on whether the loss rose, which torchattacks records in the default dtype."""
