@@ -18,7 +18,8 @@ import sys
 import tempfile
 import traceback
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
@@ -76,6 +77,9 @@ def parse_options(argv: Sequence[str]) -> argparse.Namespace:
     options = parser.parse_args(argv)
     if unknown := [name for name in options.suites if name not in SUITES]:
         parser.error(f"{unknown[0]!r} is not among the suites: {', '.join(SUITES)}")
+    for path in filter(None, (options.json, options.chart)):
+        if not path.parent.is_dir():
+            parser.error(f"there is no folder {path.parent}")
     options.on_gpu = options.device.type == "cuda"
     options.seconds = options.seconds or (0.02 if options.quick else 0.2)
     options.backbone = options.backbone or ("xresnet-18-0.25" if options.quick else "xresnet-18-2")
@@ -92,21 +96,29 @@ def describe_hardware(options: argparse.Namespace) -> str:
 
 def run_suites(run: Run, options: argparse.Namespace) -> int:
     """Add each race's rows to `run`. One that fails is reported, and counted in the result."""
-    failures = 0
+    failures = []
+
+    @contextmanager
+    def going_on() -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            traceback.print_exc()
+            failures.append(suite)
+
     for suite in options.suites or SUITES:
-        for build in importlib.import_module(f"suites.{suite}").races(options):
+        builders = []
+        with going_on():  # A peer may not be installed.
+            builders = importlib.import_module(f"suites.{suite}").races(options)
+        for build in builders:
             torch.manual_seed(0)
-            try:
+            with going_on():
                 rows = measure(suite, build(), options)
-            except Exception:
-                traceback.print_exc()
-                failures += 1
-                continue
-            print(tables(rows), end="", flush=True)
-            run.rows += rows
+                print(tables(rows), end="", flush=True)
+                run.rows += rows
             if options.json:
                 run.save(options.json)
-    return failures
+    return len(failures)
 
 
 def main(argv: Sequence[str]) -> None:

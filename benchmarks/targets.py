@@ -21,6 +21,7 @@ class Target(NamedTuple):
 
 class _Rows:
     def __init__(self, run: Run) -> None:
+        self._all = run.rows
         self._rows = {(row.subject, row.case): row for row in run.rows}
 
     def __call__(self, subject: str, case: str) -> Row:
@@ -39,10 +40,15 @@ class _Rows:
         return self(subject, case).peers[peer].seconds / self(subject, case).ours.seconds
 
     def least_speed_up(self, subject: str) -> float:
-        cases = [row for row in self._rows.values() if row.subject == subject and row.peers]
-        if not cases:
+        leads = [
+            peer.seconds / row.ours.seconds
+            for row in self._all
+            if row.subject == subject
+            for peer in row.peers.values()
+        ]
+        if not leads:
             raise KeyError(subject)
-        return min(self.speed_up(subject, row.case, str(row.fastest_peer)) for row in cases)
+        return min(leads)
 
 
 def _rblur(row: _Rows, on_gpu: bool) -> Iterator[Target]:

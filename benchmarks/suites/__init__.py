@@ -1,3 +1,12 @@
 """Each suite is a module here whose `races(options)` gives a `timing.Builder` for each table."""
 
-SUITES = ("transforms", "command", "startup", "loaders", "training", "fixations", "certify")
+SUITES = (
+    "transforms",
+    "command",
+    "startup",
+    "loaders",
+    "training",
+    "fixations",
+    "certify",
+    "active",
+)
