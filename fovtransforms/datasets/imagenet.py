@@ -1,4 +1,4 @@
-"""ImageNet's class order, and the labels of its flat validation folder."""
+"""ImageNet's class order, ImageNet-A's classes, and the labels of its flat validation folder."""
 
 import csv
 import io
@@ -19,6 +19,11 @@ VALIDATION_PREFIX = "ILSVRC2012_val_"
 def imagenet_classes() -> list[str]:
     """The 1,000 WordNet ids of ILSVRC 2012, in the order of pretrained models' outputs."""
     return resources.files(__package__).joinpath("imagenet_classes.txt").read_text().split()
+
+
+def imagenet_a_classes() -> list[str]:
+    """The 200 of them that ImageNet-A (Hendrycks et al. 2021) has, in the same order."""
+    return resources.files(__package__).joinpath("imagenet_a_classes.txt").read_text().split()
 
 
 def flat_validation(path: Path, names: list[str]) -> Folder:

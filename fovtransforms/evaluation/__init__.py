@@ -6,30 +6,50 @@ A `Protocol` says what to measure, `evaluate` measures it, and a `Result` holds 
     protocol = Protocol(fixations="five", attack="apgd", budgets=(0.002, 0.004))
     result = evaluate("runs/rblur", data.test_subset, protocol, "results")
     print(result.accuracy(), result.accuracy(0.004), result.findings)
+
+`evaluate_transfer` makes the attack on a surrogate instead, and shows it to several models.
 """
 
 from .certification import certify
 from .corrupted_sets import write_corrupted
 from .corruptions import CORRUPTION_GROUPS, CORRUPTIONS, SCORED_CORRUPTIONS, SEVERITIES
 from .evaluator import evaluate
+from .fixation_maps import (
+    FixationCounts,
+    FixationMaps,
+    count_fixations,
+    draw_fixation_map,
+    fixation_maps,
+)
 from .measures import oracle_grid
-from .protocol import Protocol
+from .occlusion import draw_occlusion_map, occlusion_map
+from .protocol import TRANSFER_ATTACKS, Protocol
 from .reports import report, write_report
 from .results import Accuracy, Finding, Result, load_results
 from .subjects import open_model
+from .transfer import evaluate_transfer
 
 __all__ = [
     "CORRUPTIONS",
     "CORRUPTION_GROUPS",
     "SCORED_CORRUPTIONS",
     "SEVERITIES",
+    "TRANSFER_ATTACKS",
     "Accuracy",
     "Finding",
+    "FixationCounts",
+    "FixationMaps",
     "Protocol",
     "Result",
     "certify",
+    "count_fixations",
+    "draw_fixation_map",
+    "draw_occlusion_map",
     "evaluate",
+    "evaluate_transfer",
+    "fixation_maps",
     "load_results",
+    "occlusion_map",
     "open_model",
     "oracle_grid",
     "report",

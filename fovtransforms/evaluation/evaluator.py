@@ -3,25 +3,18 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-import torch
 from torch import nn
 
-from ..attacks.ensemble import own_random_state
-from ..attacks.target import check_count
-from ..datasets import DataError, Samples, open_samples
-from ..training.distributed import join_ranks, rank
+from ..datasets import Samples
 from . import masking
-from .corruptions import Generated, describe_generated, generator_name, open_corrupted
-from .identity import data_digest, digest, model_digest, spread
-from .measures import Measure, Measures
-from .passes import Runner, patient_group
-from .protocol import Protocol
-from .results import FORMAT_VERSION, SUFFIX, Finding, Records, Result
-from .subjects import attribute, is_foveated, open_model, prepare
-
-_JOURNALS = "journals"
+from .framing import bare
+from .identity import spread
+from .jobs import Job, open_workshop
+from .measures import Measures
+from .protocol import ATTACKS, Protocol
+from .results import Finding, Records, Result
+from .subjects import is_foveated
 
 
 def evaluate(
@@ -47,7 +40,7 @@ def evaluate(
     torch's random state are left as they were.
 
     Args:
-        model: A module from [0, 1] images to logits, a run folder, a checkpoint or a timm name.
+        model: A module from [0, 1] images to logits, or a name for `open_model`.
             The optional attributes `size` (224), `preset` ("short-side") and `classes`, of the
             model, its `config` or a classifier within it, choose the crop and match labels by name.
         samples: A split from `load_splits` or `balanced_subset`, or a path for `open_samples`.
@@ -67,146 +60,44 @@ def evaluate(
         ValueError: For a protocol that the model cannot follow.
         DataError: The data is missing or damaged, or has classes that the model lacks.
     """
-    check_count("batch_size", batch_size)
-    output = Path(output).expanduser()
-    name = name or (type(model).__name__ if isinstance(model, nn.Module) else str(model))
-    with join_ranks(device) as on, patient_group() as group, own_random_state(), torch.no_grad():
-        model = model if isinstance(model, nn.Module) else open_model(model)
-        model, protocol = prepare(model, protocol, gaze)
-        model.to(on)
-        size, preset = attribute(model, "size", 224), attribute(model, "preset", "short-side")
-        samples, about_data = _open_data(model, samples, protocol, corrupted, size, preset)
-        _require_known_labels(model, samples, size, on)
-        about_model = {"digest": model_digest(model), "size": size, "preset": preset}
-        identity = digest(FORMAT_VERSION, about_model, about_data["digest"])
-
-        output.mkdir(parents=True, exist_ok=True)
-        crop = "short-side" if protocol.corruption else preset  # Corrupted images come cropped.
-        runner = Runner(output / _JOURNALS, size, crop, protocol.seed, on, workers, progress, group)
-        job = _Job(model, samples, identity, runner, batch_size)
-        records = job.accuracy(protocol.unattacked())
-        attacked: dict[float, Records] = {}
-        findings: list[Finding] = []
-        if protocol.attack:
-            protocol, attacked, findings = job.attack(protocol, records)
-
-        about_model = {"name": name} | about_model
-        result = Result(protocol, about_model, about_data, records, attacked, tuple(findings))
-        if rank() == 0:
-            stem = f"{protocol.attack or _title(protocol)}-{digest(identity, protocol.changes())}"
-            result.save(output / (stem.replace(" ", "-") + SUFFIX))
-        return result
+    if protocol.attack not in (None, *ATTACKS):
+        raise ValueError(f"{protocol.attack} is made on a surrogate: use evaluate_transfer")
+    with open_workshop(output, gaze, corrupted, batch_size, device, workers, progress) as workshop:
+        job = workshop.job(model, samples, protocol, name)
+        records = job.accuracy(job.protocol.unattacked())
+        if not protocol.attack:
+            return job.save(job.protocol, records)
+        protocol, attacked, findings = _attack(job, records)
+        return job.save(protocol, records, attacked, findings)
 
 
-def _open_data(
-    model: nn.Module,
-    data: Samples | str | Path,
-    protocol: Protocol,
-    corrupted: str | Path | None,
-    size: int,
-    preset: str,
-) -> tuple[Samples, dict[str, Any]]:
-    samples = data if isinstance(data, Samples) else open_samples(data)
-    if classes := attribute(model, "classes"):
-        samples = samples.with_classes(classes)
-    if not len(samples):
-        raise DataError(f"There are no images to evaluate in {samples.store.path}")
-    identity = data_digest(samples)
-    about = {"path": str(samples.store.path), "images": len(samples), "clean_digest": identity}
-    if protocol.corruption is None or protocol.severity is None:
-        return samples, about | {"digest": identity}
-
-    kind = protocol.corruption, protocol.severity
-    if corrupted is None:
-        samples = replace(
-            samples, store=Generated(samples.store, *kind, size, preset, protocol.seed)
+def _attack(job: Job, clean: Records) -> tuple[Protocol, dict[float, Records], list[Finding]]:
+    """Return the protocol as it was run, each budget's records, and the check's findings."""
+    protocol = job.protocol
+    few = spread(job.samples, masking.RANDOMNESS_IMAGES)
+    repeat = partial(masking.probe_randomness, job.model)
+    random = bool(job.run("randomness", protocol.unattacked(), few, repeat)["varies"].any())
+    findings = []
+    if random:
+        protocol = replace(protocol, eot=max(protocol.eot, masking.EOT_IF_RANDOM))
+        if protocol.attack == "adaptive":  # It cannot average over draws.
+            protocol = replace(protocol, attack="apgd")
+        if is_foveated(bare(job.model)) and protocol.fixations in (None, "scanpath"):
+            # Points that were drawn once would be neither averaged over nor fresh.
+            protocol = replace(protocol, freeze_fixations=False)
+        findings.append(masking.random_finding(protocol.eot))
+    if protocol.check:
+        few, unbounded = (
+            spread(job.samples, masking.GRADIENT_IMAGES),
+            protocol.without("budgets"),
         )
-        source = describe_generated(generator_name(), preset)
-        identity = digest(identity, source)
-    else:
-        store, source = open_corrupted(samples, corrupted, *kind, size)
-        samples = replace(samples, store=store)
-        identity = digest(data_digest(samples), source)
-        source = f"{source}, read from {corrupted}"
-    return samples, about | {"digest": identity, "corruptions": source}
+        probe = partial(masking.probe_gradients, Measures(job.model, unbounded, random))
+        findings += masking.gradient_findings(job.run("check", unbounded, few, probe), random)
 
-
-def _require_known_labels(
-    model: nn.Module, samples: Samples, size: int, device: torch.device
-) -> None:
-    """Without the model's class names, each class that the data lacks would shift the labels."""
-    if attribute(model, "classes") or not samples.store.named:
-        return
-    logits, classes = model(torch.full([1, 3, size, size], 0.5, device=device)), samples.classes
-    if isinstance(logits, torch.Tensor) and logits.ndim == 2 and logits.shape[1] > len(classes):
-        raise DataError(
-            f"The model has {logits.shape[1]} outputs, but {samples.store.path} has {len(classes)} "
-            "classes. Set model.classes to the name of each output"
-        )
-
-
-def _title(protocol: Protocol) -> str:
-    if protocol.attack:
-        return f"{protocol.attack} {protocol.norm} {protocol.budgets[0]:.4g}"
-    if protocol.certify_sigma:
-        return "certify"
-    return f"{protocol.corruption} {protocol.severity}" if protocol.corruption else "clean"
-
-
-class _Job:
-    """The passes of one model over one set of images."""
-
-    def __init__(
-        self, model: nn.Module, samples: Samples, identity: str, runner: Runner, batch_size: int
-    ) -> None:
-        self.model, self.samples, self.identity = model, samples, identity
-        self.runner, self.batch_size = runner, batch_size
-
-    def accuracy(self, protocol: Protocol, random: bool = False) -> Records:
-        measures = Measures(self.model, protocol, random)
-        if protocol.certify_sigma:
-            certify = partial(measures.certificates, batch_size=self.batch_size)
-            return self._run(_title(protocol), protocol, self.samples, certify, 1)
-        return self._run(_title(protocol), protocol, self.samples, measures.accuracy)
-
-    def attack(
-        self, protocol: Protocol, clean: Records
-    ) -> tuple[Protocol, dict[float, Records], list[Finding]]:
-        """Return the protocol as it was run, each budget's records, and the check's findings."""
-        few = spread(self.samples, masking.RANDOMNESS_IMAGES)
-        repeat = partial(masking.probe_randomness, self.model)
-        random = bool(self._run("randomness", protocol.unattacked(), few, repeat)["varies"].any())
-        findings = []
-        if random:
-            protocol = replace(protocol, eot=max(protocol.eot, masking.EOT_IF_RANDOM))
-            if is_foveated(self.model) and protocol.fixations in (None, "scanpath"):
-                # Points that were drawn once would be neither averaged over nor fresh.
-                protocol = replace(protocol, freeze_fixations=False)
-            findings.append(masking.random_finding(protocol.eot))
-        if protocol.check:
-            few, unbounded = (
-                spread(self.samples, masking.GRADIENT_IMAGES),
-                protocol.without("budgets"),
-            )
-            probe = partial(masking.probe_gradients, Measures(self.model, unbounded, random))
-            findings += masking.gradient_findings(self._run("check", unbounded, few, probe), random)
-
-        attacked = {
-            eps: self.accuracy(replace(protocol, budgets=(eps,), check=True), random)
-            for eps in protocol.budgets
-        }
-        if protocol.check:
-            findings += masking.budget_findings({0.0: clean} | attacked, random)
-        return protocol, attacked, findings
-
-    def _run(
-        self,
-        title: str,
-        protocol: Protocol,
-        samples: Samples,
-        measure: Measure,
-        batch_size: int = 0,
-    ) -> Records:
-        # Fields at their defaults stay out of the key, so a new field leaves old work usable.
-        key = f"{title.replace(' ', '-')}-{digest(self.identity, protocol.changes())}"
-        return self.runner.run(key, title, samples, measure, batch_size or self.batch_size)
+    attacked = {
+        eps: job.accuracy(replace(protocol, budgets=(eps,), check=True), random)
+        for eps in protocol.budgets
+    }
+    if protocol.check:
+        findings += masking.budget_findings({0.0: clean} | attacked, random)
+    return protocol, attacked, findings

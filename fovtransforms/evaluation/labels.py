@@ -6,7 +6,7 @@ from .protocol import Protocol
 from .results import Result
 
 NORM_NAMES = {"linf": "L∞", "l2": "L2"}
-_ATTACK_NAMES = {"apgd": "APGD", "pgd": "PGD", "autoattack": "AutoAttack"}
+_ATTACK_NAMES = {"autoattack": "AutoAttack", "adaptive": "Adaptive"}
 
 
 def group_by(results: Sequence[Result], key: Callable[[Result], Hashable]) -> list[list[Result]]:
@@ -19,7 +19,8 @@ def group_by(results: Sequence[Result], key: Callable[[Result], Hashable]) -> li
 
 def same_subject(result: Result) -> Hashable:
     """Equal for results of one model, looking in one way, at the same images."""
-    return result.model["digest"], result.data["clean_digest"], describe_views(result.protocol)
+    model, views = result.model, describe_views(result.protocol)
+    return model["digest"], model["size"], model["preset"], result.data["clean_digest"], views
 
 
 def describe_views(protocol: Protocol) -> str:
@@ -30,26 +31,38 @@ def describe_views(protocol: Protocol) -> str:
         "scanpath": f"scanpaths of {protocol.fixation_count}",
         "oracle": "49-point oracle (upper bound)",
     }
-    distance = protocol.viewing_distance
+    distance, when = protocol.viewing_distance, " first" if protocol.downsample_first else ""
+    subsets = {
+        None: "",
+        "imagenet-a": "ImageNet-A's classes",
+        "all": "not ImageNet-A's classes only",
+    }
     parts = [
         fixations[protocol.fixations],
         "" if distance is None else f"viewing distance {distance}",
         {None: "", True: "frozen noise", False: "no test noise"}[protocol.test_noise],
         "affine views" if protocol.affine_views else "",
+        f"downsampled to {protocol.downsample}{when}" if protocol.downsample else "",
+        subsets[protocol.class_subset],
         f"seed {protocol.seed}" if protocol.seed else "",
     ]
     return ", ".join(filter(None, parts))
 
 
-def describe_attack(protocol: Protocol) -> str:
-    name = f"{_ATTACK_NAMES[str(protocol.attack)]}-{protocol.steps}"
+def attack_name(attack: str) -> str:
+    return _ATTACK_NAMES.get(attack, attack.upper().replace("_", "-"))
+
+
+def describe_attack(protocol: Protocol, transfer: bool = False) -> str:
+    name = f"{attack_name(str(protocol.attack))}-{protocol.steps}"
     frozen = "frozen scanpaths" if protocol.fixations == "scanpath" else ""
     parts = [
         f"{name}, {NORM_NAMES[protocol.norm]}",
+        "" if protocol.step_size is None else f"steps of {describe_budget(protocol.step_size)}",
         f"{protocol.queries} queries" if protocol.attack == "autoattack" else "",
         f"EOT-{protocol.eot}" if protocol.eot > 1 else "",
         "straight-through" if protocol.straight_through else "",
-        frozen if protocol.freeze_fixations else "fixations chosen anew",
+        "" if transfer else frozen if protocol.freeze_fixations else "fixations chosen anew",
     ]
     return ", ".join(filter(None, parts))
 

@@ -1,8 +1,9 @@
 """What is measured on one batch. Each measure returns named columns, with a row for each image."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import torch
@@ -11,9 +12,13 @@ from torch import Tensor, nn
 from .. import attacks
 from ..attacks.ball import Ball
 from ..attacks.target import Target
+from ..models import Falcon
 from .certification import certify
+from .fixation_maps import fixation_maps
+from .framing import bare, framed_like, seen_by
 from .protocol import Protocol
 from .subjects import is_foveated
+from .vicinity import Vicinity
 
 ORACLE_SIDE = 7
 
@@ -39,15 +44,14 @@ def oracle_grid(height: int, width: int) -> Tensor:
     return torch.cartesian_prod(rows, columns).flip(1).float()
 
 
-def predict(target: Target, images: Tensor) -> Tensor:
-    logits = target.logits(images)
+def _checked(logits: Tensor, target: Target) -> Tensor:
     if not isinstance(logits, Tensor) or logits.ndim != 2:
         raise ValueError(f"A {type(target.model).__name__} does not give [B, classes] logits")
     if logits.isnan().any():
         raise ValueError("The model's logits are NaN")
     if (label := int(target.labels.max())) >= logits.shape[1]:
         raise ValueError(f"The data has label {label}, but the model {logits.shape[1]} outputs")
-    return logits.argmax(1)
+    return logits
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,8 @@ class Measures:
     def accuracy(self, batch: Batch) -> Columns:
         if self.protocol.fixations != "oracle":
             return self.score(batch, self.fixations(batch.images))
-        points = oracle_grid(*batch.images.shape[-2:]).to(batch.images.device)
+        seen = seen_by(self.model, batch.images)
+        points = oracle_grid(*seen.shape[-2:]).to(seen.device)
         each = [self.score(batch, point[None, None]) for point in points]
         columns = {name: torch.stack([one[name] for one in each], 1) for name in each[0]}
         # The label picks a point that is right, and failing that the centre.
@@ -85,50 +90,79 @@ class Measures:
 
     def fixations(self, images: Tensor) -> Tensor | None:
         """The points to hold during an attack; None lets the model choose."""
-        if self.protocol.attack and self.protocol.freeze_fixations and is_foveated(self.model):
-            return self.model.policy(images)
+        model = bare(self.model)
+        if self.protocol.attack and self.protocol.freeze_fixations and is_foveated(model):
+            return model.policy(seen_by(self.model, images))
         return None
 
     @cached_property
     def attacked_model(self) -> nn.Module:
-        through = self.protocol.straight_through
-        return attacks.straight_through(self.model) if through else self.model
+        if not self.protocol.straight_through:
+            return self.model
+        return framed_like(self.model, attacks.straight_through(bare(self.model)))
 
     def score(self, batch: Batch, fixations: Tensor | None) -> Columns:
         """Classify the batch at these fixations, after the attack if there is one."""
         target = Target.of(self.model, batch.images, batch.labels, fixations)
-        predictions = predict(target, batch.images)
+        columns = self._classify(target, batch.images)
         if not self.protocol.attack:
-            return {"prediction": predictions, "correct": predictions == batch.labels}
+            return columns
 
+        if self.protocol.attack != "adaptive":
+            columns.pop("any_correct", None)  # The others aim at Top alone.
         # A random model's mistake may be luck, so all of its images are attacked, and then
         # scored on a draw that the attack has not seen.
-        rows = ((predictions == batch.labels) | self.random).nonzero()[:, 0]
-        distances = batch.images.new_zeros(len(predictions))
+        rows = (columns.get("any_correct", columns["correct"]) | self.random).nonzero()[:, 0]
+        columns["distance"] = batch.images.new_zeros(len(batch.images))
         if len(rows):
             target, chosen = target.select(rows), batch.select(rows)
-            ball = Ball(chosen.images, self.protocol.budgets[0], self.protocol.norm)
-            adversarial = self._attack(chosen, target.fixations)
-            predictions[rows] = predict(target, adversarial)
-            distances[rows] = ball.length(adversarial - chosen.images)
-        correct = predictions == batch.labels
-        return {"prediction": predictions, "correct": correct, "distance": distances}
+            adversarial, distances = self.attack(chosen, target.fixations)
+            attacked = self._classify(target, adversarial) | {"distance": distances}
+            for name, column in columns.items():
+                column[rows] = attacked[name]
+        return columns
 
-    def _attack(self, batch: Batch, fixations: Tensor | None) -> Tensor:
-        protocol, seeds = self.protocol, batch.seeds.tolist()
-        own_options: dict[Any, dict[str, Any]] = {
-            "apgd": {"seeds": seeds, "stop_early": not self.random},
-            "pgd": {"seeds": seeds},
-            "autoattack": {"queries": protocol.queries},
+    def _classify(self, target: Target, images: Tensor) -> Columns:
+        model, more = bare(self.model), {}
+        if isinstance(model, Falcon):
+            seen = seen_by(self.model, images)
+            prediction = model.predict(seen)
+            logits, more["any_correct"] = prediction.logits, prediction.any_bound(target.labels)
+            if self.protocol.diagnostics:
+                maps = fixation_maps(model, seen, target.labels)
+                more["potential_points"] = maps.potential.sum(1)
+                more["right_points"] = maps.right.sum(1)
+        else:
+            logits = target.logits(images)
+        predictions = _checked(logits, target).argmax(1)
+        if self.protocol.diagnostics:
+            more["confidence"] = logits.float().softmax(1).amax(1)
+        return {"prediction": predictions, "correct": predictions == target.labels} | more
+
+    def attack(
+        self, batch: Batch, fixations: Tensor | None = None, transfer: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """Return the attacked images, and how far each was moved."""
+        protocol, eps = self.protocol, self.protocol.budgets[0]
+        attack: Any = getattr(attacks, str(protocol.attack), None)
+        model: Any = self.attacked_model
+        if isinstance(vicinity := bare(model), Vicinity):
+            attack = partial(attacks.lgv, base=str(protocol.attack).removeprefix("lgv_"))
+            model = vicinity.members(partial(framed_like, model))
+        offered: dict[str, Any] = {
+            "norm": protocol.norm,
+            "eot": protocol.eot,
+            "step_size": protocol.step_size,
+            "queries": protocol.queries,
+            "fixations": fixations,
+            "seeds": batch.seeds.tolist(),
+            "stop_early": not self.random,
+            "last_mistake": transfer,
         }
-        return getattr(attacks, str(protocol.attack))(
-            self.attacked_model,
-            batch.images,
-            batch.labels,
-            protocol.budgets[0],
-            protocol.steps,
-            norm=protocol.norm,
-            eot=protocol.eot,
-            fixations=fixations,
-            **own_options[protocol.attack],
-        )
+        taken = inspect.signature(attack).parameters
+        options = {name: offered[name] for name in taken if offered.get(name) is not None}
+        if refused := protocol.changes().keys() & {"norm", "eot"} - options.keys():
+            name = min(refused)
+            raise ValueError(f"The attack {protocol.attack} cannot take {name}={offered[name]}")
+        found = attack(model, batch.images, batch.labels, eps, protocol.steps, **options)
+        return found, Ball(batch.images, eps, protocol.norm).length(found - batch.images)

@@ -21,6 +21,7 @@ class Curve(NamedTuple):
 
 def draw_plots(results: Sequence[Result]) -> dict[str, bytes]:
     """A PNG file's contents, by name, for each kind of measurement that `results` hold."""
+    results = [result for result in results if not result.surrogate]
     plots = {
         f"attacks-{norm}": (f"ε ({name})", [*_attack_curves(results, norm)])
         for norm, name in NORM_NAMES.items()

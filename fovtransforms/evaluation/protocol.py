@@ -5,13 +5,27 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from ..attacks.ball import check_budget
-from ..attacks.target import check_count
+from ..attacks.target import check_amount, check_count
+from ..datasets import PRESETS
 from ..functional._rblur import check_viewing_distance
 from .corruptions import CORRUPTIONS, SEVERITIES
 
 FIXATIONS = ("center", "five", "scanpath", "oracle")
-DEFAULT_STEPS = {"apgd": 25, "pgd": 25, "autoattack": 100}
+CLASS_SUBSETS = ("imagenet-a", "all")
+DEFAULT_STEPS = {"apgd": 25, "pgd": 25, "autoattack": 100, "adaptive": 25}
 ATTACKS = tuple(DEFAULT_STEPS)
+# The active-vision paper's budget and steps for each attack that is made on a surrogate.
+TRANSFER_DEFAULTS = {
+    **dict.fromkeys(["bim", "pgd", "mim", "vmi", "ti_fgsm", "pi_fgsm", "apgd"], (8 / 255, 10)),
+    "tgr": (16 / 255, 10),
+    **dict.fromkeys(["lgv_bim", "lgv_pgd"], (4 / 255, 50)),
+}
+TRANSFER_ATTACKS = tuple(TRANSFER_DEFAULTS)
+ATTACK_FIELDS = (
+    *("attack", "norm", "budgets", "steps", "step_size", "queries", "eot"),
+    *("straight_through", "freeze_fixations", "check"),
+)
+_WITHOUT_STEP_SIZE = "apgd", "autoattack", "adaptive", "pi_fgsm"
 
 
 @dataclass(frozen=True)
@@ -31,10 +45,21 @@ class Protocol:
         fixation_count: The length of a scanpath.
         viewing_distance, test_noise, affine_views: As in `ClassifierConfig`; None keeps the
             model's own.
-        attack: "apgd", "pgd" or "autoattack". Accuracy without the attack is measured too.
+        size, preset: The crop, as in `make_loader`; None keeps the model's own. A model that states
+            another size gets the crop resized to it.
+        downsample: Shrink each image to this side, as GFNet's glance does, after any attack. The
+            model takes it at that size if it can. A GFNet shrinks for itself, and is left alone.
+        downsample_first: Shrink before the attack instead, and for a GFNet too.
+        class_subset: "imagenet-a" lets only its 200 classes be predicted, and "all" every class.
+            None is the first on data that is ImageNet-A, by its classes or its folder's name.
+        diagnostics: Record each prediction's confidence, and count FALcon's fixation points.
+        attack: One of `ATTACKS`, or from a surrogate one of `TRANSFER_ATTACKS`. Accuracy without
+            the attack is measured too. "adaptive" becomes "apgd", its first half, on anything but
+            a FALcon or GFNet that takes the crop as it is and is not random.
         norm: "linf" or "l2".
         budgets: Each ε to attack at, in units of [0, 1] pixels.
-        steps: By default 25, or 100 for each stage of AutoAttack.
+        steps: By default 25, or 100 for each stage of AutoAttack. From a surrogate 10, or LGV's 50.
+        step_size: For an attack with steps of one size; None keeps its own.
         queries: Of AutoAttack's Square stage.
         eot: The passes that each gradient averages. A model found to be random gets at least 10.
         straight_through: Attack with the identity for the front end's gradient.
@@ -73,20 +98,34 @@ class Protocol:
 
     seed: int = 0
 
+    size: int | None = None
+    preset: str | None = None
+    downsample: int | None = None
+    downsample_first: bool = False
+    class_subset: str | None = None
+    diagnostics: bool = False
+    step_size: float | None = None
+
     def __post_init__(self) -> None:
         object.__setattr__(self, "budgets", tuple(sorted(set(map(float, self.budgets)))))
         choices: dict[str, tuple] = {
             "fixations": FIXATIONS,
-            "attack": ATTACKS,
+            "preset": PRESETS,
+            "class_subset": CLASS_SUBSETS,
+            "attack": tuple(dict.fromkeys(ATTACKS + TRANSFER_ATTACKS)),
             "corruption": CORRUPTIONS,
             "severity": SEVERITIES,
         }
         for name, allowed in choices.items():
             if (value := getattr(self, name)) is not None and value not in allowed:
                 raise ValueError(f"{name} must be one of {allowed}, not {value!r}")
-        for name in ("fixation_count", "steps", "queries", "eot", "certify_samples"):
+        counts = "fixation_count", "size", "downsample", "steps", "queries", "eot"
+        for name in (*counts, "certify_samples"):
             if (value := getattr(self, name)) is not None:
                 check_count(name, value)
+        check_amount("step_size", self.step_size or 0)
+        if self.downsample_first and not self.downsample:
+            raise ValueError("downsample_first needs downsample: the side to shrink to")
         if self.viewing_distance is not None:
             check_viewing_distance(self.viewing_distance)
         for eps in self.budgets or [0]:
@@ -113,9 +152,7 @@ class Protocol:
         return replace(self, **{name: getattr(Protocol, name) for name in names})
 
     def unattacked(self) -> "Protocol":
-        return self.without("attack", "norm", "budgets", "steps", "queries", "eot").without(
-            "straight_through", "freeze_fixations", "check"
-        )
+        return self.without(*ATTACK_FIELDS)
 
     def canonical(self) -> "Protocol":
         """The one spelling of all the protocols that do the same."""
@@ -123,7 +160,10 @@ class Protocol:
             raise ValueError("An attack needs budgets: at least one ε")
         protocol = self.unattacked()
         if self.attack:
-            protocol = replace(self, steps=self.steps or DEFAULT_STEPS[self.attack])
+            steps = DEFAULT_STEPS.get(self.attack) or TRANSFER_DEFAULTS[self.attack][1]
+            protocol = replace(self, steps=self.steps or steps)
+        if self.attack in _WITHOUT_STEP_SIZE:
+            protocol = protocol.without("step_size")
         if self.attack != "autoattack":
             protocol = protocol.without("queries")
         if self.fixations != "scanpath":

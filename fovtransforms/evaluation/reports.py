@@ -9,6 +9,7 @@ from ..models.checkpoints import write_atomically
 from .corruptions import CORRUPTIONS, SCORED_CORRUPTIONS
 from .labels import describe_attack, describe_budget, describe_views, group_by, same_subject
 from .markdown import code, table
+from .matrices import matrices
 from .plots import draw_plots
 from .results import Accuracy, Result
 
@@ -17,9 +18,9 @@ _RADII_IN_SIGMAS = (0, 0.5, 1, 2, 3)
 
 
 def report(results: Sequence[Result]) -> str:
-    """Markdown, with a section for each model, way of looking and set of images."""
-    blocks = ["# Evaluation", "Top-1 accuracy in %, with its 95% interval."]
-    for section in group_by(results, same_subject):
+    """Markdown: any transfer matrices, then a section for each model, view and set of images."""
+    blocks = ["# Evaluation", "Top-1 accuracy in %, with its 95% interval.", *matrices(results)]
+    for section in group_by([result for result in results if not result.surrogate], same_subject):
         blocks += _section(section)
     return "\n\n".join(blocks) + "\n"
 
@@ -47,8 +48,8 @@ def _section(results: list[Result]) -> Iterator[str]:
     if first.is_bound:
         yield "**These are upper bounds, not a defence**: the label picks each image's fixation."
     plain = [result for result in results if not result.protocol.certify_sigma]
-    for result in [result for result in plain if not result.protocol.corruption][:1]:
-        yield f"Clean: {result.accuracy()}"
+    if clean := [result for result in plain if not result.protocol.corruption]:
+        yield from _clean(max(clean, key=lambda result: len(result.records)))
     for result in results:
         if result.protocol.attack:
             yield from _attack(result)
@@ -59,6 +60,18 @@ def _section(results: list[Result]) -> Iterator[str]:
         yield from _corruptions(same_source)
 
 
+def _clean(result: Result) -> Iterator[str]:
+    records = result.records
+    yield f"Clean: {result.accuracy()}"
+    if "any_correct" in records:
+        yield f"Any, an upper bound that uses the label: {result.any_bound()}"
+    if "confidence" in records:
+        yield f"Mean confidence in the predicted label: {100 * records['confidence'].mean():.1f}"
+    if "potential_points" in records:
+        potential, right = (records[f"{kind}_points"].mean() for kind in ("potential", "right"))
+        yield f"Fixation points of an image: {potential:.1f} potential, of which {right:.1f} right."
+
+
 def _heading(title: str, result: Result) -> str:
     protocol = result.protocol
     on = f", on {protocol.corruption} {protocol.severity}" if protocol.corruption else ""
@@ -67,8 +80,11 @@ def _heading(title: str, result: Result) -> str:
 
 def _attack(result: Result) -> Iterator[str]:
     yield _heading(describe_attack(result.protocol), result)
-    rows = [[describe_budget(eps), result.accuracy(eps)] for eps in sorted({0, *result.attacked})]
-    yield table(["ε", "Accuracy"], rows)
+    budgets, columns = sorted({0, *result.attacked}), {"Accuracy": result.accuracy}
+    if all("any_correct" in result.at(eps) for eps in budgets):
+        columns["Any (a bound)"] = result.any_bound
+    rows = [[describe_budget(eps), *(at(eps) for at in columns.values())] for eps in budgets]
+    yield table(["ε", *columns], rows)
     for finding in result.findings:
         yield f"**Warning ({finding.kind}).** {finding.message}"
     if not result.protocol.check:

@@ -11,9 +11,9 @@ import numpy as np
 from ..models.checkpoints import write_atomically
 from .protocol import Protocol
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUFFIX = ".result.json"
-_Z_95 = 1.959963984540054
+Z_95 = 1.959963984540054
 
 Records = dict[str, np.ndarray]
 """Named columns, with one row for each image."""
@@ -35,7 +35,7 @@ class Accuracy(NamedTuple):
         image's outcomes are correlated. That interval errs on the wide side.
         """
         images, share = len(correct), float(np.mean(correct))
-        pull = _Z_95**2 / images
+        pull = Z_95**2 / images
         middle = (share + pull / 2) / (1 + pull)
         half = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
         low, high = min(max(middle - half, 0), share), max(min(middle + half, 1), share)
@@ -67,8 +67,11 @@ class Result:
         records: Without the attack, in the order of the samples: "id", "label", "prediction" and
             "correct", each `[N]`. The oracle adds "fixation_correct", `[N, 49]` by rows of its
             grid. Certification adds "radius" (L2), and predicts -1 where it abstains.
+            FALcon adds "any_correct", unless a white-box attack aimed at Top alone.
+            Diagnostics add "confidence", and FALcon's "potential_points" and "right_points".
         attacked: The same columns for each budget, and "distance": how far the image was moved.
         findings: Of the masked-gradient check; empty if it found nothing or did not run.
+        surrogate: The "name" and "digest" of the model on which a transfer attack was made.
     """
 
     protocol: Protocol
@@ -77,6 +80,7 @@ class Result:
     records: Records
     attacked: dict[float, Records]
     findings: tuple[Finding, ...] = ()
+    surrogate: dict[str, Any] | None = None
 
     @property
     def is_bound(self) -> bool:
@@ -85,9 +89,21 @@ class Result:
 
     def accuracy(self, eps: float = 0.0) -> Accuracy:
         """Top-1 accuracy at one of the protocol's budgets; by default, without the attack."""
+        return Accuracy.of(self.at(eps)["correct"])
+
+    def any_bound(self, eps: float = 0.0) -> Accuracy:
+        """FALcon's Any: the share of images where some box has the true label. It bounds Top."""
+        if "any_correct" not in self.at(eps):
+            raise ValueError(
+                "Only a FALcon has Any, and no white-box attack but adaptive aims at it"
+            )
+        return Accuracy.of(self.at(eps)["any_correct"])
+
+    def at(self, eps: float = 0.0) -> Records:
+        """The records at one of the protocol's budgets; by default, without the attack."""
         if eps and eps not in self.attacked:
             raise ValueError(f"There was no attack at {eps}, only at {list(self.attacked)}")
-        return Accuracy.of(self.attacked.get(eps, self.records)["correct"])
+        return self.attacked.get(eps, self.records)
 
     def certified_accuracy(self, radius: float) -> Accuracy:
         """The share of images that are correct and certified to at least this L2 radius."""
@@ -100,6 +116,7 @@ class Result:
             "fovtransforms_format": FORMAT_VERSION,
             "protocol": asdict(self.protocol),
             "model": self.model,
+            "surrogate": self.surrogate,
             "data": self.data,
             "findings": [finding._asdict() for finding in self.findings],
             "records": self.records,
@@ -120,6 +137,7 @@ class Result:
                     _as_arrays(stored["records"]),
                     {entry["eps"]: _as_arrays(entry["records"]) for entry in stored["attacked"]},
                     tuple(Finding(**finding) for finding in stored["findings"]),
+                    stored["surrogate"] if version > 1 else None,
                 )
         except (ValueError, KeyError, TypeError) as error:
             raise ValueError(f"{path} is damaged, or is not a result: {error}") from error

@@ -1,59 +1,56 @@
 """Opening the model to evaluate, and setting it to look as a protocol says."""
 
 import copy
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeGuard, cast
 
-from torch import Tensor, nn
+from torch import nn
 
 from .. import models
-from ..datasets import imagenet_classes
-from ..extras import require
-from ..models.backbones import make_backbone
+from ..models.backbones import family
 from ..models.fixations import POLICIES
 from ..transforms import AffineViews, RBlur
+from .pretrained import Pretrained
 from .protocol import Protocol
-
-_MARGIN_CROP = 224 / 256
-
-
-class Pretrained(nn.Module):
-    """One of timm's ImageNet classifiers, with its own normalisation, size and nearest crop."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__()
-        timm = require("timm", "evaluate")
-        try:
-            weights = timm.get_pretrained_cfg(name) if timm.is_model(name) else None
-        except RuntimeError:  # an unknown tag
-            weights = None
-        if weights is None or not weights.has_weights:
-            raise ValueError(
-                f"{name!r} is neither a run folder, a checkpoint, nor a name from "
-                "timm.list_pretrained()"
-            )
-        self.classes = tuple(imagenet_classes())
-        if weights.num_classes != len(self.classes):
-            raise ValueError(f"{name} has {weights.num_classes} outputs, not ImageNet's 1,000")
-        self.size = weights.input_size[-1]
-        self.preset = "margin" if weights.crop_pct < (_MARGIN_CROP + 1) / 2 else "short-side"
-        if weights.crop_mode == "squash":
-            self.preset = "squash"
-        self.normalise, self.backbone = make_backbone(
-            name, len(self.classes), self.size, pretrained=True
-        )
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.backbone(self.normalise(images))
 
 
 def open_model(name: str | Path) -> nn.Module:
-    """Load a run folder or a checkpoint, or else timm's pretrained model of that name."""
+    """Open a model by any of the names that the command line takes.
+
+    Args:
+        name: A run folder or a checkpoint; a pretrained timm model; `ARCHITECTURE=FILE`, as for
+            `Pretrained`; or `FALCON+MODEL`, a saved FALcon around another of these.
+    """
     path = Path(name).expanduser()
-    if path.exists() or isinstance(name, Path) or "/" in name:
+    if isinstance(name, Path) or path.exists():
         return models.load(path)
-    return Pretrained(name).eval()
+    for plus in re.finditer(r"\+", name):
+        if (falcon := Path(name[: plus.start()]).expanduser()).exists():
+            return around(models.load(falcon), open_model(name[plus.end() :]))
+    architecture, equals, weights = name.partition("=")
+    if "/" in architecture:
+        return models.load(path)
+    return Pretrained(architecture, weights if equals else None).eval()
+
+
+def around(falcon: nn.Module, ventral: nn.Module) -> models.Falcon:
+    """Put a FALcon around another classifier, with crops of a size that this one takes."""
+    if not isinstance(falcon, models.Falcon):
+        raise ValueError(f"Only a FALcon takes a ventral classifier, not a {type(falcon).__name__}")
+    if takes_one_size(ventral):
+        return falcon.with_ventral(ventral, ventral_size=attribute(ventral, "size"))
+    return falcon.with_ventral(ventral)
+
+
+def takes_one_size(model: nn.Module) -> bool:
+    """Whether the model is known to fail on images of any size but its own."""
+    if not isinstance(model, models.Classifier):
+        return getattr(model, "fixed_size", False)
+    if getattr(model.backbone, "pretrained_cfg", {}).get("fixed_input_size"):
+        return True
+    return family(model.config.backbone) in ("mixer", "vit")
 
 
 def attribute(model: nn.Module, name: str, default: Any = None) -> Any:
@@ -86,6 +83,8 @@ def prepare(
         protocol = _set_policy(model, protocol, gaze)
     else:
         protocol = protocol.without("fixations", "freeze_fixations")
+    if isinstance(getattr(model, "front_end", nn.Identity()), nn.Identity):
+        protocol = protocol.without("straight_through")
     return model, protocol.canonical()
 
 

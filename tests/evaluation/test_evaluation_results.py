@@ -45,12 +45,20 @@ def test_format_1_opens():
     assert "75.0 (30.1–95.4)" in report([result])
 
 
+def test_format_2_opens():
+    result = Result.load(STORED.with_name("format_2.result.json"))
+    assert result.protocol == Protocol(attack="mim", budgets=(0.03,), steps=10, downsample=16)
+    assert result.surrogate["name"] == "Colours"
+    assert (result.accuracy().value, result.accuracy(0.03).value) == (0.75, 0.25)
+    assert "Transfer from `Colours`" in report([result])
+
+
 def test_damaged_and_later_files_are_named(tmp_path):
     file = tmp_path / "a.result.json"
     file.write_bytes(STORED.read_bytes()[:-30])
     with pytest.raises(ValueError, match=r"a\.result\.json is damaged"):
         load_results(tmp_path)
-    file.write_text(json.dumps({"fovtransforms_format": 2}))
+    file.write_text(json.dumps({"fovtransforms_format": 99}))
     with pytest.raises(ValueError, match="upgrade"):
         load_results(tmp_path)
 

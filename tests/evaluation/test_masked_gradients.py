@@ -29,6 +29,13 @@ def test_an_honest_model_passes(honest):
     assert "check found nothing" in report([honest])
 
 
+@pytest.mark.parametrize("wrap", [lambda model: model, nn.Sequential])
+def test_straight_through_is_not_named_where_there_is_no_front_end(wrap, tinted, tmp_path):
+    result = run(wrap(Colours()), tinted, replace(APGD, straight_through=True), tmp_path)
+    assert not result.protocol.straight_through
+    assert "straight-through" not in report([result])
+
+
 def test_a_rounding_front_end_is_caught_and_straight_through_undoes_it(honest, tinted, tmp_path):
     model = Colours(front_end=Rounding())
     masked = run(model, tinted, APGD, tmp_path)
