@@ -18,4 +18,4 @@ def fast_fgsm(model: nn.Module, images: Tensor, labels: Tensor, eps: float) -> T
     """
     ball = Ball.around(images, eps, "linf", read_values=images.is_cpu)
     climb = Climb(Target.of(model, images, labels), ball, 1, 1.25 * eps)
-    return climb.along(climb.gradient, start=ball.random_point)
+    return climb.along(climb.target.direction, start=ball.random_point)

@@ -42,9 +42,6 @@ class Climb:
         check_amount("step_size", step_size)
         return cls(target, ball, steps, step_size)
 
-    def gradient(self, points: Tensor) -> Tensor:
-        return self.target.respond(points).gradient
-
     def along(self, gradient: Rule, start: Callable[[], Tensor] | None = None) -> Tensor:
         """Climb by the steepest step along `gradient`."""
         return self.run(lambda points: self.ball.ascent(gradient(points)), start)
@@ -80,7 +77,7 @@ def pgd(
     to cross the ball. The other arguments, the guarantees and the errors are those of `apgd`.
     """
     climb = Climb.of(model, images, labels, eps, steps, step_size, norm, eot, fixations)
-    return climb.along(climb.gradient, start=lambda: climb.ball.random_point(seeds))
+    return climb.along(climb.target.direction, start=lambda: climb.ball.random_point(seeds))
 
 
 def bim(
@@ -97,4 +94,4 @@ def bim(
 ) -> Tensor:
     """The basic iterative method (Kurakin et al. 2017): `pgd` from the clean images."""
     climb = Climb.of(model, images, labels, eps, steps, step_size, norm, eot, fixations)
-    return climb.along(climb.gradient)
+    return climb.along(climb.target.direction)

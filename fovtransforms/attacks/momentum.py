@@ -12,8 +12,8 @@ from .ball import per_image
 from .iterative import Climb, Rule
 from .target import Response, Target, check_amount, check_count, pooled
 
-# Batches with fewer pixels leave the device idle: about 5 and 40 images at 224.
-_CPU_PIXELS, _GPU_PIXELS = 2**18, 2**21
+# Smaller passes leave a device idle, and larger ones overflow a CPU's cache.
+_GPU_PIXELS, _CPU_PIXELS, _CPU_IMAGES = 2**21, 2**18, 12
 
 
 def with_momentum(gradient: Rule, decay: float) -> Rule:
@@ -47,7 +47,12 @@ def mim(
     Each step keeps `decay` of the earlier gradients. For the rest, see `pgd`.
     """
     climb = Climb.of(model, images, labels, eps, steps, step_size)
-    return climb.along(with_momentum(climb.gradient, decay))
+    return climb.along(with_momentum(climb.target.direction, decay))
+
+
+def _batches_per_pass(images: Tensor) -> int:
+    room = (_CPU_PIXELS if images.is_cpu else _GPU_PIXELS) // images[:, 0].numel()
+    return max(min(room, _CPU_IMAGES // len(images)) if images.is_cpu else room, 1)
 
 
 def _responses(target: Target, batches: Iterator[Tensor], at_once: int) -> Iterator[Response]:
@@ -69,8 +74,7 @@ def _variance_tuned(target: Target, count: int, reach: float) -> Rule:
         # Neighbours are drawn only once they are needed, so the last step pays for none.
         centre, earlier = previous
         draws = (centre + torch.empty_like(centre).uniform_(-reach, reach) for _ in range(count))
-        room = (_CPU_PIXELS if points.is_cpu else _GPU_PIXELS) // points[:, 0].numel()
-        responses = _responses(target, itertools.chain([points], draws), max(room, 1))
+        responses = _responses(target, itertools.chain([points], draws), _batches_per_pass(points))
         here, near = next(responses), pooled(responses)
         previous = points, here
         # Each is the gradient of a logarithm, so its cross-entropy is its weight.

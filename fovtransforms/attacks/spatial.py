@@ -71,7 +71,7 @@ def ti_fgsm(
     taps = (-deviations.square() / 2).softmax(0).to(images.device)
 
     def blurred(points: Tensor) -> Tensor:
-        return _filter(_filter(climb.gradient(points), taps[None]), taps[:, None])
+        return _filter(_filter(climb.target.direction(points), taps[None]), taps[:, None])
 
     return climb.along(with_momentum(blurred, decay))
 
@@ -97,7 +97,7 @@ def pi_fgsm(
     travelled = torch.zeros_like(images)
 
     def move(points: Tensor) -> Tensor:
-        ahead = climb.gradient(points).sign()
+        ahead = climb.target.direction(points).sign()
         travelled.add_(ahead, alpha=climb.step_size)
         pushed = _filter(nn.functional.softshrink(travelled, eps), ring).sign_()
         travelled.add_(pushed, alpha=climb.step_size)

@@ -48,12 +48,13 @@ def log_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     return torch.where(log_odds < _LINEAR_BELOW, log_odds, exact)
 
 
-def pixel_gradient(losses: Tensor, images: Tensor) -> Tensor:
-    """The gradient of the sum of `losses`. No weight's gradient is computed."""
+def pixel_gradient(values: Tensor, images: Tensor, shares: Tensor | None = None) -> Tensor:
+    """The gradient of the sum of `values` × `shares`. No weight's gradient is computed."""
     gradient = None
-    if losses.requires_grad:
+    if values.requires_grad:
         # A mean would shrink the gradient until some of it underflowed in half precision.
-        (gradient,) = torch.autograd.grad(losses.sum(), images, allow_unused=True)
+        shares = torch.ones_like(values) if shares is None else shares
+        (gradient,) = torch.autograd.grad(values, images, shares, allow_unused=True)
     if gradient is None:
         warnings.warn("No gradient reaches the images, so the attack is blind", stacklevel=2)
         return torch.zeros_like(images)
@@ -123,6 +124,16 @@ class Target:
     def respond(self, images: Tensor, differentiate: bool = True) -> Response:
         """Average `eot` passes, holding one at a time. Without `differentiate`, gradients are 0."""
         return pooled(self._respond_once(images, differentiate) for _ in range(self.eot))
+
+    def direction(self, images: Tensor) -> Tensor:
+        """The gradient of `respond` up to a positive factor for each image, which is cheaper."""
+        if self.eot > 1:
+            return self.respond(images).gradient
+        images, own = images.detach().requires_grad_(), self.labels[:, None]
+        with torch.enable_grad():
+            logits = self.logits(images)
+        odds_gradient = logits.detach().scatter(1, own, -math.inf).softmax(1).scatter_(1, own, -1)
+        return pixel_gradient(logits, images, odds_gradient)
 
     def _respond_once(self, images: Tensor, differentiate: bool) -> Response:
         images = images.detach().requires_grad_(differentiate)

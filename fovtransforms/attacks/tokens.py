@@ -20,7 +20,8 @@ Edit = Callable[[Tensor], Tensor]
 
 
 def _extremes(values: Tensor, dim: int) -> Tensor:
-    return torch.cat([values.argmax(dim, keepdim=True), values.argmin(dim, keepdim=True)], dim)
+    # On a CPU these are quicker than argmax and argmin.
+    return torch.stack([values.max(dim).indices, values.min(dim).indices], dim)
 
 
 def _token_rule(gradient: Tensor, scale: float) -> Tensor:
@@ -133,5 +134,5 @@ def tgr(
     step_size = eps / steps if step_size is None else step_size
     climb = Climb.of(model, images, labels, eps, steps, step_size)
     with regularised(model):
-        found = climb.along(with_momentum(climb.gradient, decay))
+        found = climb.along(with_momentum(climb.target.direction, decay))
     return climb.ball.project((255 * found + _ROUNDING).floor() / 255) if truncate else found
