@@ -1,6 +1,6 @@
 """Show that small FALcons and GFNets learn, on CIFAR-10 objects in cluttered 64×64 canvases.
 
-python benchmarks/active_learning.py --cifar DIR --output DIR [falcon] [gfnet] [ddt]
+python benchmarks/active_learning.py --cifar DIR --output DIR [--photos DIR] [falcon] [gfnet] [ddt]
 
 The canvases and the run folders are kept in the output folder, and a rerun resumes there. All
 figures are from canvases of CIFAR-10's test images, which nothing is trained or calibrated on. The
@@ -9,6 +9,7 @@ exit status is 1 if a target is missed.
 
 import argparse
 import sys
+import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -78,6 +79,13 @@ GFNET = GFNetSettings(
     augmentation="crop-flip",
 )
 OPTIONS = training.Options(tensorboard=False, log_every=50)
+SCRAPS = 3, 6, 24
+KINDS = {  # by ImageNet's indices
+    "bird": [*range(80, 101), *range(127, 147)],
+    "car": [407, 436, 468, 511, 555, 569, 609, 627, 656, 661, 675, 717, 734, 751, 817, 864, 867],
+    "dog": [*range(151, 269)],
+    "monkey": [*range(365, 385)],
+}
 JOB: dict[str, Any] = {"device": "cpu", "workers": 0}
 
 Targets = dict[str, bool]
@@ -174,23 +182,43 @@ def gfnet(cifar: Path, output: Path) -> Targets:
     return targets
 
 
-def ddt(cifar: Path, output: Path) -> Targets:
-    """DDT finds what images share, and a thick scatter of squares is shared too: so try several."""
-    test = datasets.load_splits("cifar10", cifar).test
-    labels = [test.classes.index(name) for name in ("automobile", "dog", "horse")]
-    objects = datasets.balanced_subset(test.select(np.isin(test.labels, labels)), 30)
-    boxed = {}
-    for scraps in (3, 6, 24):
-        write_canvases(objects, output / f"ddt-{scraps}", scraps=scraps)
-        samples = datasets.open_samples(output / f"ddt-{scraps}")
+def ddt_share(objects: datasets.Samples, side: int, scraps: int, size: int | None = None) -> float:
+    """Return on what share of canvases DDT's box has IoU ≥ 0.5 with the pasted image."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_canvases(objects, folder, side, scraps=scraps, seed=len(COUNTS))
+        samples = datasets.open_samples(folder)
         found, truth = (
             torch.tensor([boxes.store.record(id)["boxes"] for id in samples.ids])
-            for boxes in (ddt_boxes(samples, 320, **JOB), having_boxes(samples))
+            for boxes in (ddt_boxes(samples, size, **JOB), having_boxes(samples))
         )
-        overlaps = box_iou(found, truth)
-        boxed[scraps] = (overlaps >= 0.5).float().mean().item()
-        print(f"DDT, {scraps} scraps: IoU ≥ 0.5 on {boxed[scraps]:.0%}, mean {overlaps.mean():.2f}")
-    return {"DDT boxes most objects among 6 scraps": boxed[6] > 0.5}
+    overlaps = box_iou(found, truth)
+    share = (overlaps >= 0.5).float().mean().item()
+    print(
+        f"  {len(samples)} canvases of {side} pixels, {scraps} scraps, size {size or 'unset'}: "
+        f"IoU ≥ 0.5 on {share:.0%}, mean {overlaps.mean():.2f}"
+    )
+    return share
+
+
+def ddt(cifar: Path, _: Path) -> Targets:
+    print("DDT on CIFAR-10")
+    objects = datasets.balanced_subset(datasets.load_splits("cifar10", cifar).test, 100)
+    boxed = {scraps: ddt_share(objects, SIZE, scraps) for scraps in SCRAPS}
+    ddt_share(objects, SIZE, SCRAPS[-1], size=448)
+    return {f"DDT boxes most objects among {n} scraps": share > 0.5 for n, share in boxed.items()}
+
+
+def ddt_on_photographs(imagenet: Path) -> Targets:
+    """The same canvases with detail in them, and without, to tell blur from clutter."""
+    print("DDT on photographs")
+    photos = datasets.open_samples(imagenet).with_classes(datasets.imagenet_classes())
+    groups = [np.flatnonzero(np.isin(photos.labels, kind))[-10:] for kind in KINDS.values()]
+    labels = np.repeat(np.arange(len(KINDS)), list(map(len, groups)))
+    objects = replace(photos.select(np.concatenate(groups)), labels=labels, classes=list(KINDS))
+    sharp = {scraps: ddt_share(objects, 448, scraps) for scraps in SCRAPS}
+    for scraps in SCRAPS:
+        ddt_share(objects, SIZE, scraps)
+    return {f"DDT boxes most photographs among {n} scraps": x > 0.5 for n, x in sharp.items()}
 
 
 def main() -> None:
@@ -201,14 +229,18 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default, all")
     parser.add_argument("--cifar", required=True, type=Path, help="as published, or class folders")
     parser.add_argument("--output", required=True, type=Path)
+    parser.add_argument("--photos", type=Path, help="ImageNet's class folders, for more of DDT")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(parts):
         parser.error(f"there is no part {unknown.pop()!r}")
 
-    make_canvases(arguments.cifar, arguments.output / "canvases")
+    if arguments.parts != ["ddt"]:
+        make_canvases(arguments.cifar, arguments.output / "canvases")
     targets: Targets = {}
     for name in arguments.parts or parts:
         targets |= parts[name](arguments.cifar, arguments.output)
+    if arguments.photos:
+        targets |= ddt_on_photographs(arguments.photos)
     for target, met in targets.items():
         print(f"{'met' if met else 'MISSED':8}{target}")
     sys.exit(not all(targets.values()))

@@ -26,7 +26,7 @@ def parse_arguments() -> dict:
     steps = parser.add_subparsers(dest="step", required=True)
 
     add = steps.add_parser("ddt", parents=[paths]).add_argument
-    add("--size", type=int, help="to which images are squashed (448)")
+    add("--size", type=int, help="to which images are squashed (448; 224 for tiny ones)")
     add("--device", choices=("auto", "cuda", "cpu"), default="auto")
     add("--workers", type=int, help="decoding processes for each rank")
 

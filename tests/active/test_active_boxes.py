@@ -12,6 +12,8 @@ from torchvision.transforms import RandomResizedCrop
 
 from fovtransforms import datasets
 from fovtransforms.datasets.boxes import boxes_as_json, having_boxes, read_boxes
+from fovtransforms.datasets.canvases import write_canvases
+from fovtransforms.training.active import pseudo_boxes
 from fovtransforms.training.active.pseudo_boxes import BoxRegression, ddt, largest_region
 
 XML = """<annotation><filename>%s</filename><size><width>200</width><height>100</height></size>
@@ -135,6 +137,32 @@ def test_ddt_boxes_what_the_maps_share(sign):
         one[:, y0:y1, x0:x1] += shared
     maps[0, :, 7:, 9:] += shared
     torch.testing.assert_close(ddt(maps), boxes / torch.tensor([10, 8, 10, 8]))
+
+
+@pytest.mark.parametrize(
+    ("side", "given", "size"), [(64, None, 224), (128, None, 448), (64, 96, 96)]
+)
+def test_ddt_enlarges_tiny_images_less(tmp_path, pets, monkeypatch, side, given, size):
+    vgg, seen = torch.nn.ModuleDict({"features": torch.nn.AvgPool2d(32)}), set()
+    vgg.features.register_forward_pre_hook(lambda _, inputs: seen.add(inputs[0].shape[2:]))
+    monkeypatch.setattr(pseudo_boxes, "make_backbone", lambda *_, **__: (torch.nn.Identity(), vgg))
+    write_canvases(pets, tmp_path / "canvases", side)
+    pseudo_boxes.ddt_boxes(datasets.open_samples(tmp_path / "canvases"), given, workers=0)
+    assert seen == {(size, size)}
+
+
+@pytest.mark.parametrize(("sides", "least", "most"), [(None, 98, 126), ((8, 9), 8, 9)])
+def test_canvases_of_any_size_have_their_objects_boxed(tmp_path, sides, least, most):
+    (tmp_path / "objects" / "red").mkdir(parents=True)
+    Image.new("RGB", (9, 9), "red").save(tmp_path / "objects" / "red" / "0.png")
+    objects = datasets.open_samples(tmp_path / "objects")
+    write_canvases(objects, str(tmp_path / "canvases"), 224, sides)
+    [(name, record)] = json.loads((tmp_path / "canvases/annotations.json").read_text()).items()
+    inside = Image.open(tmp_path / "canvases" / name).crop(record["boxes"][0])
+    assert least <= min(inside.size) <= max(inside.size) <= most
+    assert (np.array(inside) == [255, 0, 0]).all()
+    with pytest.raises(ValueError, match="sides must be"):
+        write_canvases(objects, tmp_path / "canvases", 32, (28, 36))
 
 
 def test_the_regressor_is_not_taught_a_box_that_its_crop_missed():

@@ -58,9 +58,13 @@ def largest_region(masks: Tensor) -> Tensor:
 
 @torch.no_grad()
 def ddt_boxes(
-    samples: Samples, size: int = 448, *, device: str = "auto", workers: int | None = None
+    samples: Samples, size: int | None = None, *, device: str = "auto", workers: int | None = None
 ) -> Samples:
-    """Give each sample DDT's box, from ImageNet's VGG16 at this size. Call it on every rank."""
+    """Give each sample DDT's box, from ImageNet's VGG16 at this size. Call it on every rank.
+
+    The size is by default PSOL's 448, or 224 if most images are under 128 pixels on both sides.
+    """
+    size = _ddt_size(samples) if size is None else size
     if size < 3 * _VGG_STRIDE:
         raise ValueError(f"size must be at least {3 * _VGG_STRIDE}, for 3×3 features, not {size}")
     with join_ranks(device) as on:
@@ -76,6 +80,13 @@ def ddt_boxes(
             maps = _outputs(network, samples.select(members), size, batch_size, on, workers)
             boxes[members] = ddt(maps).numpy()
         return with_boxes(samples, boxes)
+
+
+def _ddt_size(samples: Samples) -> int:
+    # In a tiny image that is enlarged further, VGG16 sees blurred edges and few objects.
+    some = samples.ids[:: max(len(samples) // 32, 1)].tolist()
+    tiny = sum(max(samples.store.pixels(id).shape[:2]) < 128 for id in some)
+    return 224 if 2 * tiny > len(some) else 448
 
 
 @torch.no_grad()
