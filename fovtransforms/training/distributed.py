@@ -5,12 +5,18 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 
 T = TypeVar("T")
+
+# Ranks wait for the slowest to index its data, which can outlast NCCL's default of ten minutes. A
+# dead rank stops the run sooner, as its connections close and its torchrun ends the others. Only a
+# hung rank or a silent machine takes this long.
+_PATIENCE = timedelta(hours=2)
 
 
 class TrainingError(RuntimeError):
@@ -36,9 +42,9 @@ def join_ranks(device_type: str = "auto") -> Iterator[torch.device]:
         threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
     starts_group = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized()
     if starts_group and device.type == "cuda":
-        dist.init_process_group("nccl", device_id=device)
+        dist.init_process_group("nccl", timeout=_PATIENCE, device_id=device)
     elif starts_group:
-        dist.init_process_group("gloo")
+        dist.init_process_group("gloo", timeout=_PATIENCE)
     try:
         yield device
     except RuntimeError as error:
