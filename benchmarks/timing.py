@@ -119,11 +119,11 @@ class _Runner:
         start, wall_start = now(), time.perf_counter()
         own = [self._own_time() for _ in range(repeats)]
         seconds, wall = now() - start, time.perf_counter() - wall_start
+        self._latest = max(wall if self._race.processes else seconds, 1e-9) / repeats
         if own[0] is not None:
             seconds = sum(filter(None, own))
         elif self._race.processes:
             seconds = usage.cpu_seconds() - cpu
-        self._latest = wall / repeats
         return _Turn(seconds / repeats, wall / repeats)
 
     def _own_time(self) -> float | None:

@@ -144,7 +144,7 @@ def _gfnet(options: Namespace) -> Race:
         for weight in matrices * (config.steps - 1):
             weight.mv(weight[0])
 
-    counts = (1, 256) if options.on_gpu else (1, 8, 32)
+    counts = (1, 256) if options.on_gpu else (1, 8, 16, 32)
     cases = [case(count) for count in ([options.batch_size] if options.batch_size else counts)]
     name = f"reading the policy's {sum(weight.nbytes for weight in matrices) / 1e6:.0f} MB"
     cases.append(Case(name, read_policy, cases[0].count, cases[0].floor))
