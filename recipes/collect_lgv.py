@@ -17,7 +17,7 @@ def main() -> None:
     parser.add_argument("--data", required=True, type=Path, help="as published, or packed")
     parser.add_argument("--output", required=True, type=Path, help="the run folder")
     parser.add_argument(
-        "--start", default=PUBLISHED_BACKBONE, help="a run folder or a timm name (%(default)s)"
+        "--classifier", default=PUBLISHED_BACKBONE, help="a run folder or a timm name (%(default)s)"
     )
     add = parser.add_argument_group("training (by default, the authors')").add_argument
     add("--dataset", choices=DATASETS, help="whose splits to use")
@@ -33,7 +33,7 @@ def main() -> None:
     arguments = command.given_arguments(parser)
     with command.plain_errors():
         options = command.pop_options(arguments)
-        names = "data", "output", "start", "device", "workers"
+        names = "data", "output", "classifier", "device", "workers"
         job = {name: arguments.pop(name, None) for name in names}
         collect_lgv(settings=LGVSettings(**arguments), options=options, **job)
 

@@ -45,21 +45,21 @@ class LGVSettings:
 def collect_lgv(
     data: str | Path,
     output: str | Path,
-    start: str | Path = PUBLISHED_BACKBONE,
+    classifier: str | Path = PUBLISHED_BACKBONE,
     settings: LGVSettings | None = None,
     options: Options | None = None,
     *,
     device: str = "auto",
     workers: int | None = None,
 ) -> dict[str, Any]:
-    """Train `start` further, into the run folder `output`, for `attacks.load_snapshots(output)`.
+    """Train `classifier` further, into the run folder `output`, for `attacks.load_snapshots`.
 
-    `start` is a classifier's run folder or checkpoint, or the timm name of a pretrained ImageNet
-    model. For ranks, resuming and the result, see `train_classifier`.
+    `classifier` is a run folder or a checkpoint, or the timm name of a pretrained ImageNet model.
+    For ranks, resuming and the result, see `train_classifier`.
     """
     settings, output = settings or LGVSettings(), Path(output).expanduser()
     with join_ranks(device) as on:
-        splits, model = load_splits(settings.dataset, data), _open(start)
+        splits, model = load_splits(settings.dataset, data), _open(classifier)
         job: dict[str, Any] = {
             "batch_size": settings.batch_size,
             "size": model.config.size,
@@ -76,7 +76,7 @@ def collect_lgv(
                 f"An epoch of {len(loader)} steps cannot give {settings.per_epoch} snapshots"
             )
         record = asdict(settings) | {"data": identify(splits.train), "classes": list(model.classes)}
-        record["start"] = identify_tensors(model.state_dict().values())
+        record["classifier"] = identify_tensors(model.state_dict().values())
         require_same_on_all_ranks(record)
 
         weights = [weight for weight in model.parameters() if weight.requires_grad]
@@ -99,12 +99,12 @@ def collect_lgv(
         )
 
 
-def _open(start: str | Path) -> Classifier:
-    if isinstance(start, str) and "/" not in start and not Path(start).exists():
-        return Classifier(ClassifierConfig(tuple(imagenet_classes()), start), pretrained=True)
-    model = load(start)
+def _open(classifier: str | Path) -> Classifier:
+    if isinstance(classifier, str) and "/" not in classifier and not Path(classifier).exists():
+        return Classifier(ClassifierConfig(tuple(imagenet_classes()), classifier), pretrained=True)
+    model = load(classifier)
     if not isinstance(model, Classifier):
-        raise ValueError(f"LGV starts from a classifier, and {start} is a {type(model).__name__}")
+        raise ValueError(f"{classifier} holds a {type(model).__name__}, not a classifier")
     return model
 
 

@@ -82,8 +82,9 @@ def test_refuses_and_keeps_what_is_there(collect, tmp_path):
 
 @pytest.mark.slow
 def test_the_recipe_runs_on_two_ranks(four_colours, start, tmp_path):
-    paths = ["--data", str(four_colours), "--output", str(tmp_path), "--start", str(start)]
+    paths = ["--data", str(four_colours), "--output", str(tmp_path), "--classifier", str(start)]
     flags = "--dataset folder --epochs 3 --batch-size 8 --workers 0 --device cpu --no-tensorboard"
+    flags += " --per-epoch 4 --lr 0.01 --weight-decay 0 --augmentation none --seed 1"
     subprocess.run(torchrun("collect_lgv.py", [*paths, *flags.split()]), check=True, timeout=300)
     collected = attacks.load_snapshots(tmp_path)
     assert len(collected) == 12
