@@ -82,7 +82,8 @@ class _Runner:
     def warm_up(self) -> None:
         turns = []
         self.peak = self._peak_of(lambda: turns.append(self._time(1)))
-        if min(turns[0]) > _VERY_SLOW and not (self._options.on_gpu or self._race.steady):
+        needs_warming = self._options.on_gpu or self._race.steady or self._race.processes
+        if min(turns[0]) > _VERY_SLOW and not needs_warming:
             self._turns, self._done = turns, True
 
     def take_turn(self) -> None:

@@ -65,7 +65,7 @@ def _run(*words: object) -> None:
 
 
 def _folders(options: Namespace) -> Race:
-    folder, output = photographs(options, 10 if options.quick else 100), options.scratch / "written"
+    folder, output = photographs(options, 10 if options.quick else 50), options.scratch / "written"
     (output / "loops").mkdir(parents=True)
     files, cases = list_images(folder), []
     floor = "Pillow's read and write", partial(_by_pillow, files, output / "loops", lambda p: p)
@@ -101,7 +101,7 @@ def _one_file(options: Namespace) -> Race:
     peers = {"OpenCV": python("-c", f"import cv2, sys; {blur}", file, output)}
     ours = python("-m", "fovtransforms", "rblur", file, "-o", output)
     case = Case("rblur", ours, 1, ("import torchvision", python("-c", "import torchvision")), peers)
-    return Race("command line, one file", "A whole process.", [case], processes=True, steady=True)
+    return Race("command line, one file", "A whole process.", [case], processes=True)
 
 
 def races(options: Namespace) -> list[Builder]:

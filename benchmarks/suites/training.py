@@ -66,8 +66,10 @@ def _time_step(
 def _race(options: Namespace) -> Race:
     plain, rblur = _engine("plain", options), _engine("rblur", options)
     count = batch_size(options, 4, 256)
-    paths = {"a folder": (folder := photographs(options, 64 if options.quick else 512))}
-    for format in filter(find_spec, datasets.FORMATS):
+    folder = photographs(options, 64 if options.quick else 512)
+    # Any loader keeps up with a CPU, so there one will do.
+    paths = {"a folder": folder} if options.on_gpu else {}
+    for format in filter(find_spec, datasets.FORMATS if options.on_gpu else ["webdataset"]):
         paths[format] = options.scratch / f"training-{format}"
         datasets.pack(folder, paths[format], format, progress=False)
 

@@ -1,21 +1,18 @@
-"""Each attack beside torchattacks', for ten steps on the same model, and the passes that it needs.
-
-python benchmarks/attacks.py [--quick] [--device cuda] [--batch-size N] [--learned DIR]
-"""
+"""Ten steps of each attack, beside torchattacks' on the same model and the passes that it needs."""
 
 import copy
-import sys
 from argparse import Namespace
 from functools import cache, partial
 
 import torch
 import torchattacks
-from suites.inputs import batch_size, model_side
-from timing import Builder, Call, Case, Race, measure
+from timing import Builder, Call, Case, Race
 from torch import Tensor, nn
 
 from fovtransforms import attacks, datasets, models
 from fovtransforms.models.backbones import make_backbone
+
+from .inputs import batch_size, model_side
 
 _EPS, _STEP, _STEPS, _NEIGHBOURS = 8 / 255, 2 / 255, 10, 5
 _NO_NETWORK = "a linear map of the mean colour"  # leaves only the attack's own work
@@ -129,18 +126,3 @@ def races(options: Namespace) -> list[Builder]:
     if options.learned:
         builders += [partial(_adaptive, options, *job) for job in (("falcon", 200), ("gfnet", 500))]
     return [*builders, partial(_tgr, options)]
-
-
-def main() -> None:
-    from rows import tables
-    from run import describe_hardware, parse_options
-
-    options = parse_options(sys.argv[1:])
-    torch.set_num_threads(options.threads)
-    print(f"{describe_hardware(options)}, torch {torch.__version__}")
-    for build in races(options):
-        print(tables(measure("attacks", build(), options)), flush=True)
-
-
-if __name__ == "__main__":
-    main()
