@@ -2,6 +2,7 @@
 
 import secrets
 import unicodedata
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,18 +55,26 @@ def plan(inputs: list[Path], output: Path) -> list[Job]:
 
 def _identity(path: Path) -> tuple[int, int] | None:
     """Equal for every name of one file."""
-    return ((status := path.stat()).st_dev, status.st_ino) if path.exists() else None
+    try:
+        status = path.stat()
+    except OSError:  # Reading or writing it will fail too, and say why.
+        return None
+    return status.st_dev, status.st_ino
 
 
 def refuse_overwrites(jobs: list[Job], other_inputs: list[Path]) -> None:
     """Raise a ValueError if an output would replace an input or another output."""
     inputs = {_identity(path) for path in [*(job.source for job in jobs), *other_inputs]} - {None}
     taken: dict[str, Path] = {}
+    resolve_folder = cache(Path.resolve)
     for source, target, _ in jobs:
         if _identity(target) in inputs:
             raise ValueError(f"{target} is an input, and would be overwritten")
+        real = (
+            target.resolve() if target.is_symlink() else resolve_folder(target.parent) / target.name
+        )
         # Many file systems ignore case and the composition of accents.
-        name = unicodedata.normalize("NFC", str(target.resolve())).casefold()
+        name = unicodedata.normalize("NFC", str(real)).casefold()
         if taken.setdefault(name, source) != source:
             raise ValueError(f"{taken[name]} and {source} would both be written to {target}")
 
