@@ -39,6 +39,14 @@ STABLE_TORCH_LIBRARY(fovtransforms, library) {
   // the background.
   library.def("paste(Tensor images, Tensor masks, Tensor backgrounds, Tensor pieces) -> Tensor");
 
+  library.def("grey(Tensor images) -> Tensor");
+  library.def("uniform_blur(Tensor images, float sigma, int radius, bool adjoint) -> Tensor");
+
+  // `images` is [..., V, C, H, W]. For each view, `maps` has a 2×2 matrix from the output to the
+  // input, by rows, and then a shift (x, y) in pixels at 224×224. The adjoint returns float32 at
+  // least.
+  library.def("affine_views(Tensor images, float[] maps, bool adjoint) -> Tensor");
+
   // The CPU kernels that this machine can run, separated by spaces, with those in use first.
   library.def("cpu_kernels() -> str");
   library.def("use_cpu_kernels(str name) -> ()");

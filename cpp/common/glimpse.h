@@ -23,6 +23,10 @@ class Interval {
 
   FOV_INLINE bool valid() const { return valid_; }
 
+  // Whether output i reads pixel i + shift() alone.
+  FOV_INLINE bool only_shifts() const { return step_ == 1 && rest_ == 0; }
+  FOV_INLINE int shift() const { return clamped<float>(whole_, -2 * kMaxSide, kMaxSide); }
+
   // The index lies in [-2, size].
   FOV_INLINE Coordinate at(int output) const {
     // The whole part is added last, so a small box keeps its precision in a large image.

@@ -2,7 +2,9 @@
 // to the kernels of its device. No job is empty.
 #pragma once
 
+#include "common/affine.h"
 #include "common/glimpse.h"
+#include "common/grey.h"
 #include "common/noise.h"
 #include "common/patches.h"
 #include "common/rblur.h"
@@ -19,7 +21,10 @@
   X(glimpse, GlimpseJob)         \
   X(glimpse_adjoint, GlimpseJob) \
   X(shuffle_patches, ShuffleJob) \
-  X(paste, PasteJob)
+  X(paste, PasteJob)             \
+  X(grey, GreyJob)               \
+  X(affine_views, AffineJob)     \
+  X(affine_views_adjoint, AffineJob)
 
 #define FOV_DECLARE_KERNEL(name, Job) void name(const Job& job);
 #define FOV_KERNEL_ADDRESS(name, Job) &name,

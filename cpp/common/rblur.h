@@ -35,6 +35,20 @@ class Mirror {
   uint32_t reciprocal_;
 };
 
+// Fills the part of `span` that lies off a line of `size` values.
+template <class T>
+FOV_INLINE void reflect_margins(T* values, Span span, int size) {
+  const auto fill = [&](auto before, auto after) {
+    for (int i = span.begin; i < 0; ++i) values[i] = values[before(i)];
+    for (int i = size; i < span.end; ++i) values[i] = values[after(i)];
+  };
+  if (span.begin > -size && span.end < 2 * size) {
+    fill([](int i) { return -i; }, [size](int i) { return 2 * (size - 1) - i; });
+  } else {
+    fill(Mirror(size), Mirror(size));
+  }
+}
+
 // The diagonal of D, above.
 FOV_INLINE float border_factor(int index, int size) {
   return index == 0 || index == size - 1 ? 2.0f : 1.0f;
@@ -76,6 +90,12 @@ struct Wedge {
     const int widest = greater(extent(strip.begin), extent(strip.end - 1));
     return positions.within(widest + margin) & positions.all();
   }
+
+  // The lines, around the fixation, on which the wedge covers none of the positions of `strip`.
+  FOV_INLINE Span lines_short_of(Span strip, int margin = 0) const {
+    const int nearest = positions.distance(clamped(positions.low, strip.begin, strip.end - 1));
+    return lines.within(nearest - margin - (of_rows ? 1 : 0));
+  }
 };
 
 // One pathway's Gaussian on one line, and its share of the blend.
@@ -97,7 +117,7 @@ struct Gaze {
 struct RBlurJob {
   int64_t count;
   Images input, output;
-  PerImage<float> fixations;
+  PerImage<float> fixations;            // without data, the blur is uniform
   PerImage<int64_t> viewing_distances;  // or, where this has no data,
   PerImage<float> distance_draws;       // uniform numbers that choose them
   Retina retina;
@@ -105,6 +125,7 @@ struct RBlurJob {
   Noise noise;
 
   FOV_INLINE Gaze gaze(int64_t n) const {
+    if (!fixations.data) return {0, -2 * kMaxSide, 0, true};  // all of the image is in one wedge
     const float x = fixations.at(n, 0), y = fixations.at(n, 1);
     int64_t distance;
     if (viewing_distances.data) {

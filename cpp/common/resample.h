@@ -1,4 +1,4 @@
-// What R-Warp and glimpses share. Each output pixel reads one point of a source image, bilinearly,
+// What warps and glimpses share. Each output pixel reads one point of a source image, bilinearly,
 // with zeros outside it. A job's `sampler(n)` knows the source image and the points of output n.
 #pragma once
 
@@ -27,6 +27,22 @@ FOV_INLINE Coordinate split(float position) {
   return {static_cast<int>(index), position - index};
 }
 
+// Clamps to [-1, size], at both ends of which the image is black. NaN becomes -1.
+template <class Floats>
+FOV_INLINE Floats in_frame(Floats place, int size) {
+  const Floats first = Floats{} - 1.0f, last = Floats{} + static_cast<float>(size);
+  place = place > first ? place : first;
+  return place < last ? place : last;
+}
+
+// The point that a pixel reads, from a sampler's `sources`, which serves vectors of pixels too.
+template <class Sampler>
+FOV_INLINE Point source_point(const Sampler& sampler, int y, int x) {
+  float source_y, source_x;
+  sampler.template sources<OneLane>(y, static_cast<float>(x), source_y, source_x);
+  return {split(source_y), split(source_x)};
+}
+
 // One of the four pixels around a point.
 struct Tap {
   int y, x;
@@ -53,23 +69,6 @@ FOV_INLINE void read_channels(const Image<T>& image, int y, int x, bool wanted,
   FOV_UNROLL
   for (int c = 0; c < kMaxChannels; ++c) {
     values[c] = to_float(wanted && c < image.channels ? image.at(c, y, x) : T{});
-  }
-}
-
-// The adjoint at one output pixel. add(sum, term) adds to an element of `sums`.
-template <class T, class Add>
-FOV_INLINE void scatter(const Image<T>& gradient, int y, int x, Point point,
-                        const Image<float>& sums, Add add) {
-  float values[kMaxChannels];
-  read_channels(gradient, y, x, true, values);
-  FOV_UNROLL
-  for (int corner = 0; corner < 4; ++corner) {
-    const Tap tap(point, sums, corner / 2, corner % 2);
-    if (!tap.counts()) continue;
-    FOV_UNROLL
-    for (int c = 0; c < kMaxChannels; ++c) {
-      if (c < sums.channels) add(sums.at(c, tap.y, tap.x), tap.weight() * values[c]);
-    }
   }
 }
 

@@ -45,10 +45,13 @@ struct Retina {
 
   FOV_INLINE double sigma(double acuity) const { return beta * visual_field * (1 - acuity) + 1e-5; }
 
-  FOV_INLINE Acuity with_falloff(double acuity) const {
+  static FOV_INLINE float falloff(double sigma) {
     constexpr double kLog2E = 1.4426950408889634;
-    const double deviation = sigma(acuity);
-    return {static_cast<float>(acuity), static_cast<float>(kLog2E / (2 * deviation * deviation))};
+    return lesser(kLog2E / (2 * sigma * sigma), 1e10);  // infinity times 0 would be NaN
+  }
+
+  FOV_INLINE Acuity with_falloff(double acuity) const {
+    return {static_cast<float>(acuity), falloff(sigma(acuity))};
   }
 
   // Training draws its viewing distance from this many.

@@ -23,15 +23,14 @@ struct Warp {
   // The published code pads the image by two pixels, and forgets to when it reads.
   static constexpr float kPublishedSlip = 2;
 
-  // The result lies in [-1, size], at both ends of which the image is black.
+  FOV_INLINE bool interpolates() const { return sampling == Sampling::kBilinear; }
+
   template <class Floats>
   FOV_INLINE Floats place(const Axis& axis, Floats offset) const {
     Floats place = axis.input_centre + offset;
-    if (sampling != Sampling::kBilinear) place = round_to_whole(place);
+    if (!interpolates()) place = round_to_whole(place);
     if (sampling == Sampling::kPublished) place -= kPublishedSlip;
-    const Floats first = Floats{} - 1.0f, last = Floats{} + static_cast<float>(axis.size);
-    place = place > first ? place : first;
-    return place < last ? place : last;
+    return in_frame(place, axis.size);
   }
 
   template <class Lanes, class Floats>
@@ -43,11 +42,7 @@ struct Warp {
     source_x = place(columns, scale * dx);
   }
 
-  FOV_INLINE Point at(int y, int x) const {
-    float source_y, source_x;
-    sources<OneLane>(y, static_cast<float>(x), source_y, source_x);
-    return {split(source_y), split(source_x)};
-  }
+  FOV_INLINE Point at(int y, int x) const { return source_point(*this, y, x); }
 };
 
 struct WarpJob : ResampleJob {

@@ -1,16 +1,15 @@
 #include "common/glimpse.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "common/require.h"
+#include "cpu/blocks.h"
 #include "cpu/quads.h"
-#include "cpu/scatter.h"
 #include "cpu/threads.h"
 
 namespace fov::FOV_ISA {
 namespace {
-
-constexpr int kPixelsPerThread = 1 << 14;
 
 void require_valid_boxes(const GlimpseJob& job) {
   for (int64_t n = 0; n < job.count; ++n) {
@@ -31,6 +30,20 @@ std::vector<Coordinate> column_coordinates(const Glimpse& glimpse, int width) {
     columns[x] = glimpse.columns.at(lesser<int>(x, width - 1));
   }
   return columns;
+}
+
+template <class T>
+void crop_rows(const Glimpse& glimpse, Image<T> source, Image<T> output, Span rows) {
+  const int dy = glimpse.rows.shift(), dx = glimpse.columns.shift();
+  const Block inside{rows & Span{-dy, source.height - dy},
+                     Span{0, output.width} & Span{-dx, source.width - dx}, dy, dx};
+  if (inside.rows.size() < rows.size() || inside.columns.size() < output.width) {
+    // The output is dense, so a band of it is one run, or one for each channel.
+    for (int c = 0; c < (output.column_stride == 1 ? output.channels : 1); ++c) {
+      std::fill_n(&output.at(c, rows.begin, 0), int64_t{rows.size()} * output.row_stride, T{});
+    }
+  }
+  if (!inside.columns.empty()) copy_blocks(source, output, &inside, 1);
 }
 
 // For each output row, mixes two source rows into quads, and then mixes pairs of those.
@@ -72,17 +85,52 @@ void resize_rows(const Glimpse& glimpse, bool nearest, Image<T> source, Image<T>
   }
 }
 
+// The adjoint of resize_rows, which it adds to `sums`.
+template <class T>
+void spread_rows(const Glimpse& glimpse, Image<T> gradient, Image<float> sums) {
+  const std::vector<Coordinate> columns = column_coordinates(glimpse, gradient.width);
+  const Span read{columns.front().index, columns.back().index + 2};
+  const Span inside = read & Span{0, sums.width};
+  std::vector<Quad> given(columns.size()), mixed(read.size() + kLanes), buffer(mixed.size());
+  for (int y = 0; y < gradient.height && !inside.empty(); ++y) {
+    load_row(gradient, y, given.data());
+    std::fill(mixed.begin(), mixed.end(), Quad{});
+    for (int x = 0; x < gradient.width; ++x) {
+      spread(given[x], columns[x].fraction, &mixed[columns[x].index - read.begin]);
+    }
+    const Coordinate row = glimpse.rows.at(y);
+    const auto add = [&](int offset, int, const Floats(&channels)[4]) {
+      const int x = inside.begin + offset, count = lesser(sums.width - x, kLanes);
+      for (const int down : {0, 1}) {
+        const float weight = down ? row.fraction : 1 - row.fraction;
+        if (weight == 0 || !Span{0, sums.height}.contains(row.index + down)) continue;
+        Floats totals[4];
+        load_channels(sums, row.index + down, x, count, totals);
+        FOV_UNROLL
+        for (int c = 0; c < 4; ++c) totals[c] += weight * channels[c];
+        store_channels(sums, row.index + down, x, count, totals);
+      }
+    };
+    const Quad* const first = &mixed[inside.begin - read.begin];
+    unpack_quads(inside.size(), buffer.data(), [first](int x) { return first[x]; }, add);
+  }
+}
+
 }  // namespace
 
 void glimpse(const GlimpseJob& job) {
   require_valid_boxes(job);
   const Shape shape = job.output;
-  const int threads = threads_for(job.count * shape.pixels(), kPixelsPerThread);
+  const int threads = threads_for(job.count * shape.pixels(), kResampledPerThread);
   for_each_band(job.count, shape.height, shape.width, threads, [&](int64_t n, Span rows) {
     const Glimpse glimpse = job.sampler(n);
     with_image(job.input, glimpse.image, [&](auto source) {
       const auto output = job.output.image<typename decltype(source)::Element>(n);
-      resize_rows(glimpse, job.nearest, source, output, rows);
+      if (glimpse.rows.only_shifts() && glimpse.columns.only_shifts()) {
+        crop_rows(glimpse, source, output, rows);
+      } else {
+        resize_rows(glimpse, job.nearest, source, output, rows);
+      }
     });
   });
 }
@@ -91,16 +139,17 @@ void glimpse_adjoint(const GlimpseJob& job) {
   require_valid_boxes(job);
   std::vector<std::vector<int64_t>> boxes_of(job.input_count);
   for (int64_t n = 0; n < job.count; ++n) boxes_of[job.indices.at(n)].push_back(n);
-  run_tasks(job.input_count, threads_for(job.count * job.output.pixels(), kPixelsPerThread), [&] {
-    return [&](int64_t source) {
-      for (const int64_t n : boxes_of[source]) {
-        const Glimpse glimpse = job.sampler(n);
-        const std::vector<Coordinate> columns = column_coordinates(glimpse, job.output.width);
-        scatter_image(job, n, source,
-                      [&](int y, int x) { return Point{glimpse.rows.at(y), columns[x]}; });
-      }
-    };
-  });
+  // With one thread for each source image, the order of the sums is fixed.
+  run_tasks(job.input_count, threads_for(job.count * job.output.pixels(), kResampledPerThread),
+            [&] {
+              return [&](int64_t source) {
+                for (const int64_t n : boxes_of[source]) {
+                  with_image(job.output, n, [&](auto gradient) {
+                    spread_rows(job.sampler(n), gradient, job.input.image<float>(source));
+                  });
+                }
+              };
+            });
 }
 
 }  // namespace fov::FOV_ISA

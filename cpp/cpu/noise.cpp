@@ -9,10 +9,8 @@ void add_noise(const NoiseJob& job) {
   const int threads = threads_for(job.count * shape.pixels(), 1 << 13);
   for_each_band(job.count, shape.height, shape.width, threads, [&](int64_t n, Span rows) {
     with_image(job.input, n, [&](auto input) {
-      const auto output = job.output.image<typename decltype(input)::Element>(n);
-      read_noisy(input, job.noise, n, rows, [&](int y, int x, int count, const auto& colours) {
-        store_pixels(output, y, x, count, colours);
-      });
+      using T = typename decltype(input)::Element;
+      write_noisy(input, job.noise, n, rows, job.output.image<T>(n));
     });
     copy_alpha(job.input, job.output, n, rows);
   });

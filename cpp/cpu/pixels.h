@@ -57,6 +57,21 @@ FOV_INLINE void store_pixels(const Image<T>& image, int y, int x, int count,
   }
 }
 
+// Copies the colours of `rows`, after change(y, x, colours) on each run.
+template <class In, class Out, class Change>
+__attribute__((noinline)) void map_colours(const Image<In> input, const Image<Out> output,
+                                           Span rows, Change change) {
+  for (int y = rows.begin; y < rows.end; ++y) {
+    for (int x = 0; x < input.width; x += kLanes) {
+      const int count = lesser(input.width - x, kLanes);
+      Floats colours[3];
+      load_pixels(input, y, x, count, colours);
+      change(y, x, colours);
+      store_pixels(output, y, x, count, colours);
+    }
+  }
+}
+
 // Calls `function` with image n, as an Image of its element type.
 template <class Function>
 FOV_INLINE void with_image(const Images& images, int64_t n, Function function) {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "common/pages.h"
 #include "common/portable.h"
 
 namespace fov::FOV_ISA {
@@ -25,7 +26,14 @@ using Bits = Vector<uint32_t>;
 // Uninitialised, since clearing it would cost a pass over an image.
 template <class V = Floats>
 std::unique_ptr<V[]> allocate_vectors(int64_t count) {
-  return std::unique_ptr<V[]>(new V[count]);
+  std::unique_ptr<V[]> vectors(new V[count]);
+  prefer_huge_pages(vectors.get(), count * sizeof(V));
+  return vectors;
+}
+
+// Volatile keeps GCC from calling memset, which costs more than the few stores that are usual.
+FOV_INLINE void clear(volatile Floats* values, Span span) {
+  for (int i = span.begin; i < span.end; ++i) values[i] = Floats{};
 }
 
 template <class V, class T>

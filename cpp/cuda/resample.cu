@@ -1,4 +1,4 @@
-// R-Warp and glimpses.
+// Warps and glimpses.
 #include "cuda/grid.h"
 
 namespace fov::cuda {
@@ -39,6 +39,22 @@ __global__ void gather_kernel(const __grid_constant__ Part<Job> part) {
   });
 }
 
+template <class T>
+__device__ __forceinline__ void scatter(const Image<T>& gradient, int y, int x, Point point,
+                                        const Image<float>& sums) {
+  float values[kMaxChannels];
+  read_channels(gradient, y, x, true, values);
+  FOV_UNROLL
+  for (int corner = 0; corner < 4; ++corner) {
+    const Tap tap(point, sums, corner / 2, corner % 2);
+    if (!tap.counts()) continue;
+    FOV_UNROLL
+    for (int c = 0; c < kMaxChannels; ++c) {
+      if (c < sums.channels) atomicAdd(&sums.at(c, tap.y, tap.x), tap.weight() * values[c]);
+    }
+  }
+}
+
 // The order of atomic sums varies, so torch's deterministic mode takes the twin instead.
 template <class Job>
 __global__ void scatter_kernel(const __grid_constant__ Part<Job> part) {
@@ -50,8 +66,7 @@ __global__ void scatter_kernel(const __grid_constant__ Part<Job> part) {
   with_element_type(job.output.dtype, [&](auto zero) {
     const auto gradient = job.output.template image<decltype(zero)>(part.image());
     for (int i = 0; i < kRun && tile.holds(i); ++i) {
-      scatter(gradient, tile.y(i), tile.x(), sampler.at(tile.y(i), tile.x()), sums,
-              [](float& sum, float term) { atomicAdd(&sum, term); });
+      scatter(gradient, tile.y(i), tile.x(), sampler.at(tile.y(i), tile.x()), sums);
     }
   });
 }
@@ -78,5 +93,7 @@ void rwarp_adjoint(const WarpJob& job) { launch_on_tiles(scatter_kernel<WarpJob>
 void rwarp_slopes(const WarpSlopeJob& job) { launch_on_tiles(slope_kernel, job); }
 void glimpse(const GlimpseJob& job) { launch_on_tiles(gather_kernel<GlimpseJob>, job); }
 void glimpse_adjoint(const GlimpseJob& job) { launch_on_tiles(scatter_kernel<GlimpseJob>, job); }
+void affine_views(const AffineJob& job) { launch_on_tiles(gather_kernel<AffineJob>, job); }
+void affine_views_adjoint(const AffineJob& job) { launch_on_tiles(scatter_kernel<AffineJob>, job); }
 
 }  // namespace fov::cuda

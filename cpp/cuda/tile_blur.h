@@ -5,18 +5,13 @@
 // through a window in registers, so shared memory does not grow with the radius.
 #pragma once
 
-#include "common/rblur.h"
-#include "cuda/grid.h"
+#include "cuda/rblur.h"
 
 namespace fov::cuda {
 
 constexpr int kSlab = 16;
 constexpr int kRingSlabs = kTile / kSlab + 1, kRingDepth = kRingSlabs * kSlab;
 constexpr int kSlabShare = kSlab * kTile / kThreads;
-
-struct alignas(16) Pixel {
-  float colours[3], mean;
-};
 
 struct alignas(8) Taps {
   float colour, grey;

@@ -81,12 +81,24 @@ void dispatch(void (*native)(StableIValue*, uint64_t, uint64_t), const char* twi
 }
 
 void register_operators(StableLibrary& library) {
-#define FOV_REGISTER(name, Job)                                                              \
+#define FOV_REGISTER(name)                                                                   \
   library.impl(#name, [](StableIValue* stack, uint64_t arguments, uint64_t results) {        \
     dispatch(TORCH_BOX(&operators::name), "fovtransforms::" #name "_twin", stack, arguments, \
              results);                                                                       \
-  });
-  FOV_FOR_EACH_KERNEL(FOV_REGISTER)
+  })
+  FOV_REGISTER(add_noise);
+  FOV_REGISTER(rblur);
+  FOV_REGISTER(rblur_adjoint);
+  FOV_REGISTER(rwarp);
+  FOV_REGISTER(rwarp_adjoint);
+  FOV_REGISTER(rwarp_slopes);
+  FOV_REGISTER(glimpse);
+  FOV_REGISTER(glimpse_adjoint);
+  FOV_REGISTER(shuffle_patches);
+  FOV_REGISTER(paste);
+  FOV_REGISTER(grey);
+  FOV_REGISTER(uniform_blur);
+  FOV_REGISTER(affine_views);
 #undef FOV_REGISTER
 }
 

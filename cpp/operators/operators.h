@@ -32,4 +32,8 @@ Tensor glimpse_adjoint(Tensor gradients, Tensor images, Tensor boxes, Tensor ind
 Tensor shuffle_patches(Tensor images, Tensor permutation, int64_t rows, int64_t columns);
 Tensor paste(Tensor images, Tensor masks, Tensor backgrounds, Tensor pieces);
 
+Tensor grey(Tensor images);
+Tensor uniform_blur(Tensor images, double sigma, int64_t radius, bool adjoint);
+Tensor affine_views(Tensor images, std::vector<double> maps, bool adjoint);
+
 }  // namespace fov::operators

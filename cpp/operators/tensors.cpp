@@ -3,6 +3,8 @@
 #include <functional>
 #include <numeric>
 
+#include "common/pages.h"
+
 namespace fov {
 namespace {
 
@@ -110,10 +112,13 @@ Tensor Broadcast::new_images(Shape shape, bool as_float) const {
   TORCH_ERROR_CODE_CHECK(aoti_torch_get_dtype(images_.get(), &dtype));
   if (as_float) dtype = aoti_torch_dtype_float32();
   TORCH_ERROR_CODE_CHECK(aoti_torch_get_device_type(images_.get(), &device_type));
+  const int64_t bytes = stride * aoti_torch_dtype_element_size(dtype);
   require_allocation(aoti_torch_empty_strided(sizes.size(), sizes.data(), strides.data(), dtype,
                                               device_type, images_.get_device_index(), &handle),
-                     images_.is_cuda(), stride * aoti_torch_dtype_element_size(dtype));
-  return Tensor(handle);
+                     images_.is_cuda(), bytes);
+  const Tensor output(handle);
+  if (output.is_cpu() && output.numel() > 0) prefer_huge_pages(output.mutable_data_ptr(), bytes);
+  return output;
 }
 
 }  // namespace fov

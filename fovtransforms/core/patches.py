@@ -74,11 +74,17 @@ def _paste_remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 def _paste_backward(ctx: Any, gradients: Tensor) -> tuple[Tensor | None, ...]:
     masks, pieces = ctx.saved_tensors
     height, width = masks.shape[-2:]
-    y, x = (place[..., None, :, :] for place in _paste_sources(masks, gradients, pieces))
-    targets = (y * width + x).clamp(min=0).expand_as(gradients).flatten(-2)
+    # Pasting each pixel's own place shows where it went. Float32 holds those of 4096² exactly.
+    dtype = torch.float32 if height * width <= 1 << 24 else torch.float64
+    places = torch.arange(height * width, dtype=dtype, device=masks.device).view(1, height, width)
+    nowhere = places.new_full((), -1).expand(1, *gradients.shape[-2:])
+    sources = ops.paste(places, masks, nowhere, pieces)
+    shown = sources >= 0
+    targets = sources.clamp(min=0).long().expand_as(gradients).flatten(-2)
     sums = gradients.new_zeros(*gradients.shape[:-2], height * width)
-    sums = sums.scatter_add(-1, targets, gradients.where(y >= 0, 0).flatten(-2))
-    return sums.unflatten(-1, (height, width)), None, gradients.where(y < 0, 0), None
+    sums = sums.scatter_add_(-1, targets, gradients.where(shown, 0).flatten(-2))
+    background = gradients.masked_fill(shown, 0) if ctx.needs_input_grad[2] else None
+    return sums.unflatten(-1, (height, width)), None, background, None
 
 
 register(

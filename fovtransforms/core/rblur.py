@@ -19,7 +19,7 @@ from .images import (
 from .library import ops, register
 
 
-def _blur(planes: Tensor, sigma: float, radius: int) -> Tensor:
+def gaussian_blur(planes: Tensor, sigma: float, radius: int) -> Tensor:
     """One Gaussian over reflect padding. Plain sums keep TF32 and autocast out of it."""
     taps = [math.exp(-0.5 * (k / sigma) ** 2) for k in range(-radius, radius + 1)]
     total = sum(taps)
@@ -38,7 +38,8 @@ def _pathway(planes: Tensor, table: Tensor, rings: Tensor, radius: int) -> tuple
     """Each pixel's acuity, and its value under the blur of its ring."""
     blurred = torch.zeros_like(planes)
     for ring in rings.unique().tolist():
-        blurred = torch.where(rings == ring, _blur(planes, float(table[ring, 2]), radius), blurred)
+        sigma = float(table[ring, 2])
+        blurred = torch.where(rings == ring, gaussian_blur(planes, sigma, radius), blurred)
     return table[:, 1].to(planes)[rings], blurred
 
 

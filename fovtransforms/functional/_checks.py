@@ -11,10 +11,13 @@ from torchvision.tv_tensors import KeyPoints, TVTensor
 
 from ..core.images import float_dtype
 
+_INTEGERS = (int, numbers.Integral, torch.SymInt)  # int first, as an abstract class is slow to test
+
 
 def check_images(images: Tensor, name: str = "images") -> None:
     """Require `[..., C, H, W]` of 1 to 4 channels, float or uint8."""
-    if images.dim() < 3 or images.size(-3) < 1 or images.size(-3) > 4:
+    shape = images.shape
+    if len(shape) < 3 or shape[-3] < 1 or shape[-3] > 4:
         hint = ""
         if images.dim() >= 3 and images.size(-1) <= 4:
             hint = f"; if the channels come last, use {name}.movedim(-1, -3)"
@@ -35,7 +38,8 @@ def _refuse_tangents(name: str, values: Tensor) -> None:
 
 
 def _check_ending(name: str, values: Tensor, own: list[int]) -> None:
-    if values.dim() < len(own) or list(values.shape[values.dim() - len(own) :]) != own:
+    shape = list(values.shape)
+    if len(shape) < len(own) or shape[len(shape) - len(own) :] != own:
         ending = ", ".join([f"{size}" for size in own])
         raise ValueError(f"{name} must have shape [..., {ending}], got {list(values.shape)}")
 
@@ -43,19 +47,16 @@ def _check_ending(name: str, values: Tensor, own: list[int]) -> None:
 def check_per_image(name: str, values: Tensor, own: list[int], images: Tensor) -> None:
     """Require the shape `[..., *own]`, where "..." broadcasts against that of the images."""
     _check_ending(name, values, own)
-    leading = values.dim() - len(own)
-    if (
-        images.dim() > 3
-        and leading > images.dim() - 3
-        and images.size(0) > 1
-        and values.size(0) == images.size(0)
-    ):
+    leading, image_leading = values.dim() - len(own), images.dim() - 3
+    if leading == 0 or image_leading == 0:
+        return
+    if leading > image_leading and images.size(0) > 1 and values.size(0) == images.size(0):
         # Broadcasting aligns the last dimensions, and would pair every image with every row.
         raise ValueError(
             f"{name} of shape {list(values.shape)} is ambiguous for images of shape "
             f"{list(images.shape)}: drop its extra dimension, or pass images[:, None]"
         )
-    for back in range(1, min(leading, images.dim() - 3) + 1):
+    for back in range(1, min(leading, image_leading) + 1):
         size, other = values.size(leading - back), images.size(-3 - back)
         if size != other and size != 1 and other != 1:
             raise ValueError(
@@ -81,7 +82,7 @@ def as_points(name: str, values: Any, images: Tensor) -> Tensor:
     """Coordinates as a plain tensor. Eager code only."""
     if isinstance(values, KeyPoints):
         return as_tensor(name, values) + 0.5  # torchvision counts them in pixel indices
-    is_flat = isinstance(values, tuple | list) and all(isinstance(v, int | float) for v in values)
+    is_flat = isinstance(values, (tuple, list)) and all(isinstance(v, (int, float)) for v in values)
     if is_flat and values:
         return filled(list(map(float, values)), float_dtype(images), images.device)
     values = as_tensor(name, values)
@@ -121,7 +122,7 @@ def as_pair(name: str, value: int | list[int]) -> list[int]:
 def parse_pair(name: str, value: Any) -> list[int]:
     """`as_pair` for any integers in any sequence. Eager code only."""
     pair = list(value) if isinstance(value, Sequence) else [value, value]
-    if not all(isinstance(number, numbers.Integral | torch.SymInt) for number in pair):
+    if not all(isinstance(number, _INTEGERS) for number in pair):
         raise TypeError(f"{name} must be an int, or two of them, got {value!r}")
     return _checked_pair(name, [int(number) for number in pair])
 

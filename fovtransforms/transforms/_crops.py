@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ..core.images import stack_views, to_float
+from ..core.images import float_dtype, stack_views, to_float
 from ..functional import glimpse
 from ..functional._checks import parse_pair
 from ._fixating import FixatingTransform, Fixation
@@ -15,6 +15,9 @@ from ._geometric import GeometricTransform, Params, Size
 
 def _window(fixations: Tensor, height: int, width: int) -> Tensor:
     """The whole-pixel box whose centre is nearest the fixation. A fractional one would blur."""
+    if height == width:  # in fewer calls, which count on a small image
+        corner = (fixations - (width - 1) / 2).floor()
+        return torch.cat([corner, corner + width], -1)
     left = (fixations[..., 0] - (width - 1) / 2).floor()
     top = (fixations[..., 1] - (height - 1) / 2).floor()
     return torch.stack([left, top, left + width, top + height], -1)
@@ -82,22 +85,30 @@ class CorticalCrops(GeometricTransform, FixatingTransform):
         torch.Size([8, 4, 3, 40, 40])
     """
 
+    reductions: Tensor
+
     def __init__(self, sides: Sequence[int], size: int, fixation: Fixation = "random") -> None:
         super().__init__(fixation)
         self.sides, self.size = [operator.index(side) for side in sides], operator.index(size)
         if not self.sides or size < 1 or any(side < 1 or side % size for side in self.sides):
             raise ValueError(f"sides must be positive multiples of size {size}, got {self.sides}")
+        reductions = _reductions(self.sides, self.size, torch.empty(0, dtype=torch.float32))
+        self.register_buffer("reductions", reductions, persistent=False)
 
     def _square(self, fixations: Tensor, side: int) -> Tensor:
         corner = fixations.floor() - side // 2
         return torch.cat([corner, corner + side], -1)
 
     def run(self, images: Tensor, params: dict[str, Tensor]) -> Tensor:
-        values, views = to_float(images), []
-        for side in self.sides:
-            view = glimpse(values, self._square(params["fixations"], side), side)
-            reduction = _reduction(side, self.size, values)
-            views.append(_reduce_rows(_reduce_rows(view, reduction), reduction))
+        if not torch.jit.is_scripting():
+            self._follow(images.device)
+        reductions, views = self.reductions, []
+        if reductions.dtype != float_dtype(images) or reductions.device != images.device:
+            reductions = _reductions(self.sides, self.size, to_float(images.new_empty(0)))
+        for index, reduction in enumerate(reductions.split(self.sides, 1)):
+            side = self.sides[index]
+            square = glimpse(images, self._square(params["fixations"], side), side)
+            views.append(_reduce(to_float(square), reduction))
         return stack_views(views, images)
 
     def output_size(self, size: Size) -> Size:
@@ -111,17 +122,23 @@ class CorticalCrops(GeometricTransform, FixatingTransform):
         return torch.stack(views, -2)
 
 
-def _reduction(side: int, size: int, like: Tensor) -> Tensor:
-    """`[size, side]`: a Gaussian cut at 4σ, over zero padding, at each pixel that is kept."""
-    step = side // size
-    pixels = torch.arange(side, dtype=like.dtype, device=like.device)
-    offsets = (pixels - pixels[step // 2 :: step, None]) / step
-    taps = torch.arange(-2 * step, 2 * step + 1, dtype=like.dtype, device=like.device) / step
-    return (-2 * offsets**2).exp() * (offsets.abs() <= 2) / (-2 * taps**2).exp().sum()
+def _reductions(sides: list[int], size: int, like: Tensor) -> Tensor:
+    """`[size, sum(sides)]`: a Gaussian cut at 4σ, over zero padding, at each pixel that is kept."""
+    matrices = []
+    for side in sides:
+        step = side // size
+        pixels = torch.arange(side, dtype=like.dtype, device=like.device)
+        offsets = (pixels - pixels[step // 2 :: step, None]) / step
+        taps = torch.arange(-2 * step, 2 * step + 1, dtype=like.dtype, device=like.device) / step
+        matrices.append((-2 * offsets**2).exp() * (offsets.abs() <= 2) / (-2 * taps**2).exp().sum())
+    return torch.cat(matrices, 1)
 
 
-def _reduce_rows(images: Tensor, reduction: Tensor) -> Tensor:
-    """Shorten each row, and transpose. Autocast skips an in-place product, even when scripted."""
-    rows = images.reshape(-1, images.size(-1))
-    reduced = rows.new_zeros(rows.size(0), reduction.size(0)).addmm_(rows, reduction.mT)
-    return reduced.unflatten(0, images.shape[:-1]).mT
+def _reduce(squares: Tensor, reduction: Tensor) -> Tensor:
+    """reduction · square · reductionᵀ. Autocast skips in-place products, even when scripted."""
+    size, side = reduction.shape
+    planes = squares.reshape(-1, side, side)
+    count = planes.size(0)
+    short = planes.new_zeros(count, size, side).baddbmm_(reduction.expand(count, -1, -1), planes)
+    small = planes.new_zeros(count * size, size).addmm_(short.view(-1, side), reduction.mT)
+    return small.view(list(squares.shape[:-2]) + [size, size])  # noqa: RUF005

@@ -40,7 +40,8 @@ class Transform(v2.Transform):
         """Move any buffers to the images, once: `Compose` does not pass `.to` on."""
         for name, buffer in self._buffers.items():
             if buffer is not None and buffer.device != device and not torch.compiler.is_compiling():
-                self._buffers[name] = buffer.to(device)
+                with torch.inference_mode(False):  # or a later backward could not use it
+                    self._buffers[name] = buffer.to(device)
 
     def check_inputs(self, flat_inputs: list[Any]) -> None:
         refuse_ambiguous(flat_inputs)

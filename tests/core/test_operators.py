@@ -24,12 +24,16 @@ def arguments_of(name, images):
         "glimpse_adjoint": (images, other[:, 0], boxes[:2, None], numbers[1], False),
         "shuffle_patches": (images, random(3, 6).argsort().to(images.device), 2, 3),
         "paste": (images, (other[..., :1, :, :] > 0.5).byte(), images, numbers[[0, 0, 2, 2, 1, 1]]),
+        "grey": (images,),
+        "uniform_blur": (images, 1.5, 4, False),
+        "affine_views": (images, [0.9, 0.2, -0.1, 1.1, 30.0, -20.0], False),
     }[name]
 
 
 NAMES = [
     *("add_noise", "rblur", "rblur_adjoint", "rwarp", "rwarp_adjoint", "rwarp_slopes"),
     *("glimpse", "glimpse_adjoint", "shuffle_patches", "paste"),
+    *("grey", "uniform_blur", "affine_views"),
 ]
 
 

@@ -1,3 +1,4 @@
+import functools
 import json
 import math
 from pathlib import Path
@@ -7,7 +8,7 @@ import pytest
 import scipy.ndimage
 import strategies
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from strategies import DTYPES, assert_adjoint, assert_matches, random
 
@@ -132,9 +133,10 @@ def test_broadcast_batch_equals_its_images(backend, data):
         assert torch.equal(views[n, k], F.rblur(images[n, 0], fixations[n, k], int(distances[k])))
 
 
-def test_threads_change_nothing():
+@pytest.mark.parametrize("field", [None, 600])
+def test_threads_change_nothing(field):
     images, fixations = random(5, 3, 150, 131), random(5, 2) * 140
-    arguments, results = (torch.tensor(1), None, 0.05, True, True), []
+    arguments, results = (torch.tensor(1), field, 0.05, True, True), []
     before = torch.get_num_threads()
     for threads in (1, 2, 4):  # 4 shares each image among them
         torch.set_num_threads(threads)
@@ -155,12 +157,71 @@ def test_a_batch_that_cuda_takes_in_parts(backend):
     assert_matches(ops.rblur(*arguments), core.rblur.twin(*arguments))
 
 
-def test_a_radius_many_times_the_image(backend):
-    images = random(3, 5, 9).to(backend.device)
-    fixation, distance = images.new_tensor([2, 3]), torch.tensor(0, device=backend.device)
-    arguments = images, fixation, distance, 2000, 0.05, True, True
-    assert_matches(ops.rblur(*arguments, 0.0, None), core.rblur.twin(*arguments))
-    assert_matches(ops.rblur_adjoint(*arguments), core.rblur.adjoint_twin(*arguments))
+@settings(max_examples=settings().max_examples // 3)
+@given(data=st.data(), field=st.sampled_from([2000, 600]), quantize=st.booleans())
+def test_a_radius_many_times_the_image(backend, data, field, quantize):
+    images = data.draw(strategies.images(backend.device, DTYPES, batches=[(), (2,)]))[..., :9, :13]
+    seeds = torch.tensor(data.draw(st.integers(0, 2)), device=backend.device)
+    arguments = images, data.draw(strategies.fixations(images)), seeds, field, 0.05, quantize, True
+    noise = data.draw(st.sampled_from([(0.0, None), (0.1, seeds)]))
+    assert_matches(ops.rblur(*arguments, *noise), core.rblur.twin(*arguments, *noise))
+    if images.is_floating_point():
+        assert_matches(ops.rblur_adjoint(*arguments), core.rblur.adjoint_twin(*arguments))
+
+
+@pytest.mark.parametrize("quantize", [True, False])
+@pytest.mark.parametrize("pattern", ["noise", "stripes", "ones"])
+def test_cosine_sums_stay_accurate_along_long_lines(backend, quantize, pattern):
+    # Stripes of a rising frequency resonate with each cosine in turn, and with those left out.
+    x = torch.arange(2240.0)
+    lines = {"noise": random(2240), "stripes": (x * x / 4e4).sin().round().abs(), "ones": x**0}
+    image = lines[pattern].expand(1, 3, -1).to(backend.device)
+    fixation, distance = image.new_tensor([700, 1]), torch.tensor(0, device=backend.device)
+    arguments = fixation, distance, None, 0.05, quantize, False
+    # Equal rows make it a blur in one dimension, which is a matrix.
+    table, _, radius = F.acuity_tables(2240, quantize=quantize)
+    rings = torch.bucketize((x + 0.5 - 700).abs().long(), table[:-1, 0].long(), right=True)
+    offsets = torch.arange(-radius, radius + 1)
+    taps = (-0.5 * (offsets / table[rings, 2:]) ** 2).softmax(1)
+    sources = 2239 - (2239 - (x.long()[:, None] + offsets).abs()).abs()
+    matrix = taps.new_zeros(2240, 2240).scatter_add_(1, sources, taps)
+    line = lines[pattern].double()
+    forward = ops.rblur(image, *arguments, 0.0, None)[0, 1].cpu()
+    assert (forward - matrix @ line).abs().max() < 2e-5
+    if quantize:  # otherwise the rows next to the fixation differ
+        assert (
+            ops.rblur_adjoint(image, *arguments)[0].mean(0).cpu() - line @ matrix
+        ).abs().max() < 2e-5
+
+
+@functools.cache
+def wide_case(field, x, y):
+    arguments = random(1, 310, 350), torch.tensor([x, y]), torch.tensor(0), field, 0.05, True, False
+    return arguments, core.rblur.twin(*arguments), core.rblur.adjoint_twin(*arguments)
+
+
+@pytest.mark.parametrize("case", [(520, 190.3, 140), (1340, 20, 300.5)])
+def test_a_large_radius_on_a_larger_image(backend, case):
+    arguments, forward, adjoint = wide_case(*case)
+    arguments = *(tensor.to(backend.device) for tensor in arguments[:3]), *arguments[3:]
+    assert_matches(ops.rblur(*arguments, 0.0, None).cpu(), forward)
+    assert_matches(ops.rblur_adjoint(*arguments).cpu(), adjoint, 2)
+
+
+@pytest.mark.parametrize("field", [None, 1400])
+def test_nan_pixels_stay_in_their_own_image(backend, field):
+    images = random(3, 3, 37, 43).to(backend.device)
+    images[::2] = math.nan
+    arguments = (
+        images.new_tensor([9, 20]),
+        torch.tensor(0).to(backend.device),
+        field,
+        0.05,
+        True,
+        True,
+    )
+    assert ops.rblur(images, *arguments, 0.0, None)[1].isfinite().all()
+    assert ops.rblur_adjoint(images, *arguments)[1].isfinite().all()
 
 
 def test_differentiates_twice(backend):

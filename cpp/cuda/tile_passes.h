@@ -40,14 +40,6 @@ struct Passes : RBlurJob {
   __device__ Mirror mirror(bool vertical) const { return vertical ? row_mirror : column_mirror; }
 };
 
-__device__ __forceinline__ bool covers(const Wedge& wedge, int y, int x, int margin) {
-  return wedge.of_rows ? wedge.covers(y, x, margin) : wedge.covers(x, y, margin);
-}
-
-__device__ __forceinline__ float border_factors(Shape shape, int y, int x) {
-  return border_factor(y, shape.height) * border_factor(x, shape.width);
-}
-
 // A grey image as three equal colours, which spares every access a test.
 template <class T>
 __device__ __forceinline__ Image<T> as_three_colours(const Images& images, int64_t offset) {

@@ -1,0 +1,276 @@
+// R-Blur's two passes over the strips of one wedge. See common/rblur.h for the method.
+// Forward goes across and then along; the adjoint, along and then across. Either way the first
+// pass reads the image, and leaves transposed planes for the second.
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "cpu/line_filter.h"
+#include "cpu/strip.h"
+
+namespace fov::FOV_ISA {
+
+// Three colours, then their mean for the grey pathway.
+constexpr int kPlanes = 4, kMeanPlane = 3;
+
+using Filters = std::array<std::unique_ptr<LineFilter>, kPathways>;
+
+// What the strips of one wedge share.
+struct WedgeJob {
+  const RBlurJob& job;
+  Wedge wedge;
+  const Filters& filters;
+  const TransposedPlanes& halfway;
+};
+
+// One thread's work on strips, in one pass.
+class Pass : protected WedgeJob {
+ protected:
+  Pass(const WedgeJob& shared, bool across)
+      : WedgeJob(shared),
+        across_(across),
+        radius_(job.retina.radius),
+        margin_(radius_ + 2 * kBlock + kLanes),
+        length_((across ? wedge.lines : wedge.positions).size + 2 * margin_),
+        tracks_(allocate_vectors((kPlanes + 1) * length_)) {}
+
+  Strip strip_at(int index) const { return Strip(job.input, wedge.of_rows == across_, index); }
+
+  // Scratch indexed by depth, with margins: one for each plane, and a spare.
+  Floats* track(int index) const { return tracks_.get() + index * length_ + margin_; }
+
+  // The depths of the tiles that come within `margin` positions of the wedge. Across the lines
+  // there is a span on either side of the fixation.
+  std::array<Span, 2> near_wedge(const Strip& strip, int margin) const {
+    if (!across_) return {in_tiles(wedge.span(strip.lanes, margin)) & strip.depths, Span{0, 0}};
+    const Span gap = wedge.lines_short_of(strip.lanes, margin) & strip.depths;
+    const Span before = in_tiles({0, gap.begin}), after = in_tiles({gap.end, strip.depths.end});
+    if (gap.empty() || (!after.empty() && after.begin <= before.end)) return {strip.depths, {}};
+    return {before & strip.depths, after & strip.depths};
+  }
+
+  // The depths that `blur` reads, for results on `span`.
+  Span sources(const Strip& strip, Span span) const {
+    return span.widened(round_up(radius_, 2)) & strip.depths;
+  }
+
+  void blur(const Strip& strip, int plane, Floats* source, Span span, Floats* target) const {
+    const Span padded = span.widened(round_up(radius_, 2));
+    reflect_margins(source, padded, strip.depths.end);
+    clear(source, {padded.end, padded.end + kBlock});  // stale bits could be slow denormals
+    const LineFilter& filter = *filters[plane == kMeanPlane ? kGrey : kColour];
+    if (across_) {
+      filter.across(source, span, target);
+    } else {
+      filter.along(strip.index, source, span, target);
+    }
+  }
+
+  bool uses(int plane) const {
+    return plane == kMeanPlane ? job.desaturate : plane < job.input.colours();
+  }
+
+  FOV_INLINE Floats border_factors(const Strip& strip) const {
+    const Ints indices = lane_indices() + strip.lanes.begin;
+    const int last = (across_ ? wedge.positions : wedge.lines).size - 1;
+    return (indices == 0) | (indices == last) ? broadcast(2) : broadcast(1);
+  }
+
+  const bool across_;
+  const int radius_;
+
+ private:
+  const int margin_, length_;
+  std::unique_ptr<Floats[]> tracks_;
+};
+
+template <bool kAdjoint>
+class FirstPass : Pass {
+ public:
+  static constexpr bool kAcross = !kAdjoint;
+
+  FirstPass(const WedgeJob& shared, const Images& source, int64_t n)
+      : Pass(shared, kAcross), source_(source), n_(n) {}
+
+  void operator()(int index) const {
+    const Strip strip = strip_at(index);
+    Floats* const results = track(kPlanes);
+    for (const Span span : near_wedge(strip, radius_)) {
+      if (span.empty()) continue;
+      with_image(source_, n_, [&](auto image) { load(image, strip, sources(strip, span)); });
+      for (int plane = 0; plane < kPlanes; ++plane) {
+        if (!uses(plane)) continue;
+        blur(strip, plane, track(plane), span, results);
+        clear(results, {span.end, in_tiles(span).end});
+        halfway.write(strip, plane, results, span);
+      }
+    }
+  }
+
+ private:
+  template <class T>
+  __attribute__((noinline)) void load(Image<T> image, const Strip strip, Span span) const {
+    const Wedge wedge = this->wedge;
+    Floats* const planes[] = {track(0), track(1), track(2), track(3)};
+    const float share = 1.0f / image.colours();
+    Ints extents{};
+    const Floats lane_factors = border_factors(strip);
+    if constexpr (kAdjoint) {
+      for (int lane = 0; lane < kLanes; ++lane)
+        extents[lane] = wedge.extent(strip.lanes.begin + lane);
+      for (Floats* plane : planes) clear(plane, span);
+      span = span & wedge.span(strip.lanes);
+    }
+    span = in_tiles(span);
+    for (int first = span.begin; first < span.end; first += kLanes) {
+      strip.load_tile(image, first, planes);
+      for (int depth = first; depth < first + kLanes; ++depth) {
+        if constexpr (kAdjoint) {
+          const Floats factors = lane_factors * border_factor(depth, strip.depths.end);
+          const Ints owned = wedge.positions.distance(depth) <= extents;
+          FOV_UNROLL
+          for (int c = 0; c < 3; ++c)
+            planes[c][depth] = owned ? planes[c][depth] * factors : Floats{};
+        }
+        planes[kMeanPlane][depth] =
+            (planes[0][depth] + planes[1][depth] + planes[2][depth]) * share;
+      }
+    }
+  }
+
+  const Images& source_;
+  const int64_t n_;
+};
+
+// The wedge of columns must go before that of rows, which finishes the image.
+template <bool kAdjoint>
+class SecondPass : Pass {
+ public:
+  static constexpr bool kAcross = kAdjoint;
+
+  // In the adjoint the wedges overlap, and `columns` keeps the first one's share.
+  SecondPass(const WedgeJob& shared, const TransposedPlanes& columns, int64_t n)
+      : Pass(shared, kAcross), columns_(columns), n_(n) {}
+
+  void operator()(int index) const {
+    const Strip strip = strip_at(index);
+    const auto spans = near_wedge(strip, kAdjoint ? 2 * radius_ : 0);
+    const Span stored = in_tiles(kAdjoint ? strip.depths : spans[0]);
+    if (stored.empty()) return;
+    const auto written = near_wedge(strip, radius_);
+    for (int plane = 0; plane < kPlanes; ++plane) {
+      Floats* const results = track(plane);
+      int done = stored.begin;
+      for (const Span span : spans) {
+        if (span.empty() || !uses(plane)) continue;
+        clear(results, {done, span.begin});
+        blur(strip, plane, fetch(strip, plane, written, sources(strip, span)), span, results);
+        done = span.end;
+      }
+      clear(results, {done, stored.end});
+    }
+    with_image(job.output, n_, [&](auto output) {
+      if constexpr (kAdjoint) {
+        wedge.of_rows ? store_sum(output, strip) : keep_share(strip);
+      } else {
+        wedge.of_rows ? store_rows(output, strip, stored) : store_columns(output, strip, spans[0]);
+      }
+    });
+  }
+
+ private:
+  // What the first pass wrote of `span`, with zeros between.
+  Floats* fetch(const Strip& strip, int plane, std::array<Span, 2> parts, Span span) const {
+    Floats* const target = track(kPlanes);
+    const Floats* const source = halfway.read(strip, plane);
+    int done = span.begin;
+    for (Span written : parts) {
+      written = written & span;
+      if (written.empty()) continue;
+      clear(target, {done, written.begin});
+      std::copy(source + written.begin, source + written.end, target + written.begin);
+      done = written.end;
+    }
+    clear(target, {done, span.end});
+    return target;
+  }
+
+  // Adds the grey pathway to the colours of a tile, and turns its lanes into columns.
+  FOV_INLINE void blend_rows(int depth, Floats (&tiles)[3][kLanes]) const {
+    const Floats* const grey = track(kMeanPlane) + depth;
+    for (int c = 0; c < 3; ++c) {
+      const Floats* const colour = track(c) + depth;
+      Floats tile[kLanes];
+      FOV_UNROLL
+      for (int i = 0; i < kLanes; ++i) tile[i] = colour[i] + grey[i];
+      transpose_tile(tile, tiles[c]);
+    }
+  }
+
+  // Spills over the diagonals, where the rows overwrite it.
+  template <class T>
+  __attribute__((noinline)) void store_columns(Image<T> output, const Strip strip,
+                                               Span rows) const {
+    const Floats *red = track(0), *green = track(1), *blue = track(2), *grey = track(kMeanPlane);
+    for (int y = rows.begin; y < rows.end; ++y) {
+      store_pixels(output, y, strip.lanes.begin, strip.lanes.size(),
+                   {red[y] + grey[y], green[y] + grey[y], blue[y] + grey[y]});
+    }
+  }
+
+  template <class T>
+  __attribute__((noinline)) void store_rows(Image<T> output, const Strip strip,
+                                            Span columns) const {
+    Span owned[kLanes];
+    for (int i = 0; i < kLanes; ++i) {
+      owned[i] = wedge.positions.within(wedge.extent(strip.lanes.begin + i));
+    }
+    for (int x = columns.begin; x < columns.end; x += kLanes) {
+      Floats tiles[3][kLanes];
+      blend_rows(x, tiles);
+      const int width = lesser(output.width - x, kLanes);
+      for (int i = 0; i < strip.lanes.size(); ++i) {
+        Floats pixels[3] = {tiles[0][i], tiles[1][i], tiles[2][i]};
+        if (x < owned[i].begin || x + width > owned[i].end) {
+          Floats others[3];
+          load_pixels(output, strip.lanes.begin + i, x, width, others);
+          const Ints xs = lane_indices() + x, own = (xs >= owned[i].begin) & (xs < owned[i].end);
+          FOV_UNROLL
+          for (int c = 0; c < 3; ++c) pixels[c] = own ? pixels[c] : others[c];
+        }
+        store_pixels(output, strip.lanes.begin + i, x, width, pixels);
+      }
+    }
+  }
+
+  void keep_share(const Strip& strip) const {
+    const Floats* const grey = track(kMeanPlane);
+    for (int c = 0; c < 3; ++c) {
+      Floats* const colour = track(c);
+      for (int x = 0; x < strip.depths.end; ++x) colour[x] += grey[x];
+      columns_.write(strip, c, colour, strip.depths);
+    }
+  }
+
+  template <class T>
+  __attribute__((noinline)) void store_sum(Image<T> output, const Strip strip) const {
+    const Floats* const own[] = {track(0), track(1), track(2), track(3)};
+    const Floats* const other[] = {columns_.read(strip, 0), columns_.read(strip, 1),
+                                   columns_.read(strip, 2)};
+    const Floats lane_factors = 1.0f / border_factors(strip);
+    for (int y = 0; y < output.height; ++y) {
+      const Floats factors = lane_factors * (1 / border_factor(y, output.height));
+      Floats pixels[3];
+      FOV_UNROLL
+      for (int c = 0; c < 3; ++c)
+        pixels[c] = (own[c][y] + own[kMeanPlane][y] + other[c][y]) * factors;
+      store_pixels(output, y, strip.lanes.begin, strip.lanes.size(), pixels);
+    }
+  }
+
+  const TransposedPlanes& columns_;
+  const int64_t n_;
+};
+
+}  // namespace fov::FOV_ISA

@@ -1,0 +1,158 @@
+// Blurs lines tap by tap, which suits a small radius.
+#pragma once
+
+#include "cpu/line_filter.h"
+#include "cpu/prefetcher.h"
+
+namespace fov::FOV_ISA {
+
+template <bool kAdjoint>
+class TapFilter : public LineFilter {
+ public:
+  TapFilter(const Retina& retina, Prefetcher& prefetcher)
+      : radius_(retina.radius), margin_(radius_ + kBlock), prefetcher_(prefetcher) {}
+
+  void plan(const std::vector<Blur>& blurs, int size) override {
+    const int count = blurs.size(), strips = count / kLanes;
+    if (tables_.size() < strips * table_size()) tables_.resize(strips * table_size());
+    strips_.resize(strips);
+    lines_.resize(count + 2 * margin_);
+    Line* lines = &lines_[margin_];
+    Floats* vacant = &tables_[margin_];
+    for (int index = 0; index < strips; ++index) {
+      Strip& strip = strips_[index];
+      for (int lane = 0; lane < kLanes; ++lane) {
+        strip.falloffs[lane] = blurs[index * kLanes + lane].falloff;
+        strip.shares[lane] = blurs[index * kLanes + lane].weight;
+      }
+      const Strip* last = index > 0 ? &strip - 1 : nullptr;
+      if (last && memcmp(&last->falloffs, &strip.falloffs, sizeof(Floats)) == 0) {
+        strip.taps = last->taps;
+        strip.reach = last->reach;
+      } else {
+        tabulate(strip, vacant);
+        vacant += table_size();
+      }
+      for (int lane = 0; lane < kLanes; ++lane) {
+        const float* taps = reinterpret_cast<const float*>(strip.taps) + lane;
+        lines[index * kLanes + lane] = {taps, strip.falloffs[lane], strip.reach, 0};
+      }
+    }
+    const Span all = kAdjoint ? Span{0, size}.widened(margin_) : Span{0, size + kBlock};
+    reflect_margins(lines, all, size);
+    for (int i = all.end - 1, alike = 0; i >= all.begin; --i) {
+      alike = alike > 0 && lines[i].falloff == lines[i + 1].falloff ? alike + 1 : 1;
+      lines[i].alike = alike;
+    }
+  }
+
+  void along(int index, const Floats* source, Span span, Floats* target) const override {
+    const Strip& strip = strips_[index];
+    for (int first = span.begin; first < span.end; first += kBlock) {
+      prefetcher_.step();
+      Floats sums[kBlock];
+      fold(source + first, strip.reach, [&](int, int k) { return strip.taps[k]; }, sums);
+      FOV_UNROLL
+      for (int i = 0; i < kBlock; ++i) target[first + i] = sums[i] * strip.shares;
+    }
+  }
+
+  void across(const Floats* source, Span span, Floats* target) const override {
+    for (int first = span.begin, done; first < span.end; first += done) {
+      const Line* lines = &lines_[margin_ + first];
+      prefetcher_.step();
+      Floats sums[kBlock];
+      done = kBlock;
+      if (kAdjoint ? lines[-radius_].alike >= 2 * radius_ + kBlock : lines->alike >= kBlock / 2) {
+        const float* taps = lines->taps;
+        fold(source + first, lines->reach, [&](int, int k) { return taps[k * kLanes]; }, sums);
+        done = lesser(lines->alike, kBlock);
+      } else if (kAdjoint) {
+        gather(source + first, lines, lesser(span.end - first, kBlock), sums);
+      } else {
+        int reach = 0;
+        for (int i = 0; i < kBlock; ++i) reach = greater(reach, lines[i].reach);
+        fold(source + first, reach, [&](int i, int k) { return lines[i].taps[k * kLanes]; }, sums);
+      }
+      FOV_UNROLL
+      for (int i = 0; i < kBlock; ++i) target[first + i] = sums[i];
+    }
+  }
+
+ private:
+  struct Strip {
+    Floats falloffs, shares;
+    const Floats* taps;  // normalised; `gather` reads them from -margin_ to margin_
+    int reach;           // no tap lies further out; even, for `fold`
+  };
+
+  struct Line {
+    const float* taps;  // one lane of its strip's
+    float falloff;
+    int reach;
+    int alike;  // how many lines from this one on have its Gaussian
+  };
+
+  size_t table_size() const { return 2 * margin_ + 1; }
+
+  void tabulate(Strip& strip, Floats* taps) const {
+    // Taps under 2^-24 of the centre's change no float32 sum, so a sharp line reads fewer of them.
+    constexpr float kLeastExponent = -24;
+    float slowest = INFINITY;
+    for (int lane = 0; lane < kLanes; ++lane) slowest = lesser(slowest, strip.falloffs[lane]);
+    const int reach = lesser<float>(sqrtf(-kLeastExponent / slowest), radius_);
+    Floats side{};
+    for (int k = reach; k > 0; --k) {
+      const Floats exponents = -strip.falloffs * static_cast<float>(k * k);
+      const Ints kept = exponents >= kLeastExponent;
+      side += taps[k] = kept ? power_of_two(kept ? exponents : Floats{}) : Floats{};
+    }
+    taps[0] = 1.0f / (1.0f + 2.0f * side);
+    for (int k = 1; k <= reach; ++k) taps[k] *= taps[0];
+    clear(taps, {reach + 1, kAdjoint ? margin_ + 1 : radius_ + 2});
+    for (int k = 1; k <= margin_ && kAdjoint; ++k) taps[-k] = taps[k];
+    strip.taps = taps;
+    strip.reach = round_up(reach, 2);
+  }
+
+  // A block of results, of which the i-th has the taps tap(i, k). It takes two symmetric pairs at a
+  // time, so that each load serves two sums and half of the arithmetic goes to the adders.
+  template <class Tap>
+  static FOV_INLINE void fold(const Floats* centre, int reach, Tap tap, Floats (&sums)[kBlock]) {
+    FOV_UNROLL
+    for (int i = 0; i < kBlock; ++i) sums[i] = tap(i, 0) * centre[i];
+    for (int k = 1; k < reach; k += 2) {
+      // Volatile makes it one load each: GCC would load them twice, or keep them and spill sums.
+      const volatile Floats *left = centre - k, *right = centre + k;
+      Floats outer_left = left[-1], inner_right = right[0];
+      FOV_UNROLL
+      for (int i = 0; i < kBlock; ++i) {
+        const Floats inner_left = left[i], outer_right = right[i + 1];
+        sums[i] += tap(i, k) * (inner_left + inner_right);
+        sums[i] += tap(i, k + 1) * (outer_left + outer_right);
+        outer_left = inner_left;
+        inner_right = outer_right;
+      }
+    }
+  }
+
+  // The first `count` results of a block, to which each source brings its own taps.
+  FOV_INLINE void gather(const Floats* centre, const Line* lines, int count,
+                         Floats (&sums)[kBlock]) const {
+    FOV_UNROLL
+    for (int i = 0; i < kBlock; ++i) sums[i] = Floats{};
+    for (int64_t source = -radius_; source < radius_ + count; ++source) {
+      const float* taps = lines[source].taps - source * kLanes;
+      FOV_UNROLL
+      for (int i = 0; i < kBlock; ++i) sums[i] += taps[i * kLanes] * centre[source];
+    }
+  }
+
+  int radius_, margin_;
+  Prefetcher& prefetcher_;
+  std::vector<Floats> tables_;
+  std::vector<Strip> strips_;
+  std::vector<Line> lines_;  // with reflected margins
+};
+
+}  // namespace fov::FOV_ISA

@@ -1,0 +1,37 @@
+import strategies
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from strategies import DTYPES, assert_adjoint, assert_matches
+
+from fovtransforms import core
+
+ops = torch.ops.fovtransforms
+
+
+@given(data=st.data())
+def test_grey_equals_the_twin(backend, data):
+    images = data.draw(strategies.images(backend.device, DTYPES))
+    assert_matches(ops.grey(images), core.controls.grey_twin(images))
+    assert_adjoint(ops.grey, core.images.to_float(images))
+
+
+@given(data=st.data(), sigma=st.sampled_from([1.5, 10.5, 1e-30, 0.4, 70.0]), adjoint=st.booleans())
+def test_uniform_blur_equals_the_twin(backend, data, sigma, adjoint):
+    images = data.draw(strategies.images(backend.device, DTYPES[:3] if adjoint else DTYPES))
+    arguments = images, sigma, 2 * int(sigma + 1), adjoint
+    assert_matches(ops.uniform_blur(*arguments), core.controls.uniform_blur_twin(*arguments), 2)
+
+
+# Multiples of 1/16 make every product exact, so that ties round alike with and without fusing.
+MAPS = st.tuples(*[st.integers(-24, 24).map(lambda n: n / 16)] * 4, *[st.integers(-99, 99)] * 2)
+
+
+@given(data=st.data(), maps=st.lists(MAPS, min_size=1, max_size=3))
+def test_affine_views_equal_the_twin(backend, data, maps):
+    images = data.draw(strategies.images(backend.device, DTYPES, batches=[(1,), (2, 1), (0, 1)]))
+    views = images.expand(*images.shape[:-4], len(maps), -1, -1, -1)
+    numbers = [float(number) for view in maps for number in view]
+    expected = core.controls.affine_views_twin(views, numbers, False)
+    torch.testing.assert_close(ops.affine_views(views, numbers, False), expected, atol=0, rtol=0)
+    assert_adjoint(lambda x: ops.affine_views(x, numbers, False), core.images.to_float(views))
