@@ -44,8 +44,8 @@ ffcv: .venv/dev
 	$(INSTALL) --no-build-isolation --editable .
 	touch $@
 
-# --no-deps keeps out an OpenCV that needs a display.
+# --no-deps keeps out an OpenCV that needs a display, and torchattacks' outdated pins.
 .venv/dev: .venv/core
 	$(INSTALL) --no-build-isolation --editable ".[dev]" numba scikit-image
-	$(INSTALL) --no-deps imagecorruptions-imaug
+	$(INSTALL) --no-deps imagecorruptions-imaug torchattacks==3.5.1
 	touch $@
