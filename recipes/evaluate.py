@@ -2,6 +2,7 @@
 
 torchrun --nproc-per-node 4 recipes/evaluate.py runs/rblur --data DIR --output DIR --eps 1/255
 python recipes/evaluate.py resnet50.tv_in1k --data DIR --output DIR --images 500 --corruptions
+python recipes/evaluate.py runs/falcon --surrogate resnet34.tv_in1k --data DIR --output DIR
 """
 
 from fovtransforms.evaluation.command import main

@@ -95,7 +95,7 @@ def _parser(description: str | None) -> argparse.ArgumentParser:
     add("--check", **switch, help="look for masked gradients (on)")
 
     add = parser.add_argument_group(
-        "transfer (the attack flags apply; --attack is then adaptive, on FALcon and GFNet alone)"
+        "transfer (by the attack flags; without --attack, FALcon and GFNet get adaptive too)"
     ).add_argument
     add("--surrogate", nargs="+", metavar="MODEL", help="attack these, and test each MODEL on that")
     attacks = f"{', '.join(TRANSFER_ATTACKS)} (pgd), each with its paper's budget and steps"
@@ -185,6 +185,7 @@ def _run_transfer(
             for size, preset in crops if attacked or not protocol.attack else ():
                 cropped = replace(protocol, size=size, preset=preset)
                 results.append(evaluate(model, samples, cropped, name=name, **options))
+    _note_idle_flags(plan_transfer(arguments)[0], results, "these models")
     return results
 
 
@@ -197,15 +198,15 @@ def _run_each(
         for protocol in protocols:
             results.append(evaluate(model, samples, protocol, name=name, **options))
             if protocol is protocols[0]:
-                _note_idle_flags(protocol, results[-1])
+                _note_idle_flags(protocol, results[-1:], name)
     return results
 
 
-def _note_idle_flags(asked: Protocol, result: Result) -> None:
+def _note_idle_flags(asked: Protocol, results: list[Result], subject: str) -> None:
     for name, value in asked.without("size", "preset").changes().items():
-        acted = getattr(result.protocol, name) != getattr(Protocol, name)
+        acted = any(name in result.protocol.changes() for result in results)
         if not acted and not name.startswith("certify") and rank() == 0:
-            print(f"note: {name}={value} has no effect on {result.model['name']}", file=sys.stderr)
+            print(f"note: {name}={value} has no effect on {subject}", file=sys.stderr)
 
 
 def main(description: str | None = None, argv: Sequence[str] | None = None) -> None:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -13,9 +13,10 @@ from .. import attacks
 from ..attacks.ball import Ball
 from ..attacks.target import Target
 from ..models import Falcon
+from ..models.active.search import Search
 from .certification import certify
-from .fixation_maps import fixation_maps
 from .framing import bare, framed_like, seen_by
+from .identity import digest, model_digest
 from .protocol import Protocol
 from .subjects import is_foveated
 from .vicinity import Vicinity
@@ -23,12 +24,14 @@ from .vicinity import Vicinity
 ORACLE_SIDE = 7
 
 Columns = dict[str, Tensor]
+Searches = dict[str, Search]
 
 
 class Batch(NamedTuple):
     images: Tensor  # float in [0, 1]
     labels: Tensor
     seeds: Tensor  # on the CPU; each depends on its image's id and the protocol's seed alone
+    searches: Searches | None = None  # where FALcons that see these images share theirs
 
     def select(self, rows: Tensor) -> "Batch":
         return Batch(self.images[rows], self.labels[rows], self.seeds[rows.cpu()])
@@ -101,10 +104,18 @@ class Measures:
             return self.model
         return framed_like(self.model, attacks.straight_through(bare(self.model)))
 
+    @cached_property
+    def _search_key(self) -> str:
+        """Equal for FALcons that differ only in their ventral classifiers."""
+        model: Any = bare(self.model)
+        finder = framed_like(self.model, nn.ModuleList([model.normalise, model.dorsal]))
+        config = replace(model.config, ventral=None, ventral_size=None)
+        return digest(model_digest(finder), repr(config))
+
     def score(self, batch: Batch, fixations: Tensor | None) -> Columns:
         """Classify the batch at these fixations, after the attack if there is one."""
         target = Target.of(self.model, batch.images, batch.labels, fixations)
-        columns = self._classify(target, batch.images)
+        columns = self._classify(target, batch.images, batch.searches)
         if not self.protocol.attack:
             return columns
 
@@ -122,22 +133,37 @@ class Measures:
                 column[rows] = attacked[name]
         return columns
 
-    def _classify(self, target: Target, images: Tensor) -> Columns:
-        model, more = bare(self.model), {}
-        if isinstance(model, Falcon):
-            seen = seen_by(self.model, images)
-            prediction = model.predict(seen)
-            logits, more["any_correct"] = prediction.logits, prediction.any_bound(target.labels)
-            if self.protocol.diagnostics:
-                maps = fixation_maps(model, seen, target.labels)
-                more["potential_points"] = maps.potential.sum(1)
-                more["right_points"] = maps.right.sum(1)
+    def _classify(
+        self, target: Target, images: Tensor, searches: Searches | None = None
+    ) -> Columns:
+        model = bare(self.model)
+        # `predict` would skip whatever a subclass or a hook adds to the forward pass.
+        if type(model) is Falcon and not (model._forward_hooks or model._forward_pre_hooks):
+            logits, more = self._foveate(
+                model, seen_by(self.model, images), target.labels, searches
+            )
         else:
-            logits = target.logits(images)
+            logits, more = target.logits(images), {}
         predictions = _checked(logits, target).argmax(1)
         if self.protocol.diagnostics:
             more["confidence"] = logits.float().softmax(1).amax(1)
         return {"prediction": predictions, "correct": predictions == target.labels} | more
+
+    def _foveate(
+        self, model: Falcon, images: Tensor, labels: Tensor, searches: Searches | None
+    ) -> tuple[Tensor, Columns]:
+        """Top's logits, and FALcon's other columns, from one search."""
+        key, searches = ("", {}) if searches is None else (self._search_key, searches)
+        if key not in searches:
+            searches[key] = model.locate(images)
+        seen = model.predict(images, located=searches[key])
+        columns = {"any_correct": seen.any_bound(labels)}
+        if self.protocol.diagnostics:
+            each = model.predict(images, all_survivors=True, located=searches[key])
+            right = (each.labels == labels[:, None]) & ~each.fallback[:, None]
+            columns["potential_points"] = each.search.survived.sum(1)
+            columns["right_points"] = right.sum(1)
+        return seen.logits, columns
 
     def attack(
         self, batch: Batch, fixations: Tensor | None = None, transfer: bool = False

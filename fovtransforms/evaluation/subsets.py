@@ -48,7 +48,7 @@ def keep_imagenet_a(model: nn.Module) -> None:
     inner: list[nn.Module] = [part.ventral for part in model.modules() if isinstance(part, Falcon)]
     inner += [part.classifier.fc for part in model.modules() if isinstance(part, GFNet)]
     inner += model.held if isinstance(model, Vicinity) else []
-    for part in (*inner, model):
+    for part in inner if isinstance(model, Falcon) else [*inner, model]:
         part.register_forward_hook(mask)
 
 

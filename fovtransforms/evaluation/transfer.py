@@ -119,18 +119,18 @@ def _show(source: Job, targets: list[Job], attack: Protocol | None) -> list[Reco
     else:
         keys = [job.key(title, job.protocol) for job in targets]
     jobs = dict(zip(keys, targets, strict=True))
+    scorers = {key: Measures(job.model, job.protocol) for key, job in jobs.items()}
     labels = {key: _relabelling(source, job) for key, job in jobs.items()}
 
     def measure(batch: Batch, lacking: list[str]) -> dict[str, Columns]:
         images, more = batch.images, {}
         if attack:
             images, more["distance"] = attacker.attack(batch, transfer=True)
-        columns = {}
+        columns, shared = {}, Batch(images, batch.labels, batch.seeds, searches={})
         for key in lacking:
-            shown = Batch(images, labels[key][batch.labels], batch.seeds)
+            shown = shared._replace(labels=labels[key][batch.labels])
             reseed(shown)  # A random target's draws must not depend on its company.
-            scores = Measures(jobs[key].model, jobs[key].protocol).accuracy(shown)
-            columns[key] = {"label": shown.labels} | scores | more
+            columns[key] = {"label": shown.labels} | scorers[key].accuracy(shown) | more
         return columns
 
     batch_size = source.workshop.batch_size

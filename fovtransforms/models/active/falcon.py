@@ -159,12 +159,22 @@ class Falcon(nn.Module):
         """Return the logits `[B, classes]` of each image's most confident box."""
         return self.predict(images).logits
 
-    def predict(self, images: Tensor, all_survivors: bool = False) -> FalconPrediction:
-        """Find and classify the objects. `all_survivors` skips the suppression of overlaps."""
+    def locate(self, images: Tensor) -> Search:
+        """Run the dorsal network's search alone. Its boxes are in the squashed images' pixels."""
+        return self._search(self.squash(images))
+
+    def predict(
+        self, images: Tensor, all_survivors: bool = False, located: Search | None = None
+    ) -> FalconPrediction:
+        """Find and classify the objects. `all_survivors` skips the suppression of overlaps.
+
+        `located`, from `locate` on the same images, saves the search: several ventral classifiers
+        can share it.
+        """
         if not self.trained:
             warn_untrained("FALcon", "train_falcon.py")
         config, squares = self.config, self.squash(images)
-        found = self._search(squares)
+        found = self._search(squares) if located is None else located
         kept = found.survived if all_survivors else suppress(found, config.overlap)
 
         # The whole image stands as one more cell, which is kept only if no other is.
