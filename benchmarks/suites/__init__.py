@@ -8,6 +8,7 @@ SUITES = (
     "training",
     "fixations",
     "attacks",
+    "transfer",
     "certify",
     "active",
 )

@@ -1,23 +1,18 @@
-"""A transfer matrix of five targets, beside the one attack and five forward passes that it needs.
-
-python benchmarks/transfer.py [--quick] [--device cuda] [--batch-size N] [--data DIR]
-"""
+"""A transfer matrix of five targets, beside the one attack and five passes that it needs."""
 
 import itertools
-import sys
-import tempfile
 from argparse import Namespace
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import torch
-from suites.inputs import batch_size, classifier, for_inference, model_side, photographs
-from timing import Builder, Case, Race, measure
+from timing import Builder, Case, Race
 
 from fovtransforms import attacks
 from fovtransforms.datasets import make_loader, open_samples
 from fovtransforms.evaluation import Protocol, evaluate, evaluate_transfer
+
+from .inputs import batch_size, classifier, for_inference, model_side, photographs
 
 _TARGETS, _EPS, _STEPS = 5, 8 / 255, 10
 
@@ -66,20 +61,3 @@ def races(options: Namespace) -> list[Builder]:
     return [
         partial(_race, options, *size) for size in ([small] if options.quick else [small, large])
     ]
-
-
-def main() -> None:
-    from rows import tables
-    from run import describe_hardware, parse_options
-
-    options = parse_options(sys.argv[1:])
-    torch.set_num_threads(options.threads)
-    print(f"{describe_hardware(options)}, torch {torch.__version__}")
-    with tempfile.TemporaryDirectory() as scratch:
-        options.scratch = Path(scratch)
-        for build in races(options):
-            print(tables(measure("transfer", build(), options)), flush=True)
-
-
-if __name__ == "__main__":
-    main()
