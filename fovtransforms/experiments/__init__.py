@@ -8,12 +8,14 @@ it needs, and a `Study` trains and runs those that its folder does not yet hold:
     print(reproduce(EXPERIMENTS["table1"], study))
 """
 
+from . import active_paper, rblur_paper
 from .panels import Experiment
 from .pictures import draw_scanpath
-from .rblur_paper import EXPERIMENTS
 from .reports import plan, reproduce
 from .scales import SMALL, Scale
 from .study import Study
+
+EXPERIMENTS = rblur_paper.EXPERIMENTS | active_paper.EXPERIMENTS
 
 __all__ = [
     "EXPERIMENTS",

@@ -8,12 +8,15 @@ from pathlib import Path
 from ..attacks.target import check_count
 from ..training import command, join_ranks
 from ..training.distributed import rank
+from . import EXPERIMENTS, active_paper, rblur_paper
+from .jobs import IMAGENET_A
 from .panels import Experiment
-from .rblur_paper import DATASETS, EXPERIMENTS
 from .reports import plan, reproduce
 from .scales import SMALL, Scale
-from .study import Study
+from .study import WEIGHTS, Study, flag
 
+_DATASETS = *rblur_paper.DATASETS, IMAGENET_A
+_GROUPS = {"all": rblur_paper.EXPERIMENTS, "active-all": active_paper.EXPERIMENTS}
 _DATA = {
     "cifar10": None,
     "ecoset": "also the source of Ecoset-10",
@@ -21,6 +24,13 @@ _DATA = {
     "salicon": "for the gaze models",
     "ecoset-c": "corrupted copies, which are otherwise generated as they are read",
     "imagenet-c": "likewise",
+    IMAGENET_A: None,
+    "boxes": "ImageNet's, to train FALcon: as for recipes/train_falcon.py",
+    "backgrounds": "images to paste composites on",
+    "lgv": "LGV's snapshots, which are otherwise collected here",
+    "cutmix": "the weights of CutMix's ResNet-50",
+    "adversarial": "those of an adversarially trained ResNet-50",
+    "rvt": "those of RVT-Ti*, whose authors' robust_models.py must be on Python's path",
 }
 
 
@@ -28,21 +38,23 @@ def _parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description=description,
         epilog="experiments:\n"
-        + "\n".join(f"  {e.name:10}{e.title}" for e in EXPERIMENTS.values()),
+        + "\n".join(f"  {e.name:18}{e.title}" for e in EXPERIMENTS.values()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("names", nargs="+", choices=[*EXPERIMENTS, "all"], metavar="NAME", help="see below, or all")
+    groups = "see below; all is the R-Blur paper, and active-all the active-vision paper"
+    add("names", nargs="+", choices=[*EXPERIMENTS, *_GROUPS], metavar="NAME", help=groups)
     add(
         "--output", required=True, type=Path, help="for the models, results and reports of them all"
     )
     add("--plan", action="store_true", help="list the data, models and evaluations, and stop")
-    add("--only", nargs="+", choices=DATASETS, help="leave out the panels of other data sets")
+    add("--only", nargs="+", choices=_DATASETS, help="leave out the panels of other data sets")
+    add("--without", nargs="+", choices=WEIGHTS, help="leave out the rows that need these weights")
     add("--batch-size", type=int, default=32, help="of evaluation and timing, on each rank (32)")
     add = parser.add_argument_group("data (as published, or packed)").add_argument
     for name, help in _DATA.items():
-        add(f"--{name}", dest=name, type=Path, metavar="DIR", help=help)
+        add(f"--{name}", dest=name, type=Path, metavar=flag(name).split()[1], help=help)
     add = parser.add_argument_group("scale (by default, the paper's)").add_argument
     add("--small", action="store_true", help="tiny networks, images and attacks, to try on a CPU")
     add("--epochs", type=int, help="of every model")
@@ -51,12 +63,13 @@ def _parser(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def _chosen(names: list[str], only: list[str] | None) -> list[Experiment]:
-    every = "all" in names
-    chosen = [EXPERIMENTS[name] for name in dict.fromkeys(EXPERIMENTS if every else names)]
-    chosen = [experiment.only(only or list(DATASETS)) for experiment in chosen]
-    if not every and (empty := [experiment.name for experiment in chosen if not experiment.panels]):
-        raise ValueError(f"--only leaves nothing of {', '.join(empty)}")
+def _chosen(names: list[str], only: Sequence[str], without: Sequence[str]) -> list[Experiment]:
+    each = dict.fromkeys(name for given in names for name in _GROUPS.get(given, [given]))
+    chosen = [EXPERIMENTS[name].only(only or _DATASETS).without(without) for name in each]
+    empty = [experiment.name for experiment in chosen if not experiment.panels]
+    if empty and not _GROUPS.keys() & names:
+        flags = " with ".join(["--only"] * bool(only) + ["--without"] * bool(without))
+        raise ValueError(f"{flags} leaves nothing of {', '.join(empty)}")
     return [experiment for experiment in chosen if experiment.panels]
 
 
@@ -68,7 +81,7 @@ def main(description: str | None = None, argv: Sequence[str] | None = None) -> N
 
     with command.plain_errors():
         check_count("--batch-size", arguments["batch_size"])
-        experiments = _chosen(arguments["names"], arguments.get("only"))
+        experiments = _chosen(*(arguments.get(name, ()) for name in ("names", "only", "without")))
         scale = replace(SMALL if arguments["small"] else Scale(), **given("epochs", "images"))
         job = given("device", "workers", "batch_size")
         options = command.pop_options(arguments)

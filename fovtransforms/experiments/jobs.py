@@ -1,7 +1,7 @@
 """What an experiment needs done. Equal jobs are done once, whichever experiments ask for them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..evaluation import Protocol
@@ -57,30 +57,100 @@ class Gaze:
 
 
 @dataclass(frozen=True)
-class Trial:
-    """An evaluation on `images` of the model's test set; by default, on the paper's subset."""
+class Published:
+    """Someone else's ImageNet classifier. Its weights are timm's, or in a file that `name` keys."""
 
-    model: Model
+    name: str
+    architecture: str  # as `evaluation.open_model` takes it
+    from_file: bool = False
+    dataset = "imagenet"
+    needs = ()
+
+
+RESNET_50 = Published("resnet50", "resnet50.tv_in1k")
+
+
+@dataclass(frozen=True)
+class Dorsal:
+    """FALcon's dorsal network, which each trial puts around a classifier."""
+
+    name = "imagenet-falcon"
+    dataset = "imagenet"
+    needs = (RESNET_50,)  # which validates it
+
+
+@dataclass(frozen=True)
+class GlanceFocus:
+    """A GFNet."""
+
+    patch_size: int
+    dataset = "imagenet"
+    needs = ()
+
+    @property
+    def name(self) -> str:
+        return f"imagenet-gfnet-{self.patch_size}"
+
+
+@dataclass(frozen=True)
+class Snapshots:
+    """LGV's surrogates."""
+
+    name = "imagenet-lgv"
+    dataset = "imagenet"
+    needs = (RESNET_50,)
+
+
+Network = Model | Gaze | Published | Dorsal | GlanceFocus | Snapshots
+IMAGENET_A = "imagenet-a"
+
+
+@dataclass(frozen=True)
+class Trial:
+    """An evaluation on `images` of the model's test set; by default, on the R-Blur paper's subset.
+
+    Attributes:
+        ventral: What a `Dorsal` model is put around.
+        surrogate: On which the protocol's attack is made, if not on the model.
+        variant: "imagenet-a" in place of the test set, or its "shuffled" or "composite" copies.
+    """
+
+    model: Network
     protocol: Protocol
     images: int | None = None
+    ventral: Published | None = None
+    surrogate: Published | Snapshots | None = None
+    variant: str | None = None
+
+    @property
+    def name(self) -> str:
+        """Of the model that is tested."""
+        return f"{self.model.name}+{self.ventral.name}" if self.ventral else self.model.name
 
     @property
     def dataset(self) -> str:
-        return self.model.dataset
+        return IMAGENET_A if self.variant == IMAGENET_A else self.model.dataset
+
+    def shares_attack_with(self, other: "Job") -> bool:
+        """Whether both show the same attacked images, perhaps to different models."""
+        if not (self.surrogate and isinstance(other, Trial)):
+            return False
+        return replace(other, model=self.model, ventral=self.ventral) == self
 
     @property
     def gaze(self) -> Gaze | None:
         """The ImageNet model of each front end chooses the fixations on every data set."""
-        if self.protocol.fixations == "scanpath" and (front_end := self.model.foveated_by):
+        front_end = self.model.foveated_by if isinstance(self.model, Model) else None
+        if self.protocol.fixations == "scanpath" and front_end:
             return Gaze(Model("imagenet", front_end))
         return None
 
     @property
     def needs(self) -> tuple["Job", ...]:
-        return (self.model, gaze) if (gaze := self.gaze) else (self.model,)
+        return tuple(filter(None, (self.model, self.gaze, self.ventral, self.surrogate)))
 
 
-Job = Model | Gaze | Trial
+Job = Network | Trial
 
 
 def distinct(jobs: Iterable[Job]) -> list[Job]:

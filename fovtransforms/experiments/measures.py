@@ -1,11 +1,15 @@
 """What one cell of a table holds."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from ..evaluation import Accuracy
+from ..evaluation.results import Z_95
 from .jobs import Job, Trial
 from .study import Study
 
@@ -45,6 +49,39 @@ class Score:
 
     def value(self, study: Study) -> Value:
         return Value.percent(study.result(self.trial).accuracy(self.eps))
+
+
+class AnyBound(Score):
+    """FALcon's Any."""
+
+    def value(self, study: Study) -> Value:
+        return Value.percent(study.result(self.trial).any_bound(self.eps))
+
+
+@dataclass(frozen=True)
+class Average:
+    """The mean over images of a column of records, or its ratio to the mean of another."""
+
+    score: Score
+    column: str
+    per: str | None = None
+    percent: bool = False
+
+    @property
+    def needs(self) -> Sequence[Job]:
+        return self.score.needs
+
+    def value(self, study: Study) -> Value:
+        records = study.result(self.score.trial).at(self.score.eps)
+        counts = records[self.column].astype(float)
+        totals = records[self.per] if self.per else np.ones(len(counts))
+        if not totals.any():
+            return Value(math.nan, math.nan, math.nan)
+        # The ratio estimator's standard error, in which an image and not a point is one draw.
+        mean = counts.sum() / totals.sum()
+        reach = Z_95 * np.linalg.norm(counts - mean * totals) / totals.sum()
+        values = np.clip([mean, mean - reach, mean + reach], 0, 1 if self.percent else None)
+        return Value(*(values * (100 if self.percent else 1)).tolist())
 
 
 @dataclass(frozen=True)

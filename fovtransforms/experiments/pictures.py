@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .. import models
-from ..datasets import make_loader
+from ..datasets import Samples, make_loader
 from ..evaluation import oracle_grid
 from ..evaluation.identity import spread
 from ..training.distributed import world_size
@@ -17,7 +17,7 @@ from .study import Study
 _MAPS = 8
 
 
-def _show(axes: Any, image: Tensor, title: str) -> None:
+def show(axes: Any, image: Tensor, title: str) -> None:
     height, width = image.shape[1:]
     pixels = image / 255 if image.dtype == torch.uint8 else image.float().clamp(0, 1)
     axes.imshow(pixels.permute(1, 2, 0).cpu().numpy(), extent=(0, width, height, 0))
@@ -42,28 +42,33 @@ def draw_scanpath(figure: Any, classifier: models.Classifier, image: Tensor) -> 
     centres = path.cpu().numpy() + 0.5
     above, below = figure.subplots(2, len(views))
     for index, view in enumerate(views):
-        _show(above[index], view, f"View {index}" if index else "From the corner")
+        show(above[index], view, f"View {index}" if index else "From the corner")
     for index, step in enumerate(steps):
-        _show(below[index], image, f"Choosing {index + 1}")
+        show(below[index], image, f"Choosing {index + 1}")
         extent = below[index].images[0].get_extent()
         below[index].imshow(
             step.priority[0].exp().cpu().numpy(), "inferno", alpha=0.75, extent=extent
         )
         for axes in (below[index], above[index + 1]):
             axes.plot(*centres[index], "+", color="cyan", markersize=10, markeredgewidth=2)
-    _show(below[-1], image, "The scanpath")
+    show(below[-1], image, "The scanpath")
     below[-1].plot(*centres.T, "-o", color="cyan", markersize=11)
     for index, centre in enumerate(centres.tolist(), 1):
         below[-1].text(*centre, index, ha="center", va="center", fontsize="small")
 
 
+def crops(samples: Samples, size: int, preset: str = "short-side") -> Tensor:
+    """Return all of a few samples as one uint8 batch, on any rank."""
+    # Each rank's loader takes every n-th sample.
+    samples = samples.select(np.arange(len(samples)).repeat(world_size()))
+    options: dict[str, Any] = {"train": False, "size": size, "preset": preset, "workers": 0}
+    return next(iter(make_loader(samples, batch_size=len(samples), **options)))[0]
+
+
 def _test_images(study: Study, trial: Trial, size: int, count: int) -> tuple[Tensor, np.ndarray]:
     """Return crops that are spread over the trial's images, and their ids."""
     samples = spread(study.samples(trial), count)
-    # Each rank's loader takes every n-th sample, so this gives rank 0 all of them.
-    samples = samples.select(np.arange(len(samples)).repeat(world_size()))
-    loader = make_loader(samples, batch_size=len(samples), train=False, size=size, workers=0)
-    return next(iter(loader))[0], samples.ids[:: world_size()]
+    return crops(samples, size), samples.ids
 
 
 def draw_first_scanpath(trial: Trial, figure: Any, study: Study) -> None:
@@ -83,7 +88,7 @@ def draw_oracle_maps(trial: Trial, figure: Any, study: Study) -> None:
         row = records["id"].tolist().index(id)
         right = records["fixation_correct"][row]
         axes = figure.add_subplot(2, _MAPS // 2, index + 1)
-        _show(axes, image, f"{classes[records['label'][row]]}: {right.sum()} of {len(right)}")
+        show(axes, image, f"{classes[records['label'][row]]}: {right.sum()} of {len(right)}")
         style = {"edgecolors": "white", "linewidths": 0.5, "clip_on": False}
         axes.scatter(*points[right].T, color="limegreen", marker="o", **style)
         axes.scatter(*points[~right].T, color="red", marker="X", **style)

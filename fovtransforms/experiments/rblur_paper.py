@@ -1,6 +1,6 @@
 """The tables and figures of the R-Blur paper (Shah et al. 2023), with its published numbers."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import product
 from typing import Any
@@ -8,12 +8,11 @@ from typing import Any
 from ..evaluation import CORRUPTION_GROUPS, Protocol
 from .jobs import Model, Trial
 from .measures import Difference
-from .panels import Experiment, Panel, Picture
+from .panels import Panel, Paper, Picture
 from .pictures import draw_first_scanpath, draw_oracle_maps
 from .rblur_protocols import DEFAULT, METHODS, PLAIN, Subject, subject
 from .speed import Speed
 
-Panels = Callable[[], Iterable[Panel | Picture]]
 Subjects = dict[str, Subject]
 
 DATASETS = {
@@ -50,16 +49,8 @@ TABLE_4: tuple[tuple[str, str, dict[str, Any], int | None, int | None], ...] = (
 )
 # fmt: on
 
-EXPERIMENTS: dict[str, Experiment] = {}
-
-
-def experiment(title: str, claim: str) -> Callable[[Panels], None]:
-    """Enter the panels that a function yields in `EXPERIMENTS`, under the function's name."""
-
-    def enter(panels: Panels) -> None:
-        EXPERIMENTS[panels.__name__] = Experiment(panels.__name__, title, claim, list(panels()))
-
-    return enter
+EXPERIMENTS = Paper()
+experiment = EXPERIMENTS.experiment
 
 
 def subjects(dataset: str, names: Iterable[str], protocol: Protocol | None = None) -> Subjects:

@@ -5,38 +5,47 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from ..evaluation.labels import describe_budget
 from ..evaluation.markdown import code, table
 from ..extras import require
 from ..models.checkpoints import write_atomically
 from ..training.distributed import from_rank_zero, join_ranks, rank
 from ..training.logs import say
-from .jobs import Job, Trial
+from .jobs import IMAGENET_A, Job, Model, Published, Trial
 from .panels import Experiment, Panel, Picture, Values, column_name
-from .study import Study
+from .study import Study, flag
 
-_INCHES = {Panel: (5.0, 3.8), Picture: (11.0, 4.8)}
+_PANEL_INCHES, _PICTURE_WIDTH = (5.0, 3.8), 11.0
+_COLOURS = 10
 
 
 def plan(experiments: Sequence[Experiment], study: Study) -> str:
     """List the data, models and evaluations that `experiments` need. This reads no data."""
     jobs = study.jobs(job for experiment in experiments for job in experiment.needs)
     lines = ["Data"]
-    lines += [f"  {n:9} {study.data.get(n, f'needs --{n} DIR')}" for n in study.sources(jobs)]
+    lines += [f"  {n:11} {study.data.get(n, f'needs {flag(n)}')}" for n in study.sources(jobs)]
     lines += ["Models"]
     lines += [f"  {study.status(j):9} {j.name}" for j in jobs if not isinstance(j, Trial)]
     lines += ["Evaluations, less what has been done"]
     for text, count in Counter(_describe(j, study) for j in jobs if isinstance(j, Trial)).items():
-        lines.append(f"  {text}" + (f", on {count} corrupted sets" if count > 1 else ""))
+        sets = "corrupted sets" if text.endswith("corrupted") else "sets of images"
+        lines.append(f"  {text}" + (f", on {count} {sets}" if count > 1 else ""))
     return "\n".join(lines)
 
 
 def _describe(trial: Trial, study: Study) -> str:
     protocol = study.scale.protocol(trial.protocol)
-    idle = [] if trial.model.foveated_by else ["fixations", "viewing_distance"]
-    idle += [] if trial.model.settings().model.noise_std else ["test_noise"]
+    idle = []
+    if isinstance(trial.model, Model):
+        idle += [] if trial.model.foveated_by else ["fixations", "viewing_distance"]
+        idle += [] if trial.model.settings().model.noise_std else ["test_noise"]
     changes = protocol.without("corruption", "severity", *idle).changes()
+    if protocol.budgets:
+        changes["budgets"] = ",".join(map(describe_budget, protocol.budgets))
     text = " ".join(f"{name}={value}" for name, value in changes.items())
-    return f"{trial.model.name}: {text}" + ", corrupted" * bool(protocol.corruption)
+    text += f", from {trial.surrogate.name}" if trial.surrogate else ""
+    text += f", on {trial.variant}" if trial.variant else ""
+    return f"{trial.name}: {text}" + ", corrupted" * bool(protocol.corruption)
 
 
 def reproduce(experiment: Experiment, study: Study) -> str:
@@ -49,7 +58,7 @@ def reproduce(experiment: Experiment, study: Study) -> str:
             if study.progress and rank() == 0:
                 what = _describe(job, study) if isinstance(job, Trial) else job.name
                 say(f"[{experiment.name} {number}/{len(jobs)}] {what}")
-            study.result(job) if isinstance(job, Trial) else study.trained(job)
+            study.result(job, jobs) if isinstance(job, Trial) else study.trained(job)
         values = [p.values(study) if isinstance(p, Panel) else {} for p in experiment.panels]
         return from_rank_zero(lambda: _write(experiment, study, jobs, values))
 
@@ -61,6 +70,7 @@ def _write(experiment: Experiment, study: Study, jobs: list[Job], values: list[V
         if isinstance(panel, Panel):
             across = f", by {panel.axis}" if panel.axis else ""
             blocks += [f"## {panel.title}", f"{panel.unit}{across}.", _tabulate(panel, rows)]
+    blocks += dict.fromkeys(n for p in experiment.panels if isinstance(p, Panel) for n in p.notes)
     if warnings := list(_warnings(study, jobs)):
         blocks += ["## Warnings of the masked-gradient check", "\n".join(warnings)]
     text = "\n\n".join(blocks) + "\n"
@@ -82,14 +92,19 @@ def _conditions(study: Study, jobs: list[Job]) -> Iterator[str]:
     facts = []
     for job in jobs:
         if isinstance(job, Trial):
-            data, splits = study.result(job).data, study.splits(job.dataset)
+            data, about = study.result(job).data, job.dataset
+            if job.dataset != IMAGENET_A:
+                splits = study.splits(job.dataset)
+                about += (
+                    f" ({len(splits.classes):,} classes, {len(splits.train):,} training images)"
+                )
             corrupted = f", with corruptions {data['corruptions']}" if "corruptions" in data else ""
-            facts.append(
-                f"- {job.dataset} ({len(splits.classes):,} classes, {len(splits.train):,} training "
-                f"images): tested on {data['images']:,} images of {code(data['path'])}{corrupted}."
-            )
+            tested = f"tested on {data['images']:,} images of {code(data['path'])}{corrupted}"
+            facts.append(f"- {about}: {tested}.")
         elif study.status(job) == "supplied":
             facts.append(f"- {job.name} was supplied as a checkpoint, not trained here.")
+        elif isinstance(job, Published) and not study.has_stand_in(job):
+            facts.append(f"- {job.name} is {code(str(study.trained(job)))}.")
     if facts:
         yield "\n".join(dict.fromkeys(facts))
 
@@ -111,22 +126,32 @@ def _warnings(study: Study, jobs: list[Job]) -> Iterator[str]:
 
 
 def _figure(experiment: Experiment, study: Study, values: list[Values], warned: bool) -> bytes:
-    panels = experiment.panels
-    across = 3 if len(panels) % 3 == 0 else min(len(panels), 2 if len(panels) <= 4 else 4)
-    down, (width, height) = math.ceil(len(panels) / across), _INCHES[type(panels[0])]
+    """Charts fill a grid, and each picture has a row below it."""
+    pairs = zip(experiment.panels, values, strict=True)
+    charts = [(panel, rows) for panel, rows in pairs if isinstance(panel, Panel)]
+    pictures = [panel for panel in experiment.panels if isinstance(panel, Picture)]
+    (width, height), count = _PANEL_INCHES, len(charts)
+    across = 3 if count % 3 == 0 else min(count, 2 if count <= 4 else 4)
+    if any(panel.is_wide for panel, _ in charts):
+        across, width = 1, _PICTURE_WIDTH
+    heights = [math.ceil(count / across) * height] * bool(count) + [p.height for p in pictures]
+    width = max(across * width * bool(count), _PICTURE_WIDTH if pictures else 7)
     figure = require("matplotlib.figure", "evaluate").Figure(
-        figsize=(max(across * width, 7), down * height + 0.4), layout="constrained"
+        figsize=(width, sum(heights) + 0.4), layout="constrained"
     )
     notes = ["Reduced scale: not a reproduction."] * any(study.scale.departures())
     notes += [f"See the warnings in {experiment.name}.md."] * warned
     figure.suptitle(f"{experiment.name}: {experiment.title}\n{' '.join(notes)}".strip())
-    places = figure.subfigures(down, across, squeeze=False).flat
-    for place, panel, rows in zip(places, panels, values, strict=False):
-        if isinstance(panel, Panel):
-            panel.draw(place, rows)
-        else:
-            place.suptitle(panel.title)
-            panel.draw(place, study)
+    bands = list(figure.subfigures(len(heights), squeeze=False, height_ratios=heights).flat)
+    if charts:
+        places = bands.pop(0).subfigures(math.ceil(count / across), across, squeeze=False).flat
+        names = list(dict.fromkeys(name for _, rows in charts for name in rows))
+        for place, (panel, rows) in zip(places, charts, strict=False):
+            # A row keeps its colour from panel to panel, if there are enough colours.
+            panel.draw(place, rows, names if len(names) <= _COLOURS else list(rows))
+    for band, each in zip(bands, pictures, strict=True):
+        band.suptitle(each.title)
+        each.draw(band, study)
     picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=120)
     return picture.getvalue()

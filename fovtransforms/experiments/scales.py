@@ -1,16 +1,23 @@
 """Running an experiment at less than its published size."""
 
 import math
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..attacks.target import check_count
 from ..evaluation import CORRUPTIONS, Protocol
+from ..models import GFNetConfig
 from ..models.backbones import family
 from ..training import Settings
+from ..training.active import FalconSettings, GFNetSettings
 from ..training.gaze import GazeSettings
-from .jobs import Job, Model, Trial
+from ..training.snapshots import LGVSettings
+from .jobs import GlanceFocus, Job, Model, Published, Trial
+
+_CROP = 224
+_SMALL_LAYERS = "8,M,16,M,32"
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,8 @@ class Scale:
     step_share: float = 1.0  # of each attack's steps
     draw_share: float = 1.0  # of Square's queries and of CERTIFY's draws
     corruptions: tuple[str, ...] = CORRUPTIONS
+    # Backbones to train in place of pretrained models, by name. FALcon and GFNet then shrink too.
+    stand_ins: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name in ("size", "epochs", "batch_size", "images"):
@@ -39,9 +48,40 @@ class Scale:
     def gaze_settings(self) -> GazeSettings:
         return GazeSettings(**_given(epochs=self.epochs))
 
+    def stand_in_settings(self, model: Published) -> Settings:
+        settings = self.settings(Model("imagenet", "plain"))
+        config = replace(settings.model, backbone=self.stand_ins[model.name])
+        # Seeds keep the stand-ins of one backbone apart.
+        return replace(settings, model=config, seed=zlib.crc32(model.name.encode()) % 1000)
+
+    def falcon_settings(self) -> FalconSettings:
+        settings = FalconSettings(**_given(epochs=self.epochs, batch_size=self.batch_size))
+        if not self.stand_ins:
+            return settings
+        size = self.side(_CROP)
+        shape: dict = {"size": size, "cell": size // 8, "glimpse_size": size // 4, "steps": 6}
+        model = replace(settings.model, layers=_SMALL_LAYERS, width=32, **shape)
+        return replace(settings, model=model, optimiser="adam", lr=0.002, training_steps=4)
+
+    def gfnet_settings(self, job: GlanceFocus) -> GFNetSettings:
+        small: dict = {"encoder": _SMALL_LAYERS, "width": 32} if self.stand_ins else {}
+        model = GFNetConfig(patch_size=self.side(job.patch_size), size=self.side(_CROP), **small)
+        epochs = self.epochs and (self.epochs,) * 4
+        return GFNetSettings(model, **_given(epochs=epochs, batch_size=self.batch_size))
+
+    def lgv_settings(self) -> LGVSettings:
+        given = _given(epochs=self.epochs, batch_size=self.batch_size)
+        return LGVSettings(**given, per_epoch=1 if self.stand_ins else LGVSettings.per_epoch)
+
+    def side(self, pixels: int) -> int:
+        """A length in the papers' 224-pixel crops, at this scale."""
+        return max(round(pixels * (self.size or _CROP) / _CROP), 1)
+
     def protocol(self, protocol: Protocol) -> Protocol:
         return replace(
             protocol,
+            size=protocol.size and self.side(protocol.size),
+            downsample=protocol.downsample and self.side(protocol.downsample),
             steps=protocol.steps and math.ceil(protocol.steps * self.step_share),
             queries=math.ceil(protocol.queries * self.draw_share),
             certify_samples=math.ceil(protocol.certify_samples * self.draw_share),
@@ -54,6 +94,8 @@ class Scale:
         """Say how this differs from the paper."""
         if self.backbones:
             yield f"the backbones {', '.join(self.backbones.values())}"
+        if self.stand_ins:
+            yield "small stand-ins for any pretrained model, FALcon or GFNet"
         if self.size:
             yield f"{self.size}-pixel images"
         if self.epochs:
@@ -88,4 +130,11 @@ SMALL = Scale(
     step_share=0.1,
     draw_share=0.002,
     corruptions=("shot_noise", "defocus_blur", "fog", "jpeg_compression"),  # one of each group
+    stand_ins={
+        **dict.fromkeys(["resnet34", "resnet50", "densenet121", "vgg16"], "xresnet-10-0.25"),
+        **dict.fromkeys(["cutmix", "adversarial", "focalnet"], "xresnet-10-0.25"),
+        **dict.fromkeys(["swin", "rvt"], "vit-2-32"),
+        # TGR needs timm's own architectures, and these are the least of each.
+        **{"vit": "test_vit", "pit": "pit_ti_224", "cait": "cait_xxs24_224"},
+    },
 )

@@ -15,10 +15,11 @@ from PIL import Image
 
 from fovtransforms import models
 from fovtransforms.datasets import make_loader
-from fovtransforms.experiments import EXPERIMENTS, SMALL, Study, plan, reproduce
+from fovtransforms.experiments import SMALL, Study, plan, reproduce
 from fovtransforms.experiments.command import main
 from fovtransforms.experiments.jobs import Model
 from fovtransforms.experiments.panels import Panel
+from fovtransforms.experiments.rblur_paper import EXPERIMENTS
 from fovtransforms.training import Options, TrainingError
 
 RECIPE = Path(__file__).parents[2] / "recipes" / "reproduce.py"

@@ -1,0 +1,165 @@
+"""The active-vision paper's experiments, on a few drawn images and with tiny stand-ins."""
+
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import timm
+import torch
+from PIL import Image
+from test_experiments import RECIPE, TINY, open_study, run_and_check
+
+from fovtransforms import attacks
+from fovtransforms.datasets import open_samples
+from fovtransforms.datasets.canvases import write_canvases
+from fovtransforms.datasets.imagenet import imagenet_a_classes
+from fovtransforms.experiments import Study, plan
+from fovtransforms.experiments.active_paper import EXPERIMENTS, TOP
+from fovtransforms.experiments.active_protocols import CUTMIX, WHITE_BOX
+from fovtransforms.experiments.command import main
+from fovtransforms.experiments.jobs import Trial
+from fovtransforms.experiments.panels import Panel
+from fovtransforms.experiments.scenes import Scene
+
+SCALE = replace(TINY, epochs=4, images=6)
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    """Tinted squares of three classes, each somewhere on a black canvas."""
+    root, generator = tmp_path_factory.mktemp("active-data"), np.random.default_rng(0)
+    for name, tint in zip(imagenet_a_classes(), 90 * np.eye(3), strict=False):
+        (root / "objects" / name).mkdir(parents=True)
+        for index in range(6):
+            pixels = generator.integers(100, 160, (16, 16, 3)) + tint
+            Image.fromarray(pixels.astype(np.uint8)).save(root / "objects" / name / f"{index}.png")
+    objects = open_samples(root / "objects")
+    for seed, part in enumerate(["imagenet/train", "imagenet/val", "imagenet-a"]):
+        write_canvases(objects, root / part, 32, scraps=0, seed=seed)
+    paths = {name: root / name for name in ("imagenet", "imagenet-a")}
+    return paths | {"backgrounds": root / "objects" / imagenet_a_classes()[0]}
+
+
+@pytest.fixture(scope="module")
+def output(tmp_path_factory):
+    return tmp_path_factory.mktemp("active-output")
+
+
+def part(name, rows, columns):
+    panel = EXPERIMENTS[name].panels[0]
+    cells = {row: {key: panel.rows[row][key] for key in columns} for row in rows}
+    return replace(EXPERIMENTS[name], panels=[replace(panel, rows=cells)])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_every_experiment_runs_to_its_table_and_figure(name, output, data):
+    run_and_check(EXPERIMENTS[name], open_study(output, data, SCALE))
+
+
+@pytest.mark.parametrize("name", ["active-figure7", "active-figure10", "active-figure12"])
+def test_one_of_each_kind_runs(name, output, data):
+    run_and_check(EXPERIMENTS[name], open_study(output, data, SCALE))
+
+
+def test_a_tables_rows_share_each_attack(output, data, tmp_path, monkeypatch):
+    made, mim = [], attacks.mim
+    monkeypatch.setattr(attacks, "mim", lambda *given: made.append(1) or mim(*given))
+    experiment = part("active-table1", ["ResNet-50", TOP, "GFNet"], ["Clean", "MIM", WHITE_BOX])
+    (tmp_path / "models").symlink_to(output / "models")
+    (output / "models").mkdir(exist_ok=True)
+    text = run_and_check(experiment, open_study(tmp_path, data, SCALE))
+    assert len(made) == 1
+    assert re.search(r"published +\| 75.88 +\| 48.60 +\| +\|", text)
+    assert "not robustness" in text
+    assert "stand-ins" in text
+
+
+def test_pictures_show_the_images_that_were_scored(output, data):
+    study, [trial] = open_study(output, data, SCALE), EXPERIMENTS["active-figure7"].needs
+    scored = study.result(trial).attacked[8 / 255]["confidence"]
+    scene = Scene.of(study, trial, np.array([2, 0]))
+    seen = scene.viewer(trial).model.predict(scene.attacked())
+    assert seen.confidences[:, 0].tolist() == pytest.approx(scored[[2, 0]], rel=1e-5)
+
+
+def test_the_rows_follow_the_paper():
+    assert len(EXPERIMENTS) == 16
+    for name, budget, steps, images in [
+        ("table1", 8, 10, 50_000),
+        ("figure5a", 4, 50, 1_000),
+        ("figure5bc", 16, 10, 1_000),
+    ]:
+        trials = [trial for trial in EXPERIMENTS[f"active-{name}"].needs if trial.surrogate]
+        found = {(t.protocol.budgets, t.protocol.steps, t.images) for t in trials}
+        assert found == {((budget / 255,), steps, images)}
+    for experiment in EXPERIMENTS.values():
+        for panel in (panel for panel in experiment.panels if isinstance(panel, Panel)):
+            assert all(row.keys() <= panel.rows[n].keys() for n, row in panel.published.items())
+
+
+def test_every_pretrained_name_is_timms_and_pinned(tmp_path):
+    study = Study(tmp_path, {})
+    jobs = study.jobs(job for experiment in EXPERIMENTS.values() for job in experiment.needs)
+    others = [j for j in jobs if not isinstance(j, Trial) and study.status(j) == "published"]
+    names = {job.architecture for job in others if not job.from_file}
+    assert len(names) == 9
+    assert names <= set(timm.list_pretrained())
+
+
+def test_weights_come_from_the_named_file_or_their_rows_are_left_out(tmp_path, data, capsys):
+    flags = ["active-figure11", "--output", str(tmp_path / "out"), "--plan"]
+    main(argv=flags)
+    assert "needs --rvt FILE" in capsys.readouterr().out
+    main(argv=[*flags, "--without", "rvt"])
+    assert "rvt" not in capsys.readouterr().out
+
+    torch.save({"state_dict": {"other": torch.ones(1)}}, tmp_path / "cutmix.pt")
+    study = Study(tmp_path / "out", data | {"cutmix": tmp_path / "cutmix.pt"})
+    assert study.trained(CUTMIX) == f"resnet50.tv_in1k={tmp_path / 'cutmix.pt'}"
+    assert "published cutmix" in plan([EXPERIMENTS["active-figure16"]], study)
+    with pytest.raises(ValueError, match=r"cutmix\.pt does not fit"):
+        study.check_data(EXPERIMENTS["active-figure16"].needs)
+
+
+def test_all_still_names_the_first_paper_alone(tmp_path, capsys):
+    for name, expected in {"all": False, "table1": False, "active-all": True}.items():
+        main(argv=[name, "--output", str(tmp_path), "--plan"])
+        assert ("falcon" in capsys.readouterr().out) == expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("active-table1", "--adversarial FILE --cutmix FILE.*--without adversarial cutmix"),
+        ("active-figure16 --without cutmix", "--without leaves nothing"),
+        ("active-figure12", "--backgrounds DIR"),
+        ("active-table4", "FALcon needs --boxes"),
+    ],
+)
+def test_what_is_missing_is_named_before_any_work(flags, message, tmp_path, data):
+    bare = shutil.ignore_patterns("annotations.json")
+    shutil.copytree(data["imagenet"], tmp_path / "imagenet", ignore=bare)
+    with pytest.raises(SystemExit, match=message):
+        main(argv=[*flags.split(), f"--imagenet={tmp_path}/imagenet", f"--output={tmp_path}/out"])
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.slow
+def test_the_recipe_gives_the_same_reports_on_two_ranks(tmp_path, data, capsys):
+    flags = "active-figure8 active-figure12 --small --epochs 1 --images 6 --workers 0 --device=cpu"
+    flags = [*flags.split(), "--batch-size=2", f"--output={tmp_path}"]
+    flags += [f"--{name}={path}" for name, path in data.items()]
+    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+    printed = subprocess.check_output([*launch, RECIPE, *flags], encoding="utf-8", timeout=600)
+    pictures = {path: path.read_bytes() for path in tmp_path.glob("*.png")}
+
+    shutil.rmtree(tmp_path / "results")
+    main(argv=flags)
+    assert capsys.readouterr().out == printed
+    assert len(pictures) == 2
+    assert all(path.read_bytes() == picture for path, picture in pictures.items())
