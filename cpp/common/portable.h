@@ -15,6 +15,9 @@
 #define FOV_UNROLL _Pragma("GCC unroll 16")
 #endif
 
+// For a lambda that is called in several places, each with its own constants.
+#define FOV_ALWAYS __attribute__((always_inline))
+
 #define FOV_EXPORT __attribute__((visibility("default")))
 
 namespace fov {

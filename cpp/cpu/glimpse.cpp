@@ -23,14 +23,26 @@ void require_valid_boxes(const GlimpseJob& job) {
   }
 }
 
-// Beyond `width`, the last coordinate repeats.
-std::vector<Coordinate> column_coordinates(const Glimpse& glimpse, int width) {
-  std::vector<Coordinate> columns(round_up(width, kLanes));
-  for (size_t x = 0; x < columns.size(); ++x) {
-    columns[x] = glimpse.columns.at(lesser<int>(x, width - 1));
+// The source columns that a glimpse reads.
+struct Columns {
+  Span read, inside;  // all of them, and those on the image
+  // For each output column, up to a whole vector: its left neighbour from read.begin, and the
+  // weight of the right one.
+  std::vector<int> offsets;
+  std::vector<float> fractions;
+
+  Columns(const Glimpse& glimpse, int width, int source_width)
+      : read{glimpse.columns.at(0).index, glimpse.columns.at(width - 1).index + 2},
+        inside(read & Span{0, source_width}),
+        offsets(round_up(width, kLanes)),
+        fractions(offsets.size()) {
+    for (int x = 0; x < width; ++x) {
+      const Coordinate column = glimpse.columns.at(x);
+      offsets[x] = column.index - read.begin;
+      fractions[x] = column.fraction;
+    }
   }
-  return columns;
-}
+};
 
 template <class T>
 void crop_rows(const Glimpse& glimpse, Image<T> source, Image<T> output, Span rows) {
@@ -46,57 +58,86 @@ void crop_rows(const Glimpse& glimpse, Image<T> source, Image<T> output, Span ro
   if (!inside.columns.empty()) copy_blocks(source, output, &inside, 1);
 }
 
-// For each output row, mixes two source rows into quads, and then mixes pairs of those.
+// For each lane, the float at `offsets[lane]` and the next one. A pair takes one load.
+FOV_INLINE void load_neighbours(const float* row, const int* offsets, Floats& left, Floats& right) {
+  // In this order, sorting the pairs stays within 128-bit lanes.
+  Floats pairs[2];
+  FOV_UNROLL
+  for (int half = 0; half < 2; ++half) {
+    pairs[half] = load_pairs([&](int i) { return row + offsets[i / 2 * 4 + half * 2 + i % 2]; });
+  }
+  constexpr auto kLeft = [](int i) { return i / 2 % 2 * kLanes + i / 4 * 4 + i % 2 * 2; };
+  left = shuffle(pairs[0], pairs[1], kLeft);
+  right = shuffle(pairs[0], pairs[1], [=](int i) { return kLeft(i) + 1; });
+}
+
+// The channels that go through a row of planes: three for the colours, then any alpha.
+template <class Function>
+FOV_INLINE void for_each_channel(Shape shape, Function function) {
+  FOV_UNROLL
+  for (int c = 0; c < 3; ++c) function(c);
+  if (shape.has_alpha()) function(3);
+}
+
+// For each output row, mixes two source rows, and then neighbours in that mixture.
 template <class T>
-void resize_rows(const Glimpse& glimpse, bool nearest, Image<T> source, Image<T> output,
-                 Span rows) {
-  const std::vector<Coordinate> coordinates = column_coordinates(glimpse, output.width);
-  const Span read{coordinates.front().index, coordinates.back().index + 2};
-  const Span inside = read & Span{0, source.width};
-  std::vector<Quad> mixed(read.size() + kLanes);  // stays black outside the image
-  const auto buffer = allocate_vectors<Quad>(coordinates.size());
-  const Coordinate* const columns = coordinates.data();
-  Quad* const quads = mixed.data();
+FOV_INLINE void resize_rows(const Glimpse glimpse, bool nearest, const Image<T> source,
+                            const Image<T> output, Span rows) {
+  const Columns columns(glimpse, output.width, source.width);
+  const int64_t pitch = columns.read.size() + kLanes, first = columns.read.begin;
+  std::vector<float> storage(4 * pitch);  // stays black outside the image
+  float* const mixed = storage.data();
+  const int* const offsets = columns.offsets.data();
+  const float* const fractions = columns.fractions.data();
 
   for (int y = rows.begin; y < rows.end; ++y) {
     const Coordinate row = glimpse.rows.at(y);
-    const bool has_top = Span{0, source.height}.contains(row.index);
-    const bool has_bottom = Span{0, source.height}.contains(row.index + 1) && row.fraction != 0;
-    for (int x = inside.begin; x < inside.end; x += kLanes) {
-      const int count = lesser(source.width - x, kLanes);
-      Floats top[4] = {}, bottom[4] = {};
-      if (has_top) load_channels(source, row.index, x, count, top);
-      if (has_bottom) load_channels(source, row.index + 1, x, count, bottom);
-      if (row.fraction != 0) {
-        FOV_UNROLL
-        for (int c = 0; c < 4; ++c) top[c] = mix(top[c], bottom[c], row.fraction);
-      }
-      store_quads(quads + (x - read.begin), top);
-    }
-    if (nearest) {
-      store_row(output, y, buffer.get(),
-                [&](int x) { return quads[columns[x].index - read.begin]; });
+    const Span read = Span{row.index, row.index + 1 + (row.fraction != 0)} & Span{0, source.height};
+    if (read.empty()) {
+      std::fill(storage.begin(), storage.end(), 0.0f);
+    } else if (read.size() == 1) {
+      const float weight = read.begin == row.index ? 1 - row.fraction : row.fraction;
+      for_each_run(columns.inside, source.width, [&](int x, int count) FOV_ALWAYS {
+        Floats only[4];
+        load_channels(source, read.begin, x, count, only);
+        for_each_channel(source, [&](int c) FOV_ALWAYS {
+          store(mixed + (c * pitch + x - first), only[c] * weight);
+        });
+      });
     } else {
-      store_row(output, y, buffer.get(), [&](int x) {
-        const Quad* left = quads + (columns[x].index - read.begin);
-        return mix(left[0], left[1], columns[x].fraction);
+      for_each_run(columns.inside, source.width, [&](int x, int count) FOV_ALWAYS {
+        Floats top[4], bottom[4];
+        load_channels(source, row.index, x, count, top);
+        load_channels(source, row.index + 1, x, count, bottom);
+        for_each_channel(source, [&](int c) FOV_ALWAYS {
+          store(mixed + (c * pitch + x - first), mix(top[c], bottom[c], row.fraction));
+        });
       });
     }
+    for_each_run({0, output.width}, output.width, [&](int x, int count) FOV_ALWAYS {
+      Floats results[4] = {};
+      for_each_channel(output, [&](int c) FOV_ALWAYS {
+        Floats left, right;
+        load_neighbours(mixed + c * pitch, offsets + x, left, right);
+        results[c] = nearest ? left : mix(left, right, load<Floats>(fractions + x));
+      });
+      store_channels(output, y, x, count, results);
+    });
   }
 }
 
 // The adjoint of resize_rows, which it adds to `sums`.
 template <class T>
 void spread_rows(const Glimpse& glimpse, Image<T> gradient, Image<float> sums) {
-  const std::vector<Coordinate> columns = column_coordinates(glimpse, gradient.width);
-  const Span read{columns.front().index, columns.back().index + 2};
-  const Span inside = read & Span{0, sums.width};
-  std::vector<Quad> given(columns.size()), mixed(read.size() + kLanes), buffer(mixed.size());
+  const Columns columns(glimpse, gradient.width, sums.width);
+  const Span read = columns.read, inside = columns.inside;
+  std::vector<Quad> given(columns.offsets.size()), mixed(read.size() + kLanes),
+      buffer(mixed.size());
   for (int y = 0; y < gradient.height && !inside.empty(); ++y) {
     load_row(gradient, y, given.data());
     std::fill(mixed.begin(), mixed.end(), Quad{});
     for (int x = 0; x < gradient.width; ++x) {
-      spread(given[x], columns[x].fraction, &mixed[columns[x].index - read.begin]);
+      spread(given[x], columns.fractions[x], &mixed[columns.offsets[x]]);
     }
     const Coordinate row = glimpse.rows.at(y);
     const auto add = [&](int offset, int, const Floats(&channels)[4]) {
@@ -129,7 +170,9 @@ void glimpse(const GlimpseJob& job) {
       if (glimpse.rows.only_shifts() && glimpse.columns.only_shifts()) {
         crop_rows(glimpse, source, output, rows);
       } else {
-        resize_rows(glimpse, job.nearest, source, output, rows);
+        with_known_layout(source, output, [&](auto from, auto to) FOV_ALWAYS {
+          resize_rows(glimpse, job.nearest, from, to, rows);
+        });
       }
     });
   });

@@ -10,6 +10,27 @@ FOV_INLINE bool is_packed_rgb(const Image<T>& image) {
   return image.channel_stride == 1 && image.column_stride == 3 && image.channels == 3;
 }
 
+// The slow paths, for any layout and count. Inlined, they would be most of the code.
+template <class T>
+__attribute__((noinline)) void load_each_pixel(const Image<T> image, int y, int x, int count,
+                                               Floats (&colours)[3]) {
+  T elements[3][kLanes] = {};
+  for (int c = 0; c < image.colours(); ++c) {
+    for (int i = 0; i < count; ++i) elements[c][i] = image.at(c, y, x + i);
+  }
+  for (int c = 0; c < 3; ++c) colours[c] = load_floats(elements[c]);
+}
+
+template <class T>
+__attribute__((noinline)) void store_each_pixel(const Image<T> image, int y, int x, int count,
+                                                Floats red, Floats green, Floats blue) {
+  for (int c = 0; c < image.colours(); ++c) {
+    T elements[kLanes];
+    store_floats(elements, c == 0 ? red : c == 1 ? green : blue);
+    for (int i = 0; i < count; ++i) image.at(c, y, x + i) = elements[i];
+  }
+}
+
 // Reads the colours of `count` pixels from (y, x) on. Other lanes and colours become zero.
 template <class T>
 FOV_INLINE void load_pixels(const Image<T>& image, int y, int x, int count, Floats (&colours)[3]) {
@@ -24,12 +45,10 @@ FOV_INLINE void load_pixels(const Image<T>& image, int y, int x, int count, Floa
         {load_floats(first), load_floats(first + kLanes), load_floats(first + 2 * kLanes)},
         colours);
   } else {
-    T elements[3][kLanes] = {};
-    for (int c = 0; c < image.colours(); ++c) {
-      for (int i = 0; i < count; ++i) elements[c][i] = image.at(c, y, x + i);
-    }
+    Floats gathered[3];  // its own array, so that `colours` can stay in registers
+    load_each_pixel(image, y, x, count, gathered);
     FOV_UNROLL
-    for (int c = 0; c < 3; ++c) colours[c] = load_floats(elements[c]);
+    for (int c = 0; c < 3; ++c) colours[c] = gathered[c];
   }
 }
 
@@ -48,12 +67,36 @@ FOV_INLINE void store_pixels(const Image<T>& image, int y, int x, int count,
     FOV_UNROLL
     for (int i = 0; i < 3; ++i) store_floats(first + i * kLanes, packed[i]);
   } else {
-    T elements[3][kLanes];
-    FOV_UNROLL
-    for (int c = 0; c < 3; ++c) store_floats(elements[c], colours[c]);
-    for (int c = 0; c < image.colours(); ++c) {
-      for (int i = 0; i < count; ++i) image.at(c, y, x + i) = elements[c][i];
-    }
+    store_each_pixel(image, y, x, count, colours[0], colours[1], colours[2]);
+  }
+}
+
+// Calls function(x, count) on runs that cover `span`, of a row `width` long. Only a run at the
+// row's end is short, so that the loop over the others has no test for it.
+template <class Function>
+FOV_INLINE void for_each_run(Span span, int width, Function function) {
+  int x = span.begin;
+  for (; x < lesser(span.end, width - kLanes + 1); x += kLanes) function(x, kLanes);
+  if (x < span.end) function(x, lesser(width - x, kLanes - 1));
+}
+
+// Calls function(input, output). Where both are RGB in one of the usual two layouts, that is a
+// constant there, which takes the tests out of load_pixels and store_pixels.
+template <class In, class Out, class Function>
+FOV_INLINE void with_known_layout(Image<In> input, Image<Out> output, Function function) {
+  const auto rgb = [](auto image, bool packed) FOV_ALWAYS {
+    image.channels = 3;
+    image.column_stride = packed ? 3 : 1;
+    if (packed) image.channel_stride = 1;
+    return image;
+  };
+  const bool both_rgb = input.channels == 3 && output.channels == 3;
+  if (both_rgb && input.column_stride == 1 && output.column_stride == 1) {
+    function(rgb(input, false), rgb(output, false));
+  } else if (is_packed_rgb(input) && is_packed_rgb(output)) {
+    function(rgb(input, true), rgb(output, true));
+  } else {
+    function(input, output);
   }
 }
 

@@ -84,8 +84,8 @@ FOV_INLINE void store_row(const Image<T>& image, int y, Quad* buffer, QuadAt qua
   });
 }
 
-template <class V>
-FOV_INLINE V mix(V from, V to, float fraction) {
+template <class V, class Fraction>
+FOV_INLINE V mix(V from, V to, Fraction fraction) {
   return from + (to - from) * fraction;
 }
 

@@ -93,6 +93,18 @@ FOV_INLINE Floats shuffle(Floats a, Floats b, Source source) {
   return shuffle(a, b, source, std::make_integer_sequence<int, kLanes>{});
 }
 
+template <class Address, int... kPair>
+FOV_INLINE Floats load_pairs(Address address, std::integer_sequence<int, kPair...>) {
+  typedef double Pairs __attribute__((vector_size(sizeof(Floats))));
+  return bit_cast<Floats>(Pairs{load<double>(address(kPair))...});
+}
+
+// Lanes 2i and 2i + 1 are the two floats at address(i).
+template <class Address>
+FOV_INLINE Floats load_pairs(Address address) {
+  return load_pairs(address, std::make_integer_sequence<int, kLanes / 2>{});
+}
+
 // Transposes each square of kRows lanes, by swapping the off-diagonal blocks of ever smaller ones.
 template <int kRows, int kSide = kRows / 2>
 FOV_INLINE void transpose(Floats (&rows)[kRows]) {

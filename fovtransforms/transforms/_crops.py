@@ -108,7 +108,9 @@ class CorticalCrops(GeometricTransform, FixatingTransform):
         for index, reduction in enumerate(reductions.split(self.sides, 1)):
             side = self.sides[index]
             square = glimpse(images, self._square(params["fixations"], side), side)
-            views.append(_reduce(to_float(square), reduction))
+            planes = to_float(square).reshape(-1, side, side)
+            view = _shorten_columns(_shorten_columns(planes, reduction), reduction)
+            views.append(view.unflatten(0, square.shape[:-2]))
         return stack_views(views, images)
 
     def output_size(self, size: Size) -> Size:
@@ -134,11 +136,15 @@ def _reductions(sides: list[int], size: int, like: Tensor) -> Tensor:
     return torch.cat(matrices, 1)
 
 
-def _reduce(squares: Tensor, reduction: Tensor) -> Tensor:
-    """reduction · square · reductionᵀ. Autocast skips in-place products, even when scripted."""
+def _shorten_columns(planes: Tensor, reduction: Tensor) -> Tensor:
+    """`reduction @ planes`, transposed. It goes in blocks, which leave out most of the zeros."""
     size, side = reduction.shape
-    planes = squares.reshape(-1, side, side)
-    count = planes.size(0)
-    short = planes.new_zeros(count, size, side).baddbmm_(reduction.expand(count, -1, -1), planes)
-    small = planes.new_zeros(count * size, size).addmm_(short.view(-1, side), reduction.mT)
-    return small.view(list(squares.shape[:-2]) + [size, size])  # noqa: RUF005
+    step, count, block = side // size, planes.size(0), 32
+    results = []
+    for first in range(0, size, block):
+        begin, end = max(first - 2, 0) * step, (first + block + 2) * step
+        band = reduction[first : first + block, begin:end].expand(count, -1, -1)
+        result = planes.new_zeros(count, band.size(1), planes.size(2))
+        # Autocast skips an in-place product, even when scripted.
+        results.append(result.baddbmm_(band, planes[:, begin:end]))
+    return torch.cat(results, 1).mT

@@ -33,6 +33,14 @@ def test_equals_cropping_and_then_resizing(backend, data, boxes, size):
         torch.testing.assert_close(result, expected, atol=1e-4, rtol=0)
 
 
+@given(data=st.data(), size=SIZES, x=st.integers(-60, 190), y=st.integers(-60, 190))
+def test_a_box_of_the_outputs_size_is_copied_exactly(backend, data, size, x, y):
+    image = data.draw(strategies.images(backend.device, DTYPES, batches=[()]))
+    padded = torch.nn.functional.pad(image, [60, 240, 60, 240])
+    expected = padded[:, 60 + y : 60 + y + size[0], 60 + x : 60 + x + size[1]]
+    assert torch.equal(F.glimpse(image, [x, y, x + size[1], y + size[0]], size), expected)
+
+
 def test_a_small_box_stays_exact_far_into_a_large_image(backend):
     image = random(1, 7, 30000).to(backend.device)
     expected = torch.nn.functional.interpolate(image[None, ..., 29980:29987], 33, mode="bilinear")

@@ -33,10 +33,11 @@ def test_a_glimpse_of_its_own_size_is_a_plain_crop():
     assert torch.equal(fov.GlimpseCrop(5, fixation=(20.5, 10.2))(image), image[:, 8:13, 18:23])
 
 
-def test_cortical_views_blur_and_subsample():
-    image, sides = torch.rand(3, 100, 110), [15, 30, 45, 90]
-    for view, side in zip(fov.CorticalCrops(sides, 15, (57, 48))(image), sides, strict=True):
-        step, top, left = side // 15, 48 - side // 2, 57 - side // 2
+@pytest.mark.parametrize("size", [15, 70])
+def test_cortical_views_blur_and_subsample(size):
+    image, sides = torch.rand(3, 430, 440), [size * step for step in (1, 2, 3, 6)]
+    for view, side in zip(fov.CorticalCrops(sides, size, (221, 212))(image), sides, strict=True):
+        step, top, left = side // size, 212 - side // 2, 221 - side // 2
         crop = image[:, top : top + side, left : left + side]
         blurred = scipy.ndimage.gaussian_filter(
             crop, step / 2, mode="constant", radius=2 * step, axes=(1, 2)
