@@ -50,11 +50,6 @@ def count_colours(images: Tensor) -> int:
     return 1 if images.shape[-3] < 3 else 3
 
 
-def float_colours(images: Tensor) -> Tensor:
-    """`to_float` of the channels that are not alpha."""
-    return to_float(images[..., : count_colours(images), :, :])
-
-
 def float_dtype(images: Tensor) -> torch.dtype:
     """The dtype of `to_float(images)`, and of coordinates on those images."""
     return torch.float64 if images.dtype == torch.float64 else torch.float32
@@ -79,11 +74,3 @@ def adjoint_of(
 def nan_unless(valid: Tensor, images: Tensor) -> Tensor:
     """What stands in for an error, where a check would wait for the device."""
     return torch.where(valid[..., None, None, None], images, torch.nan)
-
-
-def stack_views(views: list[Tensor], like: Tensor) -> Tensor:
-    """Float views as `[..., V, C, H, W]`, with the dtype and memory format of `like`."""
-    if is_channels_last(like):
-        stacked = torch.stack([view.movedim(-3, -1) for view in views], -4)
-        return from_float(stacked.contiguous(), like.dtype).movedim(-1, -3)
-    return from_float(torch.stack(views, -4).contiguous(), like.dtype)

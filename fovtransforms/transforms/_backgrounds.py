@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torchvision.transforms.v2 import functional as v2_functional
 
-from ..core.images import float_colours, from_float
+from ..core.images import count_colours, from_float, to_float
 from ..functional._checks import check_images
 from ..functional._types import unwrap
 from ..image_files import list_images, read_image
@@ -21,7 +21,7 @@ MAX_FOLDER_IMAGES = 20_000
 
 def as_channels(images: Tensor, channels: int) -> Tensor:
     """Float grey or RGB images, with opaque alpha for two or four channels."""
-    colours = float_colours(images)
+    colours = to_float(images[..., : count_colours(images), :, :])
     if channels < 3:
         colours = colours.mean(-3, keepdim=True)
     elif colours.size(-3) == 1:

@@ -9,11 +9,11 @@ from ..core.images import from_float
 from ..functional import foreground_pieces, glimpse
 from ..functional._checks import check_images
 from ..functional._composite import as_foreground, check_parts, paste
-from ..functional._types import is_plain, rewrap, unwrap
+from ..functional._types import is_plain, unwrap
 from ._backgrounds import as_channels, load_backgrounds
 from ._geometric import GeometricTransform, Params, own_dimension_first
 from ._grabcut import grabcut
-from ._samples import find_images, shape_to_draw_for
+from ._samples import find_images, on_typed
 
 
 class ForegroundComposite(GeometricTransform):
@@ -77,9 +77,7 @@ class ForegroundComposite(GeometricTransform):
         `backgrounds`, `[..., C, H2, W2]`, replace the random ones, and set the result's size.
         """
         if not torch.jit.is_scripting() and not is_plain(images):
-            pixels = unwrap(images)
-            params = self.draw(*shape_to_draw_for([images]))
-            return rewrap(self._run_at(pixels, masks, backgrounds, params), images)
+            return on_typed(self._run_at, self.draw, images, masks, backgrounds)
         check_images(images)
         return self._run_at(
             images, masks, backgrounds, self.draw(list(images.shape), images.device)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ..core.images import float_dtype, stack_views, to_float
+from ..core.images import float_dtype, from_float, is_channels_last, to_float
 from ..functional import glimpse
 from ..functional._checks import parse_pair
 from ._fixating import FixatingTransform, Fixation
@@ -111,7 +111,7 @@ class CorticalCrops(GeometricTransform, FixatingTransform):
             planes = to_float(square).reshape(-1, side, side)
             view = _shorten_columns(_shorten_columns(planes, reduction), reduction)
             views.append(view.unflatten(0, square.shape[:-2]))
-        return stack_views(views, images)
+        return _stack_views(views, images)
 
     def output_size(self, size: Size) -> Size:
         return self.size, self.size
@@ -148,3 +148,11 @@ def _shorten_columns(planes: Tensor, reduction: Tensor) -> Tensor:
         # Autocast skips an in-place product, even when scripted.
         results.append(result.baddbmm_(band, planes[:, begin:end]))
     return torch.cat(results, 1).mT
+
+
+def _stack_views(views: list[Tensor], like: Tensor) -> Tensor:
+    """Float views as `[..., V, C, H, W]`, with the dtype and memory format of `like`."""
+    if is_channels_last(like):
+        stacked = torch.stack([view.movedim(-3, -1) for view in views], -4)
+        return from_float(stacked.contiguous(), like.dtype).movedim(-1, -3)
+    return from_float(torch.stack(views, -4).contiguous(), like.dtype)

@@ -9,8 +9,8 @@ from torch import Tensor
 from torchvision import tv_tensors
 
 from ..functional._checks import as_coordinates, as_points, check_images, filled
-from ..functional._types import is_plain, rewrap, unwrap
-from ._samples import find_images, shape_to_draw_for
+from ..functional._types import is_plain
+from ._samples import find_images, on_typed, shape_to_draw_for
 from ._transform import Transform
 
 Fixation = str | Sequence[float]
@@ -93,9 +93,7 @@ class FixatingTransform(Transform):
         image, so its views share that draw.
         """
         if not torch.jit.is_scripting() and not is_plain(images):
-            pixels = unwrap(images)
-            params = self.draw_others(*shape_to_draw_for([images]))
-            return rewrap(self._run_at(pixels, fixations, params), images)
+            return on_typed(self._run_at, self.draw_others, images, fixations)
         check_images(images)
         return self._run_at(images, fixations, self.draw_others(list(images.shape), images.device))
 

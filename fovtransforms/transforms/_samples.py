@@ -1,14 +1,16 @@
 """Finds the images among the leaves of a torchvision sample."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import PIL.Image
 import torch
+from torch import Tensor
 from torchvision import tv_tensors
 
 from ..functional._checks import check_images
-from ..functional._types import is_plain, unwrap
+from ..functional._types import is_plain, rewrap, unwrap
 
 IMAGES = (PIL.Image.Image, tv_tensors.Image, tv_tensors.Video)
 ANNOTATIONS = (tv_tensors.Mask, tv_tensors.BoundingBoxes, tv_tensors.KeyPoints)
@@ -67,3 +69,9 @@ def shape_to_draw_for(leaves: list[Any]) -> tuple[list[int], torch.device]:
     if isinstance(images[0], tv_tensors.Video):
         shape[-4] = 1
     return shape, device
+
+
+def on_typed(run: Callable[..., Tensor], draw: Callable[..., Any], images: Any, *given: Any) -> Any:
+    """`run(pixels, *given, params)` on a PIL image or a tensor subclass, which keeps its type."""
+    pixels = unwrap(images)
+    return rewrap(run(pixels, *given, draw(*shape_to_draw_for([images]))), images)
