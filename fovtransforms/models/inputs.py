@@ -6,6 +6,11 @@ from torch import Tensor
 
 def as_float(images: Tensor, dtype: torch.dtype) -> Tensor:
     """Check a batch of images, and return it in [0, 1] as `dtype`."""
+    if not isinstance(images, Tensor):
+        raise TypeError(
+            f"images must be a tensor [B, 3, H, W], not a {type(images).__name__}. For a PIL "
+            'image, pass torchvision\'s pil_to_tensor(image.convert("RGB"))[None]'
+        )
     if images.ndim != 4 or images.shape[1] != 3:
         raise ValueError(f"images must be [B, 3, H, W], not {list(images.shape)}")
     if images.dtype == torch.uint8:

@@ -12,6 +12,7 @@ from ..functional import acuity_tables
 from .classifier import Classifier
 from .fixations import SeeingPolicy
 from .gaze import GazeModel, late_maps
+from .inputs import as_float
 
 
 class Step(NamedTuple):
@@ -54,7 +55,8 @@ class Scanpaths(SeeingPolicy):
         return torch.stack([step.next_point for step in self.steps(images)], 1)
 
     def view_logits(self, images: Tensor) -> Tensor:
-        if images.ndim != 4 or not self._shares_pass(images):
+        images = as_float(images, self.classifier.normalise.mean.dtype)
+        if not self._shares_pass(images):
             return self.classifier.view_logits(images, self(images))
         logits = []
         for index, step in enumerate(self.steps(images)):
@@ -66,8 +68,7 @@ class Scanpaths(SeeingPolicy):
 
     def steps(self, images: Tensor) -> Iterator[Step]:
         """Yield `count` steps, the first from the corner. Nothing here waits for the device."""
-        if images.ndim != 4:
-            raise ValueError(f"images must be [B, 3, H, W], not {list(images.shape)}")
+        images = as_float(images, self.classifier.normalise.mean.dtype)
         classifier, size = self.classifier, images.shape[-2:]
         shared = self._shares_pass(images)
         gaze = self.gaze_model.readout if shared else self.gaze_model

@@ -1,9 +1,10 @@
 import pytest
 import torch
+from PIL import Image
 
 from fovtransforms import AffineViews
 from fovtransforms import functional as F
-from fovtransforms.models import Classifier, ClassifierConfig
+from fovtransforms.models import Classifier, ClassifierConfig, GazeModel, use_scanpaths
 from fovtransforms.models.classifier import FRONT_ENDS
 from fovtransforms.models.fixations import centre, five_fixed
 
@@ -134,3 +135,12 @@ def test_a_gpu_gives_the_same_logits(images, front_end):
     model = small(front_end=front_end, noise_std=0.1).eval()
     expected = model(images)
     torch.testing.assert_close(model.cuda()(images.cuda()).cpu(), expected, atol=0.02, rtol=0.02)
+
+
+@pytest.mark.parametrize("scanpaths", [False, True])
+def test_a_pil_image_is_refused_with_advice(scanpaths):
+    model = small(front_end="rblur").eval()
+    if scanpaths:
+        use_scanpaths(model, GazeModel.on(model))
+    with pytest.raises(TypeError, match="pil_to_tensor"):
+        model(Image.new("RGB", (32, 32)))

@@ -40,14 +40,6 @@ def with_own_normalisation(network: nn.Module) -> nn.Module:
     return nn.Sequential(normalise.to(next(network.parameters(), normalise.mean)), network)
 
 
-def require_tensor(images: object) -> None:
-    if not isinstance(images, Tensor):
-        raise TypeError(
-            f"images must be a tensor [B, 3, H, W], not a {type(images).__name__}. For a PIL "
-            'image, pass torchvision\'s pil_to_tensor(image.convert("RGB"))[None]'
-        )
-
-
 def require_positive(config: Any, *names: str) -> None:
     for name in names:
         if not 0 < getattr(config, name) < torch.inf:

@@ -13,7 +13,6 @@ from .common import (
     at_least_float32,
     imagenet_normalise,
     require_positive,
-    require_tensor,
     warn_untrained,
     with_own_normalisation,
 )
@@ -201,7 +200,6 @@ class Falcon(nn.Module):
 
     def squash(self, images: Tensor) -> Tensor:
         """Return `images` as the float squares in [0, 1] from which all glimpses are cut."""
-        require_tensor(images)
         images, side = as_float(images, self.normalise.mean.dtype), self.config.size
         if images.shape[2:] == (side, side):
             return images

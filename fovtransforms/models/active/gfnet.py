@@ -12,7 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from ...functional import glimpse
 from ..inputs import as_float
-from .common import at_least_float32, require_positive, require_tensor, warn_untrained
+from .common import at_least_float32, require_positive, warn_untrained
 from .dorsal import centres
 from .gfnet_parts import Policy, RecurrentClassifier, make_encoder
 
@@ -174,7 +174,6 @@ class GFNet(nn.Module):
 
     def prepare(self, images: Tensor) -> Tensor:
         """Check images, and return them as `glance` and `focus` take them."""
-        require_tensor(images)
         images = as_float(images, self.normalise.mean.dtype)
         if min(images.shape[2:]) < (side := self.config.patch_size):
             raise ValueError(f"images must be at least {side}×{side}, not {list(images.shape)}")
