@@ -4,9 +4,7 @@ from torch import Tensor, nn
 
 from .ball import Ball
 from .iterative import Climb
-from .target import Target, evaluating
-
-__all__ = ["evaluating", "fast_fgsm"]
+from .target import Target
 
 
 def fast_fgsm(model: nn.Module, images: Tensor, labels: Tensor, eps: float) -> Tensor:

@@ -78,7 +78,7 @@ class _FalconTarget(_ActiveTarget):
     def _gradient(self, images: Tensor, boxes: Tensor, index: Tensor) -> Tensor:
         model, images = self.active, images.detach().requires_grad_()
         squares = model.squash(self.inputs(images))
-        logits, source = model._classify(squares, boxes, index)
+        logits, source = model.classify(squares, boxes, index)
         views = glimpse(model.retina(squares), boxes, model.config.glimpse_size, index)
         switch = model.dorsal(views)[:, 4]
         loss = log_cross_entropy(logits[source], self.labels[index])
@@ -101,16 +101,15 @@ class _GFNetTarget(_ActiveTarget):
     @torch.enable_grad()
     def _gradient(self, images: Tensor, taken: Tensor) -> Tensor:
         model, images = self.active, images.detach().requires_grad_()
-        pixels, policy = model.prepare(self.inputs(images)), model.policy
+        pixels = model.prepare(self.inputs(images))
         maps, plan, belief, losses, places = model.glance(pixels), None, None, [], []
         for step in range(1, model.config.steps + 1):
             logits, belief = model.classifier(maps, belief)
             losses.append(log_cross_entropy(logits, self.labels).where(step >= taken, 0))
             if step < model.config.steps:
-                # The policy's own forward detaches its input.
-                plan = policy.gru(policy.state_encoder(maps.flatten(1)), plan)
-                places.append(policy.actor(plan).float().sigmoid())
-                maps, _ = model.focus(pixels, places[-1])
+                place, plan = model.policy(maps, plan)
+                places.append(place)
+                maps, _ = model.focus(pixels, place)
         path = torch.stack(places, 1)
         steering = (path.mean(1) * self._slopes(pixels, path)).sum(1)
         loss = torch.stack(losses).sum(0) / (len(losses) + 1 - taken)

@@ -181,7 +181,7 @@ class Falcon(nn.Module):
         whole = found.starts.new_tensor([[0, 0, config.size, config.size]])
         boxes = torch.cat([found.boxes, whole.expand(len(images), 1, 4)], 1)
         index, cell = torch.cat([kept, fallback[:, None]], 1).nonzero().unbind(1)
-        logits, source = self._classify(squares, boxes[index, cell], index)
+        logits, source = self.classify(squares, boxes[index, cell], index)
         confidences, labels = at_least_float32(logits.detach()).softmax(1).max(1)
 
         rows = _ranked(confidences[source], index, len(images))
@@ -210,6 +210,13 @@ class Falcon(nn.Module):
         """Return what the dorsal network's glimpses are cut from, with 0 as the mean colour."""
         return self.normalise(squares).contiguous(memory_format=torch.channels_last)
 
+    def classify(self, squares: Tensor, boxes: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the logits of the distinct `boxes` of `squares[index]`, and each box's row."""
+        config = self.config
+        side = config.ventral_size or (config.ventral.size if config.ventral else 256)
+        crops, source = torch.cat([index[:, None], boxes], 1).unique(dim=0, return_inverse=True)
+        return self._in_chunks(self.ventral, squares, crops[:, 1:], crops[:, 0], side), source
+
     @torch.no_grad()
     def _search(self, squares: Tensor) -> Search:
         config, retina = self.config, self.retina(squares)
@@ -219,13 +226,6 @@ class Falcon(nn.Module):
 
         like = at_least_float32(retina[:, 0, 0, 0])
         return search(look, like, config.size, config.cell, config.steps, config.threshold)
-
-    def _classify(self, squares: Tensor, boxes: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the logits of the distinct crops, and which of those each box is."""
-        config = self.config
-        side = config.ventral_size or (config.ventral.size if config.ventral else 256)
-        crops, source = torch.cat([index[:, None], boxes], 1).unique(dim=0, return_inverse=True)
-        return self._in_chunks(self.ventral, squares, crops[:, 1:], crops[:, 0], side), source
 
     def _in_chunks(
         self, network: nn.Module, images: Tensor, boxes: Tensor, index: Tensor, side: int

@@ -92,5 +92,5 @@ class Policy(nn.Module):
         self.critic = nn.Sequential(nn.Linear(width, 1))
 
     def forward(self, maps: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor]:
-        state = self.gru(self.state_encoder(maps.detach().flatten(1)), state)
+        state = self.gru(self.state_encoder(maps.flatten(1)), state)
         return at_least_float32(self.actor(state)).sigmoid(), state

@@ -54,7 +54,7 @@ class Stage(Objective):
             if self.random_patches:
                 place = torch.rand(len(images), 2, device=images.device)
             else:
-                mean, plan = model.policy(maps, plan)
+                mean, plan = model.policy(maps.detach(), plan)
                 place = (mean.detach() + EXPLORATION * torch.randn_like(mean)).clamp(0, 1)
             maps, _ = model.focus(images, place)
             logits, belief = model.classifier(maps, belief)
