@@ -1,17 +1,14 @@
 """Import of the state dicts that the R-Blur authors' code writes."""
 
-import pickle
 import re
-import zipfile
-from collections import OrderedDict
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from .backbones import family
 from .classifier import Classifier, ClassifierConfig
+from .foreign import is_state_dict, read_inert
 
 # (their prefix, ours). The first match renames a key.
 _FRONT_END_PREFIXES = (
@@ -63,7 +60,7 @@ def import_published(path: str | Path, config: ClassifierConfig) -> Classifier:
     """
     if family(config.backbone) == "timm":
         raise ValueError(f"The authors trained no {config.backbone!r}")
-    theirs = _read_state_dict(Path(path))
+    theirs = _read_state_dict(path)
     model = Classifier(config)
     ours = model.state_dict()
 
@@ -97,49 +94,11 @@ def import_published(path: str | Path, config: ClassifierConfig) -> Classifier:
     return model.eval()
 
 
-class _Inert:
-    """Stands in for each class or function that a file names, and builds an empty dict."""
-
-    def __new__(cls, *arguments: Any) -> Any:
-        return OrderedDict()
-
-
-class _InertArray:
-    """Stands in for NumPy's arrays, scalars and types, whose state is not a dict."""
-
-    def __init__(self, *arguments: Any) -> None: ...
-    def __setstate__(self, state: Any) -> None: ...
-
-
-# torch cannot list the names in a file from before its version 1.6, so only these are allowed.
-_NUMPY_NAMES = ["numpy.dtype", "numpy.ndarray"] + [
-    f"numpy.{core}.multiarray.{name}"
-    for core in ("core", "_core")
-    for name in ("scalar", "_reconstruct")
-]
-
-
-def read_inert(path: Path) -> Any:
-    """Return the tensors and plain data in a `torch.save` file, and placeholders for the rest."""
-    # Lightning pickles schedulers and settings beside the weights, which torch's safe reader would
-    # refuse outright.
-    try:
-        names = _NUMPY_NAMES
-        if zipfile.is_zipfile(path):
-            names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
-        stand_ins: list[Any] = [(_InertArray if n in _NUMPY_NAMES else _Inert, n) for n in names]
-        with torch.serialization.safe_globals(stand_ins):
-            return torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, ValueError, EOFError, LookupError) as error:
-        raise ValueError(f"{path} is damaged, or cannot be read without running code") from error
-
-
-def _read_state_dict(path: Path) -> dict[str, Tensor]:
+def _read_state_dict(path: str | Path) -> dict[str, Tensor]:
     contents = read_inert(path)
     if isinstance(contents, dict):
         contents = contents.get("state_dict", contents)
-    tensors = isinstance(contents, dict) and all(isinstance(v, Tensor) for v in contents.values())
-    if not (tensors and contents):
+    if not is_state_dict(contents):
         raise ValueError(
             f"{path} holds no state dict. If it is a whole pickled module that you trust, load it "
             "with the authors' code and save its .state_dict()"

@@ -122,3 +122,11 @@ def test_the_recipe_writes_a_checkpoint_for_load(tmp_path, monkeypatch):
     model = models.load("ours.pt")
     assert (model.classes[0], model.config.front_end) == ("n01440764", "rblur")
     assert torch.equal(model.backbone.head.bias, weights["classifier.bias"])
+
+
+def test_a_path_may_start_at_the_home_folder(tmp_path, monkeypatch):
+    weights, logits = their_weights()
+    torch.save(weights, tmp_path / "theirs.ckpt")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    model = models.import_published("~/theirs.ckpt", config())
+    torch.testing.assert_close(model(IMAGES), logits, atol=1e-4, rtol=1e-4)

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor, nn
+from torch import nn
 
-from ..published import read_inert
+from ..foreign import is_state_dict, read_inert
 from .falcon import Falcon
 from .gfnet import GFNet
 
@@ -24,7 +24,7 @@ def import_falcon(path: str | Path, ventral: nn.Module, **changes: Any) -> Falco
     Nothing in the file is run. `changes` replace fields of the config. Raises a ValueError that
     names the keys that are missing, left over or of the wrong shape.
     """
-    contents = read_inert(Path(path).expanduser())
+    contents = read_inert(path)
     model = Falcon(ventral, **changes)
     _load(model.dorsal, contents, "model", path)
     model.trained.fill_(True)
@@ -37,7 +37,7 @@ def import_gfnet(path: str | Path, **changes: Any) -> GFNet:
     Released files state their patch size and steps. For those that the authors' training script
     writes, give any that are not the default.
     """
-    contents = read_inert(Path(path).expanduser())
+    contents = read_inert(path)
     stated = contents if isinstance(contents, dict) else {}
     if (name := stated.get("model_name", "resnet50")) != "resnet50":
         raise ValueError(f"{path} holds a {name} GFNet; only resnet50 can be imported")
@@ -54,7 +54,7 @@ def import_gfnet(path: str | Path, **changes: Any) -> GFNet:
 
 def _load(part: nn.Module, contents: Any, entry: str, path: str | Path) -> None:
     weights = contents.get(entry) if isinstance(contents, dict) else None
-    if not isinstance(weights, dict) or not all(isinstance(w, Tensor) for w in weights.values()):
+    if not is_state_dict(weights):
         raise ValueError(f"{path} has no state dict under {entry!r}")
     try:
         part.load_state_dict({key.removeprefix("module."): w for key, w in weights.items()})
