@@ -1,7 +1,6 @@
 """A folder of LGV's snapshots, read one at a time."""
 
 import copy
-import pickle
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, overload
@@ -11,20 +10,14 @@ from torch import nn
 
 from ..datasets import imagenet_classes
 from ..models import Classifier, ClassifierConfig, load
-from ..models.checkpoints import BEST, LAST
+from ..models.checkpoints import BEST, LAST, read_tensors
 
 SNAPSHOTS = "snapshots"  # within the run folder that collected them
 PUBLISHED_BACKBONE = "resnet50.tv_in1k"
 
 
 def _read(path: Path, device: torch.device | str) -> dict[str, Any]:
-    with path.open("rb") as file:
-        try:
-            stored = torch.load(file, map_location=device, weights_only=True)
-        except (pickle.UnpicklingError, RuntimeError, OSError, EOFError, LookupError) as error:
-            if isinstance(error, torch.OutOfMemoryError):
-                raise
-            raise ValueError(f"{path} is damaged, or holds more than tensors and data") from error
+    stored = read_tensors(path, device)
     if not isinstance(stored, dict) or not stored.keys() & {"fovtransforms_format", "state_dict"}:
         raise ValueError(f"{path} is no fovtransforms checkpoint, and has no 'state_dict' entry")
     return stored

@@ -85,13 +85,23 @@ def save(model: nn.Module, path: str | Path, **extras: Any) -> None:
     write_atomically(Path(path).expanduser(), contents.getvalue())
 
 
-def read_checkpoint(path: Path) -> dict[str, Any]:
-    """Return the contents of a checkpoint file, on the CPU; a ValueError if it is not one."""
+def read_tensors(path: Path, device: torch.device | str = "cpu") -> Any:
+    """Return what `torch.save` wrote; a ValueError unless it is all tensors and plain data."""
     with path.open("rb") as file:
         try:
-            checkpoint = torch.load(file, map_location="cpu", weights_only=True)
+            return torch.load(file, map_location=device, weights_only=True)
+        except torch.OutOfMemoryError:
+            raise
         except (pickle.UnpicklingError, RuntimeError, OSError, EOFError, LookupError) as error:
-            raise ValueError(f"{path} is damaged, or is not a fovtransforms checkpoint") from error
+            raise ValueError(
+                f"{path} is damaged, or is not a fovtransforms checkpoint: those hold no more than "
+                "tensors and data"
+            ) from error
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """Return the contents of a checkpoint file, on the CPU; a ValueError if it is not one."""
+    checkpoint = read_tensors(path)
     version = checkpoint.get("fovtransforms_format") if isinstance(checkpoint, dict) else None
     if version is None:
         raise ValueError(

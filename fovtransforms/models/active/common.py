@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torchvision.models.vgg import make_layers
 
-from ..backbones import Normalise
+from ..backbones import Normalise, imagenet_normalise
 
 _STACK = re.compile(r"[1-9]\d*(,([1-9]\d*|M))*")
 
@@ -25,10 +25,6 @@ def warn_untrained(name: str, recipe: str) -> None:
         UntrainedWarning,
         stacklevel=3,
     )
-
-
-def imagenet_normalise() -> Normalise:
-    return Normalise((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 
 def with_own_normalisation(network: nn.Module) -> nn.Module:

@@ -7,15 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from ...functional import glimpse
+from ..backbones import imagenet_normalise
 from ..classifier import Classifier, ClassifierConfig
 from ..inputs import as_float
-from .common import (
-    at_least_float32,
-    imagenet_normalise,
-    require_positive,
-    warn_untrained,
-    with_own_normalisation,
-)
+from .common import at_least_float32, require_positive, warn_untrained, with_own_normalisation
 from .dorsal import Dorsal, centres
 from .search import Search, search, suppress
 

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..backbones import Normalise, family, make_backbone
-from .common import at_least_float32, imagenet_normalise, is_stack, make_stack
+from ..backbones import Normalise, family, imagenet_normalise, make_backbone
+from .common import at_least_float32, is_stack, make_stack
 
 
 class StackEncoder(nn.Module):

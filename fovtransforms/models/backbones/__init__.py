@@ -13,8 +13,6 @@ from .xresnet import XResNet
 
 _NAME = re.compile(r"(wideresnet|xresnet|mixer|vit)(?:-([1-9]\d*)-(\d+(?:\.\d+)?))?")
 _PAPER_SHAPES = {"wideresnet": (22, 4), "xresnet": (18, 2), "mixer": (8, 512), "vit": (8, 512)}
-_IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_SYMMETRIC = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
 
 
 class Normalise(nn.Module):
@@ -30,6 +28,10 @@ class Normalise(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return (images - self.mean) / self.std
+
+
+def imagenet_normalise() -> Normalise:
+    return Normalise((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 
 def family(name: str) -> str:
@@ -63,7 +65,8 @@ def make_backbone(
         network = XResNet(num_classes, depth, width, after_v1)
     else:
         network = (Mixer if kind == "mixer" else ViT)(num_classes, size, depth, round(width))
-    return Normalise(*(_SYMMETRIC if after_v1 or kind == "vit" else _IMAGENET)), network
+    symmetric = after_v1 or kind == "vit"
+    return Normalise([0.5] * 3, [0.5] * 3) if symmetric else imagenet_normalise(), network
 
 
 def _from_timm(
