@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..datasets import DataError, Splits, load_splits, make_loader
-from ..models import Classifier
+from ..datasets import DataError, Splits, imagenet_classes, load_splits, make_loader
+from ..models import Classifier, ClassifierConfig, load
 from .distributed import join_ranks
 from .engine import Engine, Options
 from .identity import identify
@@ -17,6 +17,21 @@ from .loop import train
 from .objectives import Classification
 from .run_folder import require_same_on_all_ranks
 from .settings import Settings
+
+
+def load_classifier(path: str | Path) -> Classifier:
+    """Return the model in a run folder or checkpoint; a ValueError if it is of another kind."""
+    model = load(path)
+    if not isinstance(model, Classifier):
+        raise ValueError(f"{path} holds a {type(model).__name__}, not a classifier")
+    return model
+
+
+def open_classifier(name: str | Path, size: int = 224) -> Classifier:
+    """Return the classifier at a path, or else timm's for ImageNet, which takes crops of `size`."""
+    if isinstance(name, Path) or "/" in name or Path(name).exists():
+        return load_classifier(name)
+    return Classifier(ClassifierConfig(tuple(imagenet_classes()), name, size), pretrained=True)
 
 
 def train_classifier(

@@ -12,9 +12,10 @@ from torch import Tensor, optim
 from ..datasets import DataError, make_loader
 from ..datasets.salicon import open_salicon
 from ..extras import require
-from ..models import Classifier, GazeModel, load
+from ..models import GazeModel
 from ..models.checkpoints import LAST
 from ..models.fixations import centre
+from .classifiers import load_classifier
 from .distributed import from_rank_zero, gather, join_ranks
 from .engine import Engine, Options
 from .identity import identify, identify_tensors
@@ -117,9 +118,7 @@ def train_gaze(
     The rest is as in `train_classifier`. Scores are in bits per fixation.
     """
     settings = settings or GazeSettings()
-    source = load(classifier)
-    if not isinstance(source, Classifier):
-        raise ValueError(f"{classifier} holds a {type(source).__name__}, not a classifier")
+    source = load_classifier(classifier)
     with join_ranks(device) as on:
         torch.manual_seed(settings.seed)
         model, size = GazeModel.on(source), source.config.size

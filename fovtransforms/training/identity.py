@@ -4,9 +4,10 @@ import hashlib
 from collections.abc import Iterable
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..datasets import Samples
+from ..datasets.boxes import BoxedStore
 
 
 def identify(samples: Samples) -> dict[str, Any]:
@@ -22,3 +23,14 @@ def identify_tensors(tensors: Iterable[Tensor]) -> str:
     for tensor in tensors:
         digest.update(tensor.detach().cpu().numpy().tobytes())
     return digest.hexdigest()[:16]
+
+
+def identify_boxed(samples: Samples) -> dict[str, Any]:
+    """Know the result of `read_boxes` or `having_boxes`."""
+    assert isinstance(samples.store, BoxedStore)
+    digest = hashlib.sha256(samples.store.boxes[samples.ids].tobytes())
+    return identify(samples) | {"boxes_digest": digest.hexdigest()[:16]}
+
+
+def identify_weights(model: nn.Module) -> str:
+    return identify_tensors(model.parameters())

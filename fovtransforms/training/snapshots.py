@@ -9,8 +9,9 @@ import torch
 
 from ..attacks.snapshots import PUBLISHED_BACKBONE, SNAPSHOTS
 from ..attacks.target import check_amount, check_count
-from ..datasets import imagenet_classes, load_splits, make_loader
-from ..models import Classifier, ClassifierConfig, load, save
+from ..datasets import load_splits, make_loader
+from ..models import save
+from .classifiers import open_classifier
 from .distributed import TrainingError, from_rank_zero, join_ranks
 from .engine import Engine, Options
 from .identity import identify, identify_tensors
@@ -59,7 +60,7 @@ def collect_lgv(
     """
     settings, output = settings or LGVSettings(), Path(output).expanduser()
     with join_ranks(device) as on:
-        splits, model = load_splits(settings.dataset, data), _open(classifier)
+        splits, model = load_splits(settings.dataset, data), open_classifier(classifier)
         job: dict[str, Any] = {
             "batch_size": settings.batch_size,
             "size": model.config.size,
@@ -97,15 +98,6 @@ def collect_lgv(
             seed=settings.seed,
             after_step=collector.after_step,
         )
-
-
-def _open(classifier: str | Path) -> Classifier:
-    if isinstance(classifier, str) and "/" not in classifier and not Path(classifier).exists():
-        return Classifier(ClassifierConfig(tuple(imagenet_classes()), classifier), pretrained=True)
-    model = load(classifier)
-    if not isinstance(model, Classifier):
-        raise ValueError(f"{classifier} holds a {type(model).__name__}, not a classifier")
-    return model
 
 
 class _Collector:

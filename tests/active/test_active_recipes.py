@@ -16,7 +16,7 @@ from training.training_jobs import RECIPES, torchrun
 from fovtransforms import models
 from fovtransforms.datasets import make_loader
 from fovtransforms.models.active import draw_prediction
-from fovtransforms.training.active import Foveation, pseudo_boxes
+from fovtransforms.training.active import Foveation, open_ventral, pseudo_boxes
 from fovtransforms.training.active.gfnet_objectives import PatchChoice
 
 JOB = "--batch-size 8 --workers 0 --device cpu --no-tensorboard --checkpoint-minutes 0"
@@ -198,3 +198,8 @@ def test_two_ranks_train_under_torchrun(kind, few_stripes, tmp_path):
     assert finished.returncode == 0, finished.stderr
     assert "on 2 × cpu" in finished.stderr
     assert models.load(tmp_path).trained
+
+
+def test_a_missing_ventral_run_is_not_taken_for_a_timm_name(tmp_path):
+    with pytest.raises(FileNotFoundError, match="absent"):
+        open_ventral(str(tmp_path / "absent"))

@@ -12,18 +12,19 @@ from torch import Tensor, nn, optim
 from torchvision.ops import box_area, box_iou
 
 from ... import models
-from ...datasets import Samples, imagenet_classes, load_splits, make_loader
+from ...datasets import Samples, load_splits, make_loader
 from ...datasets.boxes import having_boxes, read_boxes
 from ...functional import glimpse
 from ...models.active import Falcon, FalconConfig
 from ...models.active.common import require_positive
 from ...models.active.dorsal import VGG, centres, expand, grid_cells
+from ..classifiers import open_classifier
 from ..distributed import join_ranks, rank
 from ..engine import Engine, Options
+from ..identity import identify_boxed, identify_weights
 from ..logs import say
 from ..loop import train
 from ..objectives import Objective
-from .identity import identify_boxed, identify_weights
 
 
 @dataclass(frozen=True)
@@ -121,13 +122,7 @@ def largest(boxes: Tensor) -> Tensor:
 
 def open_ventral(name: str | Path) -> models.Classifier:
     """Return the classifier in a run folder or checkpoint, or else timm's for ImageNet."""
-    if not Path(name).expanduser().exists():
-        config = models.ClassifierConfig(tuple(imagenet_classes()), str(name), size=256)
-        return models.Classifier(config, pretrained=True)
-    model = models.load(name)
-    if not isinstance(model, models.Classifier):
-        raise ValueError(f"{name} holds a {type(model).__name__}, and not a plain classifier")
-    return model
+    return open_classifier(name, size=256)
 
 
 def train_falcon(

@@ -16,10 +16,10 @@ from ...models.active import GFNet, GFNetConfig
 from ...models.active.common import require_positive
 from ..distributed import from_rank_zero, join_ranks
 from ..engine import Engine, Options
+from ..identity import identify, identify_weights
 from ..loop import train
 from ..run_folder import RunFolder
 from .gfnet_objectives import Glance, PatchChoice, Recognition, Stage
-from .identity import identify, identify_weights
 
 STAGES = ("glance", "random-patches", "policy", "fine-tuning")
 

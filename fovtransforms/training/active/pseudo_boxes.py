@@ -19,9 +19,9 @@ from ...models.backbones import make_backbone
 from ...models.inputs import as_float
 from ..distributed import gather, join_ranks, rank, world_size
 from ..engine import Engine, Options
+from ..identity import identify_boxed
 from ..loop import train
 from ..objectives import Objective
-from .identity import identify_boxed
 
 _VGG_STRIDE = 32
 _DDT_BATCH = {"cpu": 2, "cuda": 32}  # for each rank
