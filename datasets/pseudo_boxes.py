@@ -15,8 +15,9 @@ from fovtransforms.datasets.boxes import boxes_as_json, read_boxes
 from fovtransforms.models.checkpoints import write_atomically
 from fovtransforms.training import command, join_ranks
 from fovtransforms.training.active import RegressorSettings, ddt_boxes, regressed_boxes
-from fovtransforms.training.active.command import make_parser, settings_from
+from fovtransforms.training.command import make_parser
 from fovtransforms.training.distributed import from_rank_zero
+from fovtransforms.training.settings import settings_from
 
 
 def parse_arguments() -> dict:
@@ -56,7 +57,7 @@ def main() -> None:
         else:
             options = command.pop_options(arguments)
             rough = read_boxes(arguments.pop("boxes"), samples)
-            settings = settings_from(RegressorSettings(), arguments)
+            settings = settings_from(RegressorSettings(), **arguments)
             boxed = regressed_boxes(settings, rough, samples, f"{output}.run", options, **job)
         from_rank_zero(lambda: write_atomically(output, boxes_as_json(boxed)))
 

@@ -11,7 +11,7 @@ import torch
 from fovtransforms import datasets, models
 from fovtransforms.models.active import calibrate
 from fovtransforms.training import command
-from fovtransforms.training.active.command import make_parser
+from fovtransforms.training.command import make_parser
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from fovtransforms.attacks.snapshots import PUBLISHED_BACKBONE
 from fovtransforms.datasets import AUGMENTATIONS, DATASETS
 from fovtransforms.training import command
-from fovtransforms.training.active.command import make_parser
+from fovtransforms.training.command import make_parser
 from fovtransforms.training.snapshots import LGVSettings, collect_lgv
 
 
@@ -28,14 +28,7 @@ def main() -> None:
     add("--weight-decay", type=command.number)
     add("--augmentation", choices=AUGMENTATIONS)
     add("--seed", type=int)
-    command.add_job_arguments(parser)
-
-    arguments = command.given_arguments(parser)
-    with command.plain_errors():
-        options = command.pop_options(arguments)
-        names = "data", "output", "classifier", "device", "workers"
-        job = {name: arguments.pop(name, None) for name in names}
-        collect_lgv(settings=LGVSettings(**arguments), options=options, **job)
+    command.run_job(collect_lgv, LGVSettings, parser, inputs=["classifier"])
 
 
 if __name__ == "__main__":

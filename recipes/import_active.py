@@ -10,7 +10,7 @@ from fovtransforms import models
 from fovtransforms.datasets import imagenet_classes
 from fovtransforms.training import command
 from fovtransforms.training.active import open_ventral
-from fovtransforms.training.active.command import make_parser
+from fovtransforms.training.command import make_parser
 
 
 def main() -> None:

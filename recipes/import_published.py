@@ -3,18 +3,16 @@
 python recipes/import_published.py THEIRS.ckpt --dataset imagenet --method rblur --output ours.pt
 """
 
-import argparse
 from pathlib import Path
 
 from fovtransforms import models
 from fovtransforms.datasets import imagenet_classes, load_splits
 from fovtransforms.training import command, paper_settings
+from fovtransforms.training.command import make_parser
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = make_parser(__doc__)
     parser.add_argument("file", type=Path, help="a state dict or a Lightning checkpoint")
     parser.add_argument("--output", required=True, type=Path, help="the checkpoint to write")
     parser.add_argument("--data", type=Path, help="the data set, for class names; not for imagenet")

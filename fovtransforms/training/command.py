@@ -1,7 +1,7 @@
 """The command line that the training recipes share."""
 
 import argparse
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 from fractions import Fraction
@@ -12,6 +12,12 @@ from .classifiers import train_classifier
 from .distributed import TrainingError
 from .engine import PRECISIONS, Options
 from .settings import METHODS, MODELS, paper_settings
+
+
+def make_parser(description: str | None) -> argparse.ArgumentParser:
+    return argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
 
 
 def number(text: str) -> float:
@@ -73,11 +79,29 @@ def plain_errors() -> Iterator[None]:
         raise SystemExit(130) from None
 
 
+def run_job(
+    train: Callable[..., object],
+    make_settings: Callable[..., object],
+    parser: argparse.ArgumentParser,
+    argv: Sequence[str] | None = None,
+    inputs: Sequence[str] = (),
+) -> None:
+    """Add the job's flags, parse, and call `train`.
+
+    It is given `data`, `output` and `inputs` as they are. The other flags go to `make_settings`.
+    """
+    add_job_arguments(parser)
+    arguments = given_arguments(parser, argv)
+    with plain_errors():
+        options = pop_options(arguments)
+        names = "data", "output", "device", "workers", *inputs
+        job = {name: arguments.pop(name, None) for name in names}
+        train(settings=make_settings(**arguments), options=options, **job)
+
+
 def main(description: str | None = None, argv: Sequence[str] | None = None, **fixed: str) -> None:
     """Train the classifier that the command line names. `fixed` presets `dataset` or `method`."""
-    parser = argparse.ArgumentParser(
-        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = make_parser(description)
     parser.add_argument("--data", required=True, type=Path, help="as published, or packed")
     parser.add_argument("--output", required=True, type=Path, help="the run folder")
     add_model_arguments(parser, **fixed)
@@ -90,10 +114,4 @@ def main(description: str | None = None, argv: Sequence[str] | None = None, **fi
     add("--augmentation", choices=AUGMENTATIONS)
     add("--pretrained", action="store_true", default=None, help="start from timm's weights")
     add("--seed", type=int)
-    add_job_arguments(parser)
-
-    arguments = given_arguments(parser, argv)
-    with plain_errors():
-        options = pop_options(arguments)
-        job = {name: arguments.pop(name, None) for name in ("data", "output", "device", "workers")}
-        train_classifier(paper_settings(**arguments), options=options, **job)
+    run_job(train_classifier, paper_settings, parser, argv)

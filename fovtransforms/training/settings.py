@@ -121,6 +121,12 @@ def take_changes(record: Any, changes: dict[str, Any]) -> Any:
     return replace(record, **{name: changes.pop(name) for name in names})
 
 
+def settings_from(defaults: Any, **changes: Any) -> Any:
+    """Return `defaults` with `changes`, which name its fields or those of its `model`."""
+    model = take_changes(defaults.model, changes)
+    return replace(defaults, model=model, **changes)
+
+
 def paper_rows() -> Iterator[Settings]:
     """Yield the settings of each method on each of the paper's data sets and backbones."""
     for method, (trained_like, _, _) in METHODS.items():

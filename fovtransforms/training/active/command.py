@@ -2,28 +2,19 @@
 
 import argparse
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ...datasets import AUGMENTATIONS, DATASETS, PRESETS
-from ..command import add_job_arguments, given_arguments, number, plain_errors, pop_options
-from ..settings import take_changes
+from ..command import (
+    make_parser,
+    number,
+    run_job,
+)
+from ..settings import settings_from
 from .falcon import FalconSettings, train_falcon
 from .gfnet import STAGES, GFNetSettings, train_gfnet
-
-
-def make_parser(description: str | None) -> argparse.ArgumentParser:
-    return argparse.ArgumentParser(
-        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-
-
-def settings_from(defaults: Any, arguments: dict[str, Any]) -> Any:
-    """Return `defaults` with `arguments`, which name its fields or those of its `model`."""
-    left = dict(arguments)
-    model = take_changes(defaults.model, left)
-    return replace(defaults, model=model, **left)
 
 
 def falcon_main(description: str | None = None, argv: Sequence[str] | None = None) -> None:
@@ -44,7 +35,7 @@ def falcon_main(description: str | None = None, argv: Sequence[str] | None = Non
     add("optimiser", "", choices=("sgd", "adam"))
     add("lr", "at the start", type=number)
     add("schedule", "how it falls", choices=("tenfold", "cosine"))
-    _run(train_falcon, defaults, parser, argv, "ventral", "boxes")
+    run_job(train_falcon, partial(settings_from, defaults), parser, argv, ["ventral", "boxes"])
 
 
 def gfnet_main(description: str | None = None, argv: Sequence[str] | None = None) -> None:
@@ -63,7 +54,7 @@ def gfnet_main(description: str | None = None, argv: Sequence[str] | None = None
     parser.add_argument(
         "--encoder-from", type=Path, help="a GFNet's run, whose global encoder both start from"
     )
-    _run(train_gfnet, defaults, parser, argv, "encoder_from")
+    run_job(train_gfnet, partial(settings_from, defaults), parser, argv, ["encoder_from"])
 
 
 def _add_common(parser: argparse.ArgumentParser, defaults: Any) -> Callable[..., None]:
@@ -83,19 +74,3 @@ def _add_common(parser: argparse.ArgumentParser, defaults: Any) -> Callable[...,
     add("pretrained", "start from timm's weights", action=argparse.BooleanOptionalAction)
     add("seed", "", type=int)
     return add
-
-
-def _run(
-    train: Callable,
-    defaults: Any,
-    parser: argparse.ArgumentParser,
-    argv: Sequence[str] | None,
-    *inputs: str,
-) -> None:
-    add_job_arguments(parser)
-    arguments = given_arguments(parser, argv)
-    with plain_errors():
-        options = pop_options(arguments)
-        names = "data", "output", "device", "workers", *inputs
-        job = {name: arguments.pop(name, None) for name in names}
-        train(settings_from(defaults, arguments), options=options, **job)
