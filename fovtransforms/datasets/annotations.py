@@ -1,6 +1,9 @@
 """Boxes and fixations, and how they follow an image through crops and warps."""
 
+import json
+from collections import Counter
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -52,3 +55,19 @@ def move(rows: np.ndarray, matrix: np.ndarray, size: int) -> np.ndarray:
         return rows @ matrix[:2, :2].T + matrix[:2, 2]
     corners = move(rows[:, [0, 1, 2, 1, 0, 3, 2, 3]].reshape(-1, 2), matrix, size).reshape(-1, 4, 2)
     return np.hstack([corners.min(axis=1), corners.max(axis=1)]).clip(0, size)
+
+
+def read_entries(file: Path) -> dict[str, Any]:
+    """The unchecked entries of a JSON file, by the path of each one's image."""
+    entries = json.loads(file.read_bytes(), object_pairs_hook=_without_repeats)
+    if not isinstance(entries, dict):
+        raise ValueError("it must be one object, whose keys are the images' paths")
+    return entries
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A JSON object. Left to itself, `json` keeps only the last value of a repeated key."""
+    if len(members := dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"{key!r} is given more than once")
+    return members

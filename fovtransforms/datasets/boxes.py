@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,29 +10,25 @@ from xml.etree import ElementTree
 import numpy as np
 
 from ..image_files import is_visible
-from .annotations import checked, coordinates
+from .annotations import checked, coordinates, read_entries
 from .errors import DataError, reading
-from .folders import composed, without_repeats
-from .samples import Samples, Store
+from .folders import composed
+from .samples import Derived, Samples, Store
 
 
-class BoxedStore(Store):
+class BoxedStore(Derived):
     """Another store's images, with `boxes` `[images, 4]` as fractions of their sides, or NaN."""
 
     def __init__(self, store: Store, boxes: np.ndarray) -> None:
-        self.store, self.boxes = store, boxes
-        self.path, self.classes, self.labels = store.path, store.classes, store.labels
-        self.named, self.shrunk_to = store.named, store.shrunk_to
+        super().__init__(store)
+        self.boxes, self.shrunk_to = boxes, store.shrunk_to
 
     def read(self, id: int) -> bytes | np.ndarray:
-        return self.store.read(id)
-
-    def locate(self, id: int) -> str:
-        return self.store.locate(id)
+        return self.clean.read(id)
 
     def record(self, id: int) -> dict[str, Any]:
         boxes = [] if np.isnan(self.boxes[id, 0]) else [self.boxes[id].tolist()]
-        return {"name": self.store.record(id)["name"], "size": [1, 1], "boxes": boxes}
+        return super().record(id) | {"size": [1, 1], "boxes": boxes}
 
     def annotation_counts(self) -> dict[str, int]:
         return {"boxes": 1}
@@ -66,7 +61,7 @@ def read_boxes(source: str | os.PathLike, samples: Samples) -> Samples:
     boxes, seen = np.full((len(samples), 4), np.nan), set()
     for file in _files_in(Path(source).expanduser()):
         with reading(file):
-            for path, entry in _READERS.get(file.suffix.lower(), _read_json)(file):
+            for path, entry in _READERS.get(file.suffix.lower(), read_entries)(file).items():
                 parts = composed(path).replace("\\", "/").split("/")
                 endings = ("/".join(parts[start:]) for start in range(len(parts)))
                 row = next((rows[ending] for ending in endings if ending in rows), None)
@@ -110,27 +105,18 @@ def _files_in(source: Path) -> list[Path]:
     return sorted(path for path in files if all(map(is_visible, path.relative_to(source).parts)))
 
 
-def _read_xml(file: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+def _read_xml(file: Path) -> dict[str, Any]:
     root = ElementTree.parse(file).getroot()
     edges = "xmin", "ymin", "xmax", "ymax"
     boxes = [[float(box.findtext(e, "")) for e in edges] for box in root.findall("object/bndbox")]
     size = [float(root.findtext(f"size/{side}") or 0) for side in ("width", "height")]
     # Some of ImageNet's boxes have their least and greatest edges swapped.
     entry = {"boxes": np.sort(np.reshape(boxes, (-1, 2, 2)), axis=1).reshape(-1, 4).tolist()}
-    yield (
-        file.absolute().with_suffix("").as_posix(),
-        (entry | {"size": size} if all(size) else entry),
-    )
+    name = file.absolute().with_suffix("").as_posix()
+    return {name: entry | {"size": size} if all(size) else entry}
 
 
-def _read_json(file: Path) -> Iterator[tuple[str, Any]]:
-    entries = json.loads(file.read_bytes(), object_pairs_hook=without_repeats)
-    if not isinstance(entries, dict):
-        raise ValueError("it must be one object, whose keys are the images' paths")
-    yield from entries.items()
-
-
-_READERS = {".xml": _read_xml, ".json": _read_json}
+_READERS = {".xml": _read_xml, ".json": read_entries}
 
 
 def _as_record(entry: Any) -> dict[str, Any]:

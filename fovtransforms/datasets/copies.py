@@ -7,18 +7,37 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
 from ..models.checkpoints import write_atomically
+from .crops import PRESETS, crop_into, require_detail
 from .errors import DataError, reading
 from .folders import list_folder
-from .samples import Samples, Store
+from .samples import Derived, Samples, Store
 from .workers import Workers, available_cores
 
 
 class NoCopyError(DataError):
     """This image, though whole, cannot be altered as asked. The others may be."""
+
+
+class Cropped(Derived):
+    """Copies that start from each image's central crop, as `make_loader` would take it."""
+
+    def __init__(self, clean: Store, size: int, preset: str) -> None:
+        if preset not in PRESETS:
+            raise ValueError(f"preset must be one of {PRESETS}, not {preset!r}")
+        require_detail(clean, size, preset)
+        super().__init__(clean)
+        self.size, self.preset = size, preset
+
+    def crop(self, pixels: np.ndarray) -> np.ndarray:
+        """From `[H, W, 3 or 4]` to `[3, size, size]`."""
+        crop = np.empty((3, self.size, self.size), np.uint8)
+        crop_into(crop, pixels, self.preset, None, 0)
+        return crop
 
 
 def claim_folder(manifest_file: Path, manifest: Mapping[str, Any]) -> None:

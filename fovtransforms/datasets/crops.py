@@ -6,6 +6,9 @@ from functools import lru_cache
 import numpy as np
 import torch
 
+from .errors import DataError
+from .samples import Store
+
 PRESETS = ("short-side", "margin", "squash")
 _MOST_ELONGATED = 500
 
@@ -13,6 +16,15 @@ _MOST_ELONGATED = 500
 def short_side(preset: str, size: int) -> int:
     """The length to which a preset resizes an image's short side."""
     return round(size * 256 / 224) if preset == "margin" else size
+
+
+def require_detail(store: Store, size: int, preset: str) -> None:
+    """Refuse a crop that would enlarge what packing has shrunk."""
+    if store.shrunk_to and store.shrunk_to < (needed := short_side(preset, size)):
+        raise DataError(
+            f"{store.path} was packed at a short side of {store.shrunk_to}, too small for this "
+            f"size and preset. Pack it again with --short-side {needed}."
+        )
 
 
 def scaled_to(height: int, width: int, side: int) -> tuple[int, int]:

@@ -15,8 +15,7 @@ from torch import Tensor
 from ..extras import require
 from ..image_files import read_foreground
 from ..transforms import ForegroundComposite, PatchShuffle, grabcut
-from .copies import NoCopyError, claim_folder, write_copies
-from .crops import PRESETS, crop_into
+from .copies import Cropped, NoCopyError, claim_folder, write_copies
 from .errors import DataError
 from .folders import Folder
 from .samples import Samples, Store
@@ -28,7 +27,7 @@ _MANIFEST_VERSION = 1
 _IMAGES_DIGESTED = 32
 
 
-class _Distorted(Store):
+class _Distorted(Cropped):
     """Crops and distorts each image as it is read."""
 
     def __init__(
@@ -41,20 +40,13 @@ class _Distorted(Store):
         masks: str | os.PathLike | None,
     ) -> None:
         self.masks = None if masks is None else Path(masks).expanduser()
-        _check(transform, size, preset, self.masks)
-        self.clean, self.path = clean, clean.path
-        self.classes, self.labels, self.named = clean.classes, clean.labels, clean.named
-        self.transform, self.size, self.preset, self.seed = transform, size, preset, seed
-
-    def locate(self, id: int) -> str:
-        return self.clean.locate(id)
-
-    def record(self, id: int) -> dict[str, Any]:
-        return {"name": self.clean.record(id)["name"]}
+        _check(transform, size, self.masks)
+        super().__init__(clean, size, preset)
+        self.transform, self.seed = transform, seed
 
     def read(self, id: int) -> np.ndarray:
         pixels = self.clean.pixels(id)
-        image = self._crop(pixels)
+        image = torch.from_numpy(self.crop(pixels))
         seeds = np.random.SeedSequence([self.seed % 2**64, id])
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(seeds.generate_state(1)[0]))
@@ -63,11 +55,6 @@ class _Distorted(Store):
             else:
                 result = self.transform.at(image, self._foreground(id, image, pixels.shape[:2]))
         return result.permute(1, 2, 0).contiguous().numpy()
-
-    def _crop(self, pixels: np.ndarray) -> Tensor:
-        crop = np.empty((3, self.size, self.size), np.uint8)
-        crop_into(crop, pixels, self.preset, None, 0)
-        return torch.from_numpy(crop)
 
     def _foreground(self, id: int, image: Tensor, shape: tuple[int, ...]) -> Tensor:
         if self.masks is None:
@@ -78,15 +65,13 @@ class _Distorted(Store):
         name = PurePosixPath(self.record(id)["name"]).with_suffix(".png")
         if (mask := read_foreground(self.masks / name)).shape != shape:
             raise DataError(f"{self.locate(id)} is {shape}, but its mask is {tuple(mask.shape)}")
-        foreground = self._crop((mask[..., None].byte() * 255).repeat(1, 1, 3).numpy())[0] > 127
+        foreground = self.crop((mask[..., None].byte() * 255).repeat(1, 1, 3).numpy())[0] > 127
         if not foreground.any():
             raise NoCopyError(f"The mask of {self.locate(id)} is empty within the crop")
-        return foreground
+        return torch.from_numpy(foreground)
 
 
-def _check(transform: Distortion, size: int, preset: str, masks: Path | None) -> None:
-    if preset not in PRESETS:
-        raise ValueError(f"preset must be one of {PRESETS}, not {preset!r}")
+def _check(transform: Distortion, size: int, masks: Path | None) -> None:
     if size < 8:
         raise ValueError(f"size must be at least 8, not {size}")
     if isinstance(transform, PatchShuffle):

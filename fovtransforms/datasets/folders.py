@@ -3,7 +3,6 @@
 import json
 import os
 import unicodedata
-from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..image_files import SUFFIXES, is_visible
-from .annotations import checked, update_counts
+from .annotations import checked, read_entries, update_counts
 from .errors import DataError, reading
 from .samples import Store
 
@@ -42,14 +41,6 @@ def _images_below(root: Path, prefix: str) -> list[str]:
 def composed(name: str) -> str:
     """One spelling for accented letters, which macOS stores decomposed."""
     return unicodedata.normalize("NFC", name)
-
-
-def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A JSON object. Left to itself, `json` keeps only the last value of a repeated key."""
-    if len(members := dict(pairs)) < len(pairs):
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f"{key!r} is given more than once")
-    return members
 
 
 class _Annotations(NamedTuple):
@@ -103,9 +94,7 @@ class Folder(Store):
         if (file := self.path / _ANNOTATIONS).exists():
             ids = {composed(os.fsdecode(name)): id for id, name in enumerate(self.names)}
             with reading(file):
-                entries = json.loads(file.read_bytes(), object_pairs_hook=without_repeats)
-                if not isinstance(entries, dict):
-                    raise ValueError("it must be one object, whose keys are the images' paths")
+                entries = read_entries(file)
             for key, entry in entries.items():
                 name = composed(str(PurePosixPath(key.replace("\\", "/"))))
                 if name not in ids:

@@ -9,7 +9,7 @@ import torch.distributed as dist
 from .annotations import COORDINATES
 from .augment import AUGMENTATIONS, make_policy, send
 from .batches import DRAWS, RESIZED_CROP_DRAWS, BatchBuilder, Job
-from .crops import PRESETS, short_side
+from .crops import PRESETS, require_detail
 from .errors import DataError
 from .samples import Samples
 from .schedule import Schedule
@@ -139,11 +139,7 @@ def make_loader(
     store = samples.store
     if train and not samples:
         raise DataError(f"There are no training samples in or beside {store.path}.")
-    if store.shrunk_to and store.shrunk_to < (needed := short_side(preset, size)):
-        raise DataError(
-            f"{store.path} was packed at a short side of {store.shrunk_to}, too small for this "
-            f"size and preset. Pack it again with --short-side {needed}."
-        )
+    require_detail(store, size, preset)
 
     augmentation = augmentation if train else "none"
     rank, ranks = (0, 1)

@@ -56,6 +56,20 @@ class Store(ABC):
             return decode(data, where) if isinstance(data, bytes) else data
 
 
+class Derived(Store):
+    """Something made of each of the `clean` store's images, under the same id, label and name."""
+
+    def __init__(self, clean: Store) -> None:
+        self.clean, self.path = clean, clean.path
+        self.classes, self.labels, self.named = clean.classes, clean.labels, clean.named
+
+    def locate(self, id: int) -> str:
+        return self.clean.locate(id)
+
+    def record(self, id: int) -> dict[str, Any]:
+        return {"name": self.clean.record(id)["name"]}
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Samples:
     """A selection of a store's images, in the form that `make_loader` takes.

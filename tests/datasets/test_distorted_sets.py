@@ -8,7 +8,14 @@ import torch
 from PIL import Image
 
 from fovtransforms import ForegroundComposite, PatchShuffle
-from fovtransforms.datasets import DataError, distort, make_loader, open_samples, write_distorted
+from fovtransforms.datasets import (
+    DataError,
+    distort,
+    make_loader,
+    open_samples,
+    pack,
+    write_distorted,
+)
 
 SIDE = 24
 CROP = {"size": SIDE, "preset": "short-side"}
@@ -130,3 +137,12 @@ def test_a_mask_of_another_size_is_refused(clean, tmp_path):
     composites = distort(clean, ForegroundComposite(tmp_path / "sky.png"), masks=tmp_path / "masks")
     with pytest.raises(DataError, match=r"is \(24, 30\), but its mask is \(30, 24\)"):
         pixels_of(composites)
+
+
+def test_images_that_packing_shrank_are_not_enlarged(clean, tmp_path):
+    pytest.importorskip("webdataset")
+    pack(clean.store.path, tmp_path / "packed", short_side=12, workers=0, progress=False)
+    packed = open_samples(tmp_path / "packed")
+    assert pixels_of(distort(packed, PatchShuffle(3), size=12, preset="short-side")).shape[1] == 12
+    with pytest.raises(DataError, match="--short-side 24"):
+        distort(packed, PatchShuffle(3), **CROP)
