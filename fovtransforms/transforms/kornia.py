@@ -80,9 +80,8 @@ class KorniaAdapter(augmentation.IntensityAugmentationBase2D):
         if isinstance(self.transform, ForegroundComposite):
             raise TypeError("ForegroundComposite cannot move masks in kornia; use its .at method")
         planes = input.movedim(1, 0)[:, :, None]
-        return self.transform.move_masks(planes, on_device(params, input.device))[:, :, 0].movedim(
-            0, 1
-        )
+        moved = self.transform.move_masks(planes, on_device(params, input.device))
+        return moved[:, :, 0].movedim(0, 1)
 
     def apply_transform_keypoint(
         self, input: Any, params: Params, flags: dict[str, Any], transform: Tensor | None = None

@@ -48,9 +48,8 @@ class Recurrence(nn.GRU):
         """Return the state after each of several steps, whose `inputs` are `[T, B, C]`."""
         if inputs.is_cpu and len(inputs) > 1:  # this reads the inputs' weights once, not T times
             state = inputs.new_zeros(inputs.shape[1], self.hidden_size) if state is None else state
-            return torch.gru(inputs, state[None], self._weights(), True, 1, 0, False, False, False)[
-                0
-            ]
+            options = True, 1, 0, False, False, False  # biases, one layer, and nothing else
+            return torch.gru(inputs, state[None], self._weights(), *options)[0]
         return torch.stack([state := self(step, state) for step in inputs])
 
     def _weights(self) -> list[Any]:
