@@ -68,7 +68,8 @@ def without_numpy(value: Any) -> Any:
 def save(model: nn.Module, path: str | Path, **extras: Any) -> None:
     """Write `model` for `load`. `extras`, tensors or plain data, are stored beside it.
 
-    Raises a TypeError, and writes nothing, if `load` would refuse the file.
+    Makes any missing folder. Raises a TypeError, and writes nothing, if `load` would refuse the
+    file.
     """
     kind, config = kind_of(model), cast(Any, model.config)
     checkpoint = {
@@ -82,7 +83,9 @@ def save(model: nn.Module, path: str | Path, **extras: Any) -> None:
     contents.seek(0)
     if unsafe := torch.serialization.get_unsafe_globals_in_checkpoint(contents):
         raise TypeError(f"A checkpoint holds only tensors and plain data, not {sorted(unsafe)}")
-    write_atomically(Path(path).expanduser(), contents.getvalue())
+    path = Path(path).expanduser()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, contents.getvalue())
 
 
 def read_tensors(path: Path, device: torch.device | str = "cpu") -> Any:

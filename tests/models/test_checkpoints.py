@@ -25,6 +25,11 @@ def test_a_saved_model_comes_back_whole_without_drawing(model, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["model.pt"]
 
 
+def test_saving_makes_the_folder(model, tmp_path):
+    models.save(model, path := tmp_path / "paper" / "models" / "model.pt")
+    assert models.load(path).config == model.config
+
+
 def test_the_test_protocol_can_be_changed_on_loading(model, tmp_path):
     models.save(model, tmp_path / "last.pt")
     loaded = models.load(tmp_path, fixations="center", test_noise=False)
