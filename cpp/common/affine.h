@@ -13,6 +13,17 @@ struct AffineMap {
   float shift_x, shift_y;
 };
 
+// Fused with a sum, a product would settle rounding ties otherwise on some devices.
+template <class Floats>
+FOV_INLINE Floats unfused_product(float factor, Floats values) {
+#ifdef __CUDA_ARCH__
+  return __fmul_rn(factor, values);
+#else
+  const volatile Floats product = factor * values;
+  return product;
+#endif
+}
+
 struct Affine {
   static constexpr bool valid = true;
 
@@ -28,7 +39,8 @@ struct Affine {
     const float dy = y - centre_y - map.shift_y;
     const Floats dx = x - centre_x - map.shift_x;
     const auto place = [&](const float (&row)[2], float centre, int size) {
-      return in_frame(round_to_whole(row[0] * dx + row[1] * dy + centre), size);
+      return in_frame(
+          round_to_whole(unfused_product(row[0], dx) + unfused_product(row[1], dy) + centre), size);
     };
     source_x = place(map.matrix[0], centre_x, shape.width);
     source_y = place(map.matrix[1], centre_y, shape.height);

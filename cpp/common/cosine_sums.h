@@ -11,7 +11,7 @@
 namespace fov {
 
 constexpr int kCosines = 8;
-// Enough for the widest Gaussian that the operator accepts.
+// Each level is 0.86 times as wide as the last, so a radius of kMaxSide takes 60.
 constexpr int kLevels = 64;
 
 // The cosines of one level: (k + 1/2) cycles a period.
@@ -136,11 +136,18 @@ FOV_INLINE void slide_window(const CosineBasis& basis, Span sources, Span target
   }
 }
 
+// The sums leave rounding errors of either sign on black, where a power or a root would make NaN
+// of a negative one. A blur of samples that are not negative is not negative.
+template <class Value>
+FOV_INLINE Value keep_sign(Value result, Value lowest_sample) {
+  return (result < 0) & (lowest_sample >= 0) ? Value{} : result;
+}
+
 // slide_window, started afresh every few windows so that rounding errors cannot build up.
 template <bool kBySource, class Samples, class Weight>
 FOV_INLINE void add_blur(const CosineBasis& basis, Span sources, Span targets,
                          const Samples& samples, Weight weight) {
-  const int most = 8 * (2 * basis.reach + 1);
+  const int window = 2 * basis.reach + 1, most = greater(lesser(8 * window, 4096), window);
   targets = targets & sources.widened(basis.reach);
   for (int begin = targets.begin; begin < targets.end; begin += most) {
     slide_window<kBySource>(basis, sources, Span{begin, begin + most} & targets, samples, weight);

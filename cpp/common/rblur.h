@@ -98,6 +98,12 @@ struct Wedge {
   }
 };
 
+// How far beyond its wedge a pass has results. The pass along reads a radius beyond it, and each of
+// the adjoint's passes spreads it by one.
+FOV_INLINE int result_margin(bool first_pass, bool adjoint, int radius) {
+  return radius * (first_pass ? 1 : adjoint ? 2 : 0);
+}
+
 // One pathway's Gaussian on one line, and its share of the blend.
 struct Blur {
   float falloff, weight;
@@ -125,7 +131,8 @@ struct RBlurJob {
   Noise noise;
 
   FOV_INLINE Gaze gaze(int64_t n) const {
-    if (!fixations.data) return {0, -2 * kMaxSide, 0, true};  // all of the image is in one wedge
+    // From far above the image, all of it lies in one wedge.
+    if (!fixations.data) return {0, -2 * kMaxSide, 0, true};
     const float x = fixations.at(n, 0), y = fixations.at(n, 1);
     int64_t distance;
     if (viewing_distances.data) {

@@ -41,6 +41,7 @@ class CosineFilter : public LineFilter {
       add_blur<false>(bases_[level], span.widened(radius_), span, Samples{source, target},
                       [&](int, int k) { return weights[k]; });
     }
+    keep_signs(source, span, target);
   }
 
   void across(const Floats* source, Span span, Floats* target) const override {
@@ -48,6 +49,7 @@ class CosineFilter : public LineFilter {
     const CosineLine* lines = &lines_[radius_];
     add_blur_across<kAdjoint>(bases_.data(), radius_, span, Samples{source, target},
                               [lines](int index) -> const CosineLine& { return lines[index]; });
+    keep_signs(source, span, target);
   }
 
  private:
@@ -61,6 +63,16 @@ class CosineFilter : public LineFilter {
     FOV_INLINE Floats read(int index) const { return source[index]; }
     FOV_INLINE void add(int index, Floats value) const { target[index] += value; }
   };
+
+  void keep_signs(const Floats* source, Span span, Floats* target) const {
+    // Sign bits gather faster than a minimum would. Adding zero clears that of -0.
+    Ints signs{};
+    for (int i = span.begin - radius_; i < span.end + radius_; ++i) {
+      signs |= bit_cast<Ints>(source[i] + 0.0f);
+    }
+    const Floats lowest = to_floats(signs >> 31);
+    for (int i = span.begin; i < span.end; ++i) target[i] = keep_sign(target[i], lowest);
+  }
 
   int radius_;
   std::vector<CosineBasis> bases_;

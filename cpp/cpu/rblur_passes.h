@@ -155,7 +155,7 @@ class SecondPass : Pass {
 
   void operator()(int index) const {
     const Strip strip = strip_at(index);
-    const auto spans = near_wedge(strip, kAdjoint ? 2 * radius_ : 0);
+    const auto spans = near_wedge(strip, result_margin(false, kAdjoint, radius_));
     const Span stored = in_tiles(kAdjoint ? strip.depths : spans[0]);
     if (stored.empty()) return;
     const auto written = near_wedge(strip, radius_);

@@ -20,12 +20,12 @@ class TapFilter : public LineFilter {
     Line* lines = &lines_[margin_];
     Floats* vacant = &tables_[margin_];
     for (int index = 0; index < strips; ++index) {
-      Strip& strip = strips_[index];
+      StripTaps& strip = strips_[index];
       for (int lane = 0; lane < kLanes; ++lane) {
         strip.falloffs[lane] = blurs[index * kLanes + lane].falloff;
         strip.shares[lane] = blurs[index * kLanes + lane].weight;
       }
-      const Strip* last = index > 0 ? &strip - 1 : nullptr;
+      const StripTaps* last = index > 0 ? &strip - 1 : nullptr;
       if (last && memcmp(&last->falloffs, &strip.falloffs, sizeof(Floats)) == 0) {
         strip.taps = last->taps;
         strip.reach = last->reach;
@@ -47,7 +47,7 @@ class TapFilter : public LineFilter {
   }
 
   void along(int index, const Floats* source, Span span, Floats* target) const override {
-    const Strip& strip = strips_[index];
+    const StripTaps& strip = strips_[index];
     for (int first = span.begin; first < span.end; first += kBlock) {
       prefetcher_.step();
       Floats sums[kBlock];
@@ -80,7 +80,7 @@ class TapFilter : public LineFilter {
   }
 
  private:
-  struct Strip {
+  struct StripTaps {
     Floats falloffs, shares;
     const Floats* taps;  // normalised; `gather` reads them from -margin_ to margin_
     int reach;           // no tap lies further out; even, for `fold`
@@ -95,7 +95,7 @@ class TapFilter : public LineFilter {
 
   size_t table_size() const { return 2 * margin_ + 1; }
 
-  void tabulate(Strip& strip, Floats* taps) const {
+  void tabulate(StripTaps& strip, Floats* taps) const {
     // Taps under 2^-24 of the centre's change no float32 sum, so a sharp line reads fewer of them.
     constexpr float kLeastExponent = -24;
     float slowest = INFINITY;
@@ -151,7 +151,7 @@ class TapFilter : public LineFilter {
   int radius_, margin_;
   Prefetcher& prefetcher_;
   std::vector<Floats> tables_;
-  std::vector<Strip> strips_;
+  std::vector<StripTaps> strips_;
   std::vector<Line> lines_;  // with reflected margins
 };
 

@@ -90,25 +90,27 @@ struct Samples {
   const float* source;
   float* target;
   int64_t stride;
+  mutable float lowest = 0;  // of the samples read so far
 
   __device__ bool covers(int depth, int margin) const {
     return kAcross ? wedge.covers(depth, lane, margin) : wedge.covers(lane, depth, margin);
   }
 
-  // The pass along reads a radius beyond the wedge, and each of the adjoint's spreads it by one.
-  __device__ int margin() const { return radius * (kFirst ? 1 : kAdjoint ? 2 : 0); }
+  __device__ int margin() const { return result_margin(kFirst, kAdjoint, radius); }
 
   __device__ __forceinline__ float read(int index) const {
     const int depth = mirror(index);
     const bool present = kFirst ? !kAdjoint || covers(depth, 0) : covers(depth, radius);
-    return present ? source[depth * stride] : 0;
+    const float sample = present ? source[depth * stride] : 0;
+    lowest = fminf(lowest, sample);
+    return sample;
   }
 
   __device__ __forceinline__ void add(int depth, float value) const {
     if (kAccumulates) {
       atomicAdd(&target[depth * stride], value);  // no other thread adds here, but this never waits
     } else if (covers(depth, margin())) {
-      target[depth * stride] = value;
+      target[depth * stride] = keep_sign(value, lowest);
     }
   }
 };

@@ -59,8 +59,7 @@ struct Pass {
   Image<T> source;
 
   __device__ __forceinline__ bool needs(Span rows, Span columns) const {
-    // The pass along reads a radius beyond the wedge, and each of the adjoint's spreads it by one.
-    const int margin = job.retina.radius * (kFirst ? 1 : kAdjoint ? 2 : 0);
+    const int margin = result_margin(kFirst, kAdjoint, job.retina.radius);
     return !(wedge.of_rows ? wedge.span(rows, margin) & columns
                            : wedge.span(columns, margin) & rows)
                 .empty();

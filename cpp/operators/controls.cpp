@@ -6,7 +6,10 @@
 namespace fov::operators {
 namespace {
 
-// One ring of full acuity, whose blur has this deviation.
+// The side of the image in whose pixels the shifts of affine views are given.
+constexpr int kShiftSide = 224;
+
+// One ring, whose blur has this deviation. With a visual field of 1, beta is the widest deviation.
 Retina uniform_retina(double sigma, int radius) {
   Retina retina{1, sigma, true, radius, {}};
   for (Rings& rings : retina.rings) rings = {1, {1}, {{1, Retina::falloff(sigma)}}};
@@ -52,8 +55,8 @@ Tensor affine_views(Tensor images, std::vector<double> maps, bool adjoint) {
   for (int view = 0; view < views; ++view) {
     const std::vector<float> map(&maps[6 * view], &maps[6 * view] + 6);
     job.maps[view] = {{{map[0], map[1]}, {map[2], map[3]}},
-                      std::nearbyint(shape.width * map[4] / 224),
-                      std::nearbyint(shape.height * map[5] / 224)};
+                      std::nearbyint(shape.width * map[4] / kShiftSide),
+                      std::nearbyint(shape.height * map[5] / kShiftSide)};
   }
   if (adjoint) torch::stable::zero_(output);
   const Kernels& kernels = kernels_for(images);

@@ -11,6 +11,8 @@ from .library import ops, register
 from .rblur import gaussian_blur
 from .resample import number_images, read, scattering
 
+_SHIFT_SIDE = 224  # of the image in whose pixels the shifts of affine views are given
+
 
 def _on_colours(change: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
     colours, alpha = to_float(images).tensor_split([count_colours(images)], -3)
@@ -33,9 +35,11 @@ def affine_views_twin(images: Tensor, maps: list[float], adjoint: bool) -> Tenso
     numbers = torch.tensor(maps, dtype=torch.float32, device=images.device).view(-1, 6, 1, 1)
     xx, xy, yx, yy, right, down = numbers.unbind(1)
     centre_x, centre_y = (width - 1) / 2, (height - 1) / 2
-    dx = torch.arange(width, device=images.device) - centre_x - (width * right / 224).round()
+    dx = (
+        torch.arange(width, device=images.device) - centre_x - (width * right / _SHIFT_SIDE).round()
+    )
     dy = torch.arange(height, device=images.device)[:, None] - centre_y
-    dy = dy - (height * down / 224).round()
+    dy = dy - (height * down / _SHIFT_SIDE).round()
     x, y = (xx * dx + xy * dy + centre_x).round(), (yx * dx + yy * dy + centre_y).round()
 
     def views(values: Tensor) -> Tensor:
@@ -66,6 +70,7 @@ def _affine_views_backward(ctx: Any, gradients: Tensor) -> tuple[Tensor | None, 
     return transposed(gradients, *ctx.options, not ctx.adjoint), None, None
 
 
+# The mean is symmetric, and so its own adjoint.
 register("grey", twin=grey_twin, fake=_fake, backward=lambda ctx, gradients: ops.grey(gradients))
 register(
     "uniform_blur",

@@ -87,20 +87,24 @@ def _inverse_matrix(angle: float, shear: tuple[float, float]) -> list[float]:
 class AffineViews(GeometricTransform):
     """The five fixed views of "RandAffine", as `[..., 5, C, H, W]`; for a PIL image, a list.
 
-    Each equals torchvision's `affine` with nearest sampling and zero fill. Masks, boxes and key
-    points are refused.
+    Each equals torchvision's `affine` with nearest sampling and zero fill, except at rounding
+    ties. Masks, boxes and key points are refused.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        self._maps = [
-            float(number)
-            for angle, shift, shear in AFFINE_VIEWS
-            for number in (*_inverse_matrix(angle, shear), *shift)
+        self._views = [
+            (_inverse_matrix(angle, shear), shift) for angle, shift, shear in AFFINE_VIEWS
         ]
 
     def run(self, images: Tensor, params: dict[str, Tensor]) -> Tensor:
-        copies = images.unsqueeze(-4)
-        shape = list(copies.shape)
-        shape[-4] = len(self._maps) // 6
-        return torch.ops.fovtransforms.affine_views(copies.expand(shape), self._maps, False)
+        maps: list[float] = []
+        for matrix, (right, down) in self._views:
+            maps += matrix + [float(right), float(down)]  # noqa: RUF005
+        # Views are a leading dimension to the operator, which takes no more than images may have.
+        stack = images if images.dim() < 9 else images.flatten(0, 1)
+        copies = stack.unsqueeze(-4).expand(
+            [-1] * (stack.dim() - 3) + [len(self._views), -1, -1, -1]
+        )
+        views = torch.ops.fovtransforms.affine_views(copies, maps, False)
+        return views if images.dim() < 9 else views.unflatten(0, images.shape[:2])

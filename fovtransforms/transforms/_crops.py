@@ -1,12 +1,13 @@
 """Windows around a fixation."""
 
+import math
 import operator
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from ..core.images import float_dtype, from_float, is_channels_last, to_float
+from ..core.images import from_float, is_channels_last, to_float
 from ..functional import glimpse
 from ..functional._checks import parse_pair
 from ._fixating import FixatingTransform, Fixation
@@ -85,30 +86,22 @@ class CorticalCrops(GeometricTransform, FixatingTransform):
         torch.Size([8, 4, 3, 40, 40])
     """
 
-    reductions: Tensor
-
     def __init__(self, sides: Sequence[int], size: int, fixation: Fixation = "random") -> None:
         super().__init__(fixation)
         self.sides, self.size = [operator.index(side) for side in sides], operator.index(size)
         if not self.sides or size < 1 or any(side < 1 or side % size for side in self.sides):
             raise ValueError(f"sides must be positive multiples of size {size}, got {self.sides}")
-        reductions = _reductions(self.sides, self.size, torch.empty(0, dtype=torch.float32))
-        self.register_buffer("reductions", reductions, persistent=False)
 
     def _square(self, fixations: Tensor, side: int) -> Tensor:
         corner = fixations.floor() - side // 2
         return torch.cat([corner, corner + side], -1)
 
     def run(self, images: Tensor, params: dict[str, Tensor]) -> Tensor:
-        if not torch.jit.is_scripting():
-            self._follow(images.device)
-        reductions, views = self.reductions, []
-        if reductions.dtype != float_dtype(images) or reductions.device != images.device:
-            reductions = _reductions(self.sides, self.size, to_float(images.new_empty(0)))
-        for index, reduction in enumerate(reductions.split(self.sides, 1)):
-            side = self.sides[index]
+        views = []
+        for side in self.sides:
             square = glimpse(images, self._square(params["fixations"], side), side)
             planes = to_float(square).reshape(-1, side, side)
+            reduction = _reduction(side, self.size, planes)
             view = _shorten_columns(_shorten_columns(planes, reduction), reduction)
             views.append(view.unflatten(0, square.shape[:-2]))
         return _stack_views(views, images)
@@ -124,16 +117,15 @@ class CorticalCrops(GeometricTransform, FixatingTransform):
         return torch.stack(views, -2)
 
 
-def _reductions(sides: list[int], size: int, like: Tensor) -> Tensor:
-    """`[size, sum(sides)]`: a Gaussian cut at 4σ, over zero padding, at each pixel that is kept."""
-    matrices = []
-    for side in sides:
-        step = side // size
-        pixels = torch.arange(side, dtype=like.dtype, device=like.device)
-        offsets = (pixels - pixels[step // 2 :: step, None]) / step
-        taps = torch.arange(-2 * step, 2 * step + 1, dtype=like.dtype, device=like.device) / step
-        matrices.append((-2 * offsets**2).exp() * (offsets.abs() <= 2) / (-2 * taps**2).exp().sum())
-    return torch.cat(matrices, 1)
+def _reduction(side: int, size: int, like: Tensor) -> Tensor:
+    """`[size, side]`: a Gaussian cut at 4σ, over zero padding, at each pixel that is kept."""
+    step = side // size
+    pixels = torch.arange(side, dtype=like.dtype, device=like.device)
+    squares = (pixels - pixels[step // 2 :: step, None]).square_()
+    kept = squares <= 4 * step * step
+    total = sum([math.exp(-2 * (k / step) ** 2) for k in range(-2 * step, 2 * step + 1)])
+    # Zeroing the far exponents first spares `exp` its slow underflows.
+    return squares.mul_(kept).mul_(-2 / step**2).exp_().mul_(kept).div_(total)
 
 
 def _shorten_columns(planes: Tensor, reduction: Tensor) -> Tensor:

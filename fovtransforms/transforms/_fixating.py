@@ -72,9 +72,6 @@ class FixatingTransform(Transform):
         elif self.fixation == "center":
             x, y = width / 2, height / 2
         elif self.fixation == "random":
-            if height == width:  # saves two calls, which count on a small image
-                points = shape[:-3] + [2]  # noqa: RUF005
-                return torch.randint(max(width, 1), points, dtype=torch.float32, device=device)
             x_draws = torch.randint(max(width, 1), shape[:-3], dtype=torch.float32, device=device)
             y_draws = torch.randint(max(height, 1), shape[:-3], dtype=torch.float32, device=device)
             return torch.stack([x_draws, y_draws], -1)

@@ -39,7 +39,9 @@ class Transform(v2.Transform):
     def _follow(self, device: torch.device) -> None:
         """Move any buffers to the images, once: `Compose` does not pass `.to` on."""
         for name, buffer in self._buffers.items():
-            if buffer is not None and buffer.device != device and not torch.compiler.is_compiling():
+            if buffer is None or buffer.device == device or torch.compiler.is_compiling():
+                continue
+            if device.type != "meta":  # which would lose its values
                 with torch.inference_mode(False):  # or a later backward could not use it
                     self._buffers[name] = buffer.to(device)
 

@@ -23,8 +23,8 @@ def test_uniform_blur_equals_the_twin(backend, data, sigma, adjoint):
     assert_matches(ops.uniform_blur(*arguments), core.controls.uniform_blur_twin(*arguments), 2)
 
 
-# Multiples of 1/16 make every product exact, so that ties round alike with and without fusing.
-MAPS = st.tuples(*[st.integers(-24, 24).map(lambda n: n / 16)] * 4, *[st.integers(-99, 99)] * 2)
+# Tenths meet many rounding ties, which a fused multiply-add would settle otherwise.
+MAPS = st.tuples(*[st.integers(-15, 15).map(lambda n: n / 10)] * 4, *[st.integers(-99, 99)] * 2)
 
 
 @given(data=st.data(), maps=st.lists(MAPS, min_size=1, max_size=3))

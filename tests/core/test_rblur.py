@@ -224,6 +224,13 @@ def test_nan_pixels_stay_in_their_own_image(backend, field):
     assert ops.rblur_adjoint(images, *arguments)[1].isfinite().all()
 
 
+def test_black_does_not_turn_negative_under_a_wide_blur(backend):
+    image = torch.zeros(3, 40, 700, device=backend.device)
+    image[:, :9, 100:150] = 1
+    assert F.rblur(image, (30, 20), 0, visual_field=1400).min() >= 0
+    assert F.rblur(image.mT, (0, 900), 0, visual_field=1400).min() >= 0
+
+
 def test_differentiates_twice(backend):
     images, y = random(2, 3, 20, 17).to(backend.device).requires_grad_().unbind()
     (gradient,) = torch.autograd.grad(F.rblur(images, (4, 5), 0), images, y, create_graph=True)

@@ -185,6 +185,31 @@ def test_exports_with_any_batch(transform, device):
     assert_same_values_and_gradients(program.module(), transform, photographs(5, device=device))
 
 
+@pytest.mark.parametrize("example", [(40, 40), pytest.param((40, 56), marks=pytest.mark.slow)])
+def test_random_fixations_export_for_squares_and_oblongs_alike(example):
+    sizes = [{dim: torch.export.Dim(f"side{dim}", min=8, max=999) for dim in (1, 2)}]
+    transform = OnTensors(fov.RBlur())
+    program = torch.export.export(transform, (torch.rand(3, *example),), dynamic_shapes=sizes)
+    for images in (torch.rand(3, 48, 48), torch.rand(3, 30, 50)):
+        assert_same_values_and_gradients(program.module(), fov.RBlur(), images)
+
+
+def test_takes_six_leading_dimensions(transform):
+    images = photographs(2)
+    nested = seeded(OnTensors(transform), images[:, None, None, None, None, None])
+    torch.testing.assert_close(nested.flatten(0, 5), seeded(OnTensors(transform), images))
+
+
+def test_a_call_on_meta_tensors_keeps_the_buffers():
+    transform, image = (
+        fov.RBlur("center", 0, noise_pattern=torch.rand(3, 9, 9)),
+        torch.rand(3, 9, 9),
+    )
+    expected = transform(image)
+    assert transform(image.to("meta")).shape == image.shape
+    assert torch.equal(transform(image), expected)
+
+
 def test_never_waits_for_a_gpu_and_backward_can_be_deterministic(transform, gpu):
     images = photographs(2, device=gpu).requires_grad_()
     function = OnTensors(transform)
