@@ -7,7 +7,6 @@ figures are from canvases of CIFAR-10's test images, which nothing is trained or
 exit status is 1 if a target is missed.
 """
 
-import argparse
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
@@ -26,6 +25,7 @@ from fovtransforms.datasets.boxes import having_boxes
 from fovtransforms.datasets.canvases import write_canvases
 from fovtransforms.functional import glimpse
 from fovtransforms.models import active
+from fovtransforms.scripts import make_parser
 from fovtransforms.training.active import (
     FalconSettings,
     Foveation,
@@ -223,9 +223,7 @@ def ddt_on_photographs(imagenet: Path) -> Targets:
 
 def main() -> None:
     parts = {part.__name__: part for part in (falcon, gfnet, ddt)}
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = make_parser(__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default, all")
     parser.add_argument("--cifar", required=True, type=Path, help="as published, or class folders")
     parser.add_argument("--output", required=True, type=Path)

@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from fovtransforms.models.checkpoints import write_atomically
+from fovtransforms.writing import write_atomically
 
 FORMAT = 1
 

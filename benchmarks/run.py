@@ -33,7 +33,7 @@ from targets import target_table
 from timing import measure
 
 from fovtransforms import core
-from fovtransforms.training.command import plain_errors
+from fovtransforms.scripts import make_parser, plain_errors
 
 
 def size(text: str) -> tuple[int, int]:
@@ -48,9 +48,7 @@ def positive(text: str) -> int:
 
 
 def parse_options(argv: Sequence[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = make_parser(__doc__)
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help=f"(all: {', '.join(SUITES)})")
     add("--device", type=torch.device, default="cuda" if torch.cuda.is_available() else "cpu")

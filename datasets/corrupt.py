@@ -2,10 +2,9 @@
 
 import argparse
 
+from fovtransforms.datasets.command import add_copy_arguments, choose_images, copy_options
 from fovtransforms.evaluation import CORRUPTIONS, SEVERITIES, write_corrupted
-from fovtransforms.evaluation.command import choose_images
-from fovtransforms.evaluation.copy_command import add_copy_arguments, copy_options
-from fovtransforms.training.command import given_arguments, plain_errors
+from fovtransforms.scripts import given_arguments, plain_errors
 
 
 def main() -> None:

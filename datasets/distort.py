@@ -6,9 +6,8 @@ from pathlib import Path
 
 from fovtransforms import ForegroundComposite, PatchShuffle
 from fovtransforms.datasets import write_distorted
-from fovtransforms.evaluation.command import choose_images
-from fovtransforms.evaluation.copy_command import add_copy_arguments, copy_options
-from fovtransforms.training.command import given_arguments, plain_errors
+from fovtransforms.datasets.command import add_copy_arguments, choose_images, copy_options
+from fovtransforms.scripts import given_arguments, plain_errors
 
 
 def main() -> None:

@@ -12,12 +12,12 @@ from pathlib import Path
 
 from fovtransforms.datasets import open_samples
 from fovtransforms.datasets.boxes import boxes_as_json, read_boxes
-from fovtransforms.models.checkpoints import write_atomically
-from fovtransforms.training import command, join_ranks
+from fovtransforms.distributed import from_rank_zero, join_ranks
+from fovtransforms.scripts import given_arguments, make_parser, number, plain_errors
+from fovtransforms.training import command
 from fovtransforms.training.active import RegressorSettings, ddt_boxes, regressed_boxes
-from fovtransforms.training.command import make_parser
-from fovtransforms.training.distributed import from_rank_zero
 from fovtransforms.training.settings import settings_from
+from fovtransforms.writing import write_atomically
 
 
 def parse_arguments() -> dict:
@@ -38,16 +38,16 @@ def parse_arguments() -> dict:
     add("--no-pretrained", dest="pretrained", action="store_false", default=None)
     for name in ("size", "epochs", "batch-size", "seed"):
         add(f"--{name}", type=int)
-    add("--lr", type=command.number)
+    add("--lr", type=number)
     command.add_job_arguments(regress)
-    return command.given_arguments(parser)
+    return given_arguments(parser)
 
 
 def main() -> None:
     arguments = parse_arguments()
     step, data, output = (arguments.pop(name) for name in ("step", "data", "output"))
     job = {name: arguments.pop(name, None) for name in ("device", "workers")}
-    with command.plain_errors(), join_ranks(job["device"]):
+    with plain_errors(), join_ranks(job["device"]):
         if output.exists():
             raise ValueError(f"{output} exists already")
         output.parent.mkdir(parents=True, exist_ok=True)

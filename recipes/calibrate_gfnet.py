@@ -10,8 +10,7 @@ import torch
 
 from fovtransforms import datasets, models
 from fovtransforms.models.active import calibrate
-from fovtransforms.training import command
-from fovtransforms.training.command import make_parser
+from fovtransforms.scripts import make_parser, new_path, number, plain_errors
 
 
 def main() -> None:
@@ -20,16 +19,14 @@ def main() -> None:
     add("model", type=Path, help="a run folder or a checkpoint")
     add("--data", required=True, type=Path, help="its validation split is used, without labels")
     add("--dataset", choices=datasets.DATASETS, default="imagenet", help="as in training")
-    add("--budget", required=True, type=command.number)
-    add("--output", required=True, type=Path, help="the checkpoint to write")
+    add("--budget", required=True, type=number)
+    add("--output", required=True, type=new_path, help="the checkpoint to write")
     add("--batch-size", type=int, default=128)
     add("--workers", type=int)
     add("--device", type=torch.device, default="cuda" if torch.cuda.is_available() else "cpu")
     arguments = parser.parse_args()
-    if arguments.output.exists():
-        parser.error(f"{arguments.output} exists already")
 
-    with command.plain_errors():
+    with plain_errors():
         model = models.load(arguments.model).to(arguments.device)
         if not isinstance(model, models.GFNet):
             raise ValueError(f"{arguments.model} holds a {type(model).__name__}, not a GFNet")

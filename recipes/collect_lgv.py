@@ -7,8 +7,8 @@ from pathlib import Path
 
 from fovtransforms.attacks.snapshots import PUBLISHED_BACKBONE
 from fovtransforms.datasets import AUGMENTATIONS, DATASETS
+from fovtransforms.scripts import make_parser, number
 from fovtransforms.training import command
-from fovtransforms.training.command import make_parser
 from fovtransforms.training.snapshots import LGVSettings, collect_lgv
 
 
@@ -24,8 +24,8 @@ def main() -> None:
     add("--epochs", type=int)
     add("--per-epoch", type=int, help="snapshots in each epoch")
     add("--batch-size", type=int, help="over all ranks")
-    add("--lr", type=command.number, help="the constant learning rate")
-    add("--weight-decay", type=command.number)
+    add("--lr", type=number, help="the constant learning rate")
+    add("--weight-decay", type=number)
     add("--augmentation", choices=AUGMENTATIONS)
     add("--seed", type=int)
     command.run_job(collect_lgv, LGVSettings, parser, inputs=["classifier"])

@@ -8,9 +8,8 @@ from pathlib import Path
 
 from fovtransforms import models
 from fovtransforms.datasets import imagenet_classes
-from fovtransforms.training import command
+from fovtransforms.scripts import make_parser, new_path, plain_errors
 from fovtransforms.training.active import open_ventral
-from fovtransforms.training.command import make_parser
 
 
 def main() -> None:
@@ -18,15 +17,13 @@ def main() -> None:
     add = parser.add_argument
     add("kind", choices=("falcon", "gfnet"))
     add("file", type=Path, help="for ImageNet")
-    add("--output", required=True, type=Path, help="the checkpoint to write")
+    add("--output", required=True, type=new_path, help="the checkpoint to write")
     add(
         "--ventral", default="resnet50.tv_in1k", help="FALcon's: a run or a timm name (%(default)s)"
     )
     arguments = parser.parse_args()
-    if arguments.output.exists():
-        parser.error(f"{arguments.output} exists already")
 
-    with command.plain_errors():
+    with plain_errors():
         if arguments.kind == "falcon":
             model = models.import_falcon(arguments.file, open_ventral(arguments.ventral))
         else:

@@ -7,24 +7,22 @@ from pathlib import Path
 
 from fovtransforms import models
 from fovtransforms.datasets import imagenet_classes, load_splits
+from fovtransforms.scripts import given_arguments, make_parser, new_path, plain_errors
 from fovtransforms.training import command, paper_settings
-from fovtransforms.training.command import make_parser
 
 
 def main() -> None:
     parser = make_parser(__doc__)
     parser.add_argument("file", type=Path, help="a state dict or a Lightning checkpoint")
-    parser.add_argument("--output", required=True, type=Path, help="the checkpoint to write")
+    parser.add_argument("--output", required=True, type=new_path, help="the checkpoint to write")
     parser.add_argument("--data", type=Path, help="the data set, for class names; not for imagenet")
     command.add_model_arguments(parser)
-    arguments = command.given_arguments(parser)
+    arguments = given_arguments(parser)
     file, output, data = (arguments.pop(name, None) for name in ("file", "output", "data"))
     if data is None and arguments["dataset"] != "imagenet":
         parser.error("--data is needed, since the authors' files do not name their classes")
-    if output.exists():
-        parser.error(f"{output} exists already")
 
-    with command.plain_errors():
+    with plain_errors():
         classes = load_splits(arguments["dataset"], data).classes if data else imagenet_classes()
         config = paper_settings(classes=classes, **arguments).model
         models.save(models.import_published(file, config), output)

@@ -10,8 +10,7 @@ import torch
 
 from fovtransforms import datasets, models
 from fovtransforms.models.active import draw_prediction
-from fovtransforms.training import command
-from fovtransforms.training.command import make_parser
+from fovtransforms.scripts import make_parser, new_path, plain_errors
 
 
 def main() -> None:
@@ -19,15 +18,13 @@ def main() -> None:
     add = parser.add_argument
     add("model", type=Path, help="a run folder or a checkpoint")
     add("--data", required=True, type=Path, help="class folders, a data set, or a pack")
-    add("--output", required=True, type=Path, help="the picture to write")
+    add("--output", required=True, type=new_path, help="the picture to write")
     add("--count", type=int, default=6, help="images, spread evenly over the data (%(default)s)")
     arguments = parser.parse_args()
-    if arguments.output.exists():
-        parser.error(f"{arguments.output} exists already")
     if not 1 <= arguments.count <= 100:
         parser.error("--count must be from 1 to 100")
 
-    with command.plain_errors(), torch.no_grad():
+    with plain_errors(), torch.no_grad():
         model = models.load(arguments.model)
         if not isinstance(model, models.Falcon | models.GFNet):
             raise ValueError(f"{arguments.model} holds neither a FALcon nor a GFNet")

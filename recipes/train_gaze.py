@@ -5,8 +5,8 @@ python recipes/train_gaze.py runs/rblur --data /data/salicon --output runs/rblur
 
 from pathlib import Path
 
+from fovtransforms.scripts import make_parser, number
 from fovtransforms.training import command
-from fovtransforms.training.command import make_parser
 from fovtransforms.training.gaze import GazeSettings, train_gaze
 
 
@@ -18,7 +18,7 @@ def main() -> None:
     add = parser.add_argument_group("training (by default, the paper's)").add_argument
     add("--epochs", type=int)
     add("--batch-size", type=int, help="over all ranks")
-    add("--lr", type=command.number, help="at first; it falls tenfold after each fifth of the run")
+    add("--lr", type=number, help="at first; it falls tenfold after each fifth of the run")
     add("--seed", type=int)
     command.run_job(train_gaze, GazeSettings, parser, inputs=["classifier"])
 

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from ..models.checkpoints import write_atomically
+from ..writing import write_atomically
 from .crops import PRESETS, crop_into, require_detail
 from .errors import DataError, reading
 from .folders import list_folder

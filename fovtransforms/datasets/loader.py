@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator, Sequence
 
 import torch
-import torch.distributed as dist
 
+from ..distributed import rank, world_size
 from .annotations import COORDINATES
 from .augment import AUGMENTATIONS, make_policy, send
 from .batches import DRAWS, RESIZED_CROP_DRAWS, BatchBuilder, Job
@@ -142,11 +142,8 @@ def make_loader(
     require_detail(store, size, preset)
 
     augmentation = augmentation if train else "none"
-    rank, ranks = (0, 1)
-    if dist.is_available() and dist.is_initialized():
-        rank, ranks = dist.get_rank(), dist.get_world_size()
     draws = {"none": 0, "resized-crop": RESIZED_CROP_DRAWS}.get(augmentation, DRAWS)
-    schedule = Schedule(len(samples), batch_size, train, draws, seed, rank, ranks)
+    schedule = Schedule(len(samples), batch_size, train, draws, seed, rank(), world_size())
     device = torch.device(device)
     if augment_on_device is None:
         augment_on_device = device.type == "cuda" and size > _SMALL_SIZE

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from ..locks import try_lock
+from ..writing import try_lock
 from .crops import resize, scaled_to
 from .errors import reading
 from .ffcv_files import write_ffcv

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from ..attacks import NORMS
-from ..datasets import DATASETS, PRESETS, Samples, balanced_subset, load_splits, open_samples
+from ..datasets import PRESETS, Samples
+from ..datasets.command import add_image_arguments, choose_images
+from ..distributed import join_ranks, rank
 from ..extras import require
 from ..models import Falcon, GFNet
-from ..training.command import given_arguments, number, plain_errors
-from ..training.distributed import join_ranks, rank
+from ..scripts import given_arguments, make_parser, number, plain_errors
 from .corruptions import CORRUPTIONS, SEVERITIES
 from .evaluator import evaluate
 from .protocol import (
@@ -30,35 +31,10 @@ from .subjects import open_model
 from .transfer import evaluate_transfer
 
 _PAPER_BUDGETS = {"linf": (0.002, 0.004, 0.008), "l2": (0.5, 1.0, 2.0)}
-_SPLITS = {"test": "test", "subset": "test_subset", "validation": "validation"}
-
-
-def add_image_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the flags that `choose_images` reads, apart from `data`."""
-    add = parser.add_argument_group("images (by default, the val or test part of the data)")
-    add.add_argument("--dataset", choices=DATASETS, help="split the data as the R-Blur paper does")
-    add.add_argument("--split", choices=_SPLITS, help="of --dataset; subset is the paper's (test)")
-    add.add_argument("--images", type=int, metavar="N", help="at most N, balanced over the classes")
-
-
-def choose_images(arguments: dict[str, Any]) -> Samples:
-    if "dataset" in arguments:
-        splits = load_splits(arguments["dataset"], arguments["data"])
-        samples = getattr(splits, _SPLITS[arguments.get("split", "test")])
-    elif "split" in arguments:
-        raise ValueError("--split needs --dataset")
-    else:
-        samples = open_samples(arguments["data"])
-    if arguments.get("images", 1) < 1:
-        raise ValueError(f"--images must be at least 1, not {arguments['images']}")
-    count = arguments.get("images", len(samples))
-    return balanced_subset(samples, count) if count < len(samples) else samples
 
 
 def _parser(description: str | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = make_parser(description)
     add = parser.add_argument
     kinds = "a run folder, a checkpoint, a timm name, ARCHITECTURE=WEIGHTS or FALCON+MODEL"
     add("models", nargs="+", metavar="MODEL", help=kinds)

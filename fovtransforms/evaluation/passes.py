@@ -16,7 +16,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from ..datasets import Samples, make_loader
-from ..training.distributed import rank, world_size
+from ..distributed import rank, world_size
 from .framing import shrink
 from .identity import derive_seed
 from .measures import Batch, Columns, Measure

@@ -9,8 +9,7 @@ from torch import Tensor, nn
 
 from ..datasets import imagenet_classes
 from ..extras import require
-from ..models.active.common import imagenet_normalise
-from ..models.backbones import make_backbone
+from ..models.backbones import imagenet_normalise, make_backbone
 from ..models.foreign import load_foreign
 
 _MARGIN_CROP = 224 / 256

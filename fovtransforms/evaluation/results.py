@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..models.checkpoints import write_atomically
+from ..writing import write_atomically
 from .protocol import Protocol
 
 FORMAT_VERSION = 2

@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..attacks.target import check_count
-from ..training import command, join_ranks
-from ..training.distributed import rank
+from ..distributed import join_ranks, rank
+from ..scripts import given_arguments, plain_errors
+from ..training import command
 from . import EXPERIMENTS, active_paper, rblur_paper
 from .jobs import IMAGENET_A
 from .panels import Experiment
@@ -74,12 +75,12 @@ def _chosen(names: list[str], only: Sequence[str], without: Sequence[str]) -> li
 
 
 def main(description: str | None = None, argv: Sequence[str] | None = None) -> None:
-    arguments = command.given_arguments(_parser(description), argv)
+    arguments = given_arguments(_parser(description), argv)
 
     def given(*names: str) -> dict:
         return {name: arguments[name] for name in names if name in arguments}
 
-    with command.plain_errors():
+    with plain_errors():
         check_count("--batch-size", arguments["batch_size"])
         experiments = _chosen(*(arguments.get(name, ()) for name in ("names", "only", "without")))
         scale = replace(SMALL if arguments["small"] else Scale(), **given("epochs", "images"))

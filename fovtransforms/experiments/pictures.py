@@ -8,9 +8,9 @@ from torch import Tensor
 
 from .. import models
 from ..datasets import Samples, make_loader
+from ..distributed import world_size
 from ..evaluation import oracle_grid
 from ..evaluation.identity import spread
-from ..training.distributed import world_size
 from .jobs import Trial
 from .study import Study
 

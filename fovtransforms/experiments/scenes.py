@@ -11,6 +11,7 @@ from torch import Tensor
 from torchvision.transforms.v2.functional import pil_to_tensor
 
 from ..datasets import Samples
+from ..distributed import join_ranks
 from ..evaluation import draw_occlusion_map, occlusion_map
 from ..evaluation.identity import derive_seed
 from ..evaluation.jobs import Job, Workshop
@@ -18,7 +19,6 @@ from ..evaluation.measures import Batch, Measures
 from ..evaluation.transfer import surrogate_job
 from ..extras import require
 from ..models.active import FalconPrediction
-from ..training import join_ranks
 from .jobs import Trial
 from .pictures import crops, show
 from .study import Study

@@ -9,8 +9,9 @@ from functools import partial
 import torch
 
 from ..datasets import imagenet_classes
+from ..distributed import join_ranks
 from ..models import Classifier, GazeModel, use_scanpaths
-from ..training import Classification, Engine, join_ranks
+from ..training import Classification, Engine
 from .jobs import Job, Model
 from .measures import Value
 from .study import Study

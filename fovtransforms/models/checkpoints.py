@@ -2,7 +2,6 @@
 
 import dataclasses
 import io
-import os
 import pickle
 from pathlib import Path
 from typing import Any, cast
@@ -11,6 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from ..writing import write_atomically
 from .active import BoxRegressor, BoxRegressorConfig, Falcon, FalconConfig, GFNet, GFNetConfig
 from .classifier import Classifier, ClassifierConfig
 from .gaze import GazeConfig, GazeModel
@@ -28,20 +28,6 @@ KINDS: dict[str, tuple[type[nn.Module], type]] = {
     "gfnet": (GFNet, GFNetConfig),
     "box regressor": (BoxRegressor, BoxRegressorConfig),
 }
-
-
-def write_atomically(path: Path, contents: bytes) -> None:
-    """Replace `path` only once the new contents are whole and on disk."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(contents)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        partial.unlink(missing_ok=True)
-        raise OSError(error.errno, error.strerror, str(path)) from None
 
 
 def kind_of(model: nn.Module) -> str:

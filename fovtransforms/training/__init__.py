@@ -1,7 +1,7 @@
 """The training loop, its objectives, and the R-Blur paper's settings."""
 
+from ..distributed import TrainingError, join_ranks
 from .classifiers import train_classifier
-from .distributed import TrainingError, join_ranks
 from .engine import Engine, Options
 from .loop import train
 from .objectives import Classification, Objective

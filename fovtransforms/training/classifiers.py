@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from ..datasets import DataError, Splits, imagenet_classes, load_splits, make_loader
+from ..distributed import join_ranks
 from ..models import Classifier, ClassifierConfig, load
-from .distributed import join_ranks
 from .engine import Engine, Options
 from .identity import identify
 from .loop import train

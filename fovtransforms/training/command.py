@@ -1,31 +1,15 @@
 """The command line that the training recipes share."""
 
 import argparse
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import fields
-from fractions import Fraction
 from pathlib import Path
 
 from ..datasets import AUGMENTATIONS
+from ..scripts import given_arguments, make_parser, number, plain_errors
 from .classifiers import train_classifier
-from .distributed import TrainingError
 from .engine import PRECISIONS, Options
 from .settings import METHODS, MODELS, paper_settings
-
-
-def make_parser(description: str | None) -> argparse.ArgumentParser:
-    return argparse.ArgumentParser(
-        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-
-
-def number(text: str) -> float:
-    """Read a decimal or a fraction, such as 8/255."""
-    try:
-        return float(Fraction(text))
-    except ZeroDivisionError as error:
-        raise ValueError(text) from error
 
 
 def add_model_arguments(parser: argparse.ArgumentParser, **fixed: str) -> None:
@@ -56,27 +40,10 @@ def add_job_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-tensorboard", dest="tensorboard", action="store_false", default=None)
 
 
-def given_arguments(parser: argparse.ArgumentParser, argv: Sequence[str] | None = None) -> dict:
-    """Parse the command line, and leave out the flags that were not given."""
-    parsed = vars(parser.parse_args(argv))
-    return {name: value for name, value in parsed.items() if value is not None}
-
-
 def pop_options(arguments: dict) -> Options:
     """Move the fields of `Options` out of `arguments`."""
     names = [field.name for field in fields(Options) if field.name in arguments]
     return Options(**{name: arguments.pop(name) for name in names})
-
-
-@contextmanager
-def plain_errors() -> Iterator[None]:
-    """Exit with a message, not a traceback, on what the user can put right."""
-    try:
-        yield
-    except (TrainingError, ValueError, OSError, ImportError) as error:
-        raise SystemExit(f"error: {error}") from None
-    except KeyboardInterrupt:
-        raise SystemExit(130) from None
 
 
 def run_job(

@@ -11,12 +11,12 @@ from torch import Tensor, optim
 
 from ..datasets import DataError, make_loader
 from ..datasets.salicon import open_salicon
+from ..distributed import from_rank_zero, gather, join_ranks
 from ..extras import require
 from ..models import GazeModel
 from ..models.checkpoints import LAST
 from ..models.fixations import centre
 from .classifiers import load_classifier
-from .distributed import from_rank_zero, gather, join_ranks
 from .engine import Engine, Options
 from .identity import identify, identify_tensors
 from .loop import Batches, train

@@ -13,14 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..distributed import TrainingError, from_rank_zero, gather, rank, world_size
 from ..models.checkpoints import BEST, LAST, kind_of, read_checkpoint, save
-from .distributed import (
-    TrainingError,
-    from_rank_zero,
-    gather,
-    rank,
-    world_size,
-)
 from .engine import Engine
 from .logs import Logs, format_scores, say
 from .run_folder import RESULTS, RunFolder, require_same_on_all_ranks

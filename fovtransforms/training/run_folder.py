@@ -4,16 +4,9 @@ import json
 from pathlib import Path
 from typing import IO, Any
 
-from ..locks import try_lock
-from ..models.checkpoints import (
-    BEST,
-    FORMAT_VERSION,
-    LAST,
-    read_checkpoint,
-    without_numpy,
-    write_atomically,
-)
-from .distributed import TrainingError, gather
+from ..distributed import TrainingError, gather
+from ..models.checkpoints import BEST, FORMAT_VERSION, LAST, read_checkpoint, without_numpy
+from ..writing import try_lock, write_atomically
 
 SETTINGS = "settings.json"
 CLASSES = "classes.json"

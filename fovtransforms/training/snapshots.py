@@ -10,9 +10,9 @@ import torch
 from ..attacks.snapshots import PUBLISHED_BACKBONE, SNAPSHOTS
 from ..attacks.target import check_amount, check_count
 from ..datasets import load_splits, make_loader
+from ..distributed import TrainingError, from_rank_zero, join_ranks
 from ..models import save
 from .classifiers import open_classifier
-from .distributed import TrainingError, from_rank_zero, join_ranks
 from .engine import Engine, Options
 from .identity import identify, identify_tensors
 from .loop import train

@@ -7,11 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ...datasets import AUGMENTATIONS, DATASETS, PRESETS
-from ..command import (
-    make_parser,
-    number,
-    run_job,
-)
+from ...scripts import make_parser, number
+from ..command import run_job
 from ..settings import settings_from
 from .falcon import FalconSettings, train_falcon
 from .gfnet import STAGES, GFNetSettings, train_gfnet

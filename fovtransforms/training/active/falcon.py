@@ -14,12 +14,12 @@ from torchvision.ops import box_area, box_iou
 from ... import models
 from ...datasets import Samples, load_splits, make_loader
 from ...datasets.boxes import having_boxes, read_boxes
+from ...distributed import join_ranks, rank
 from ...functional import glimpse
 from ...models.active import Falcon, FalconConfig
 from ...models.active.common import require_positive
 from ...models.active.dorsal import VGG, centres, expand, grid_cells
 from ..classifiers import open_classifier
-from ..distributed import join_ranks, rank
 from ..engine import Engine, Options
 from ..identity import identify_boxed, identify_weights
 from ..logs import say

@@ -12,9 +12,9 @@ from torch import optim
 
 from ... import models
 from ...datasets import load_splits, make_loader
+from ...distributed import from_rank_zero, join_ranks
 from ...models.active import GFNet, GFNetConfig
 from ...models.active.common import require_positive
-from ..distributed import from_rank_zero, join_ranks
 from ..engine import Engine, Options
 from ..identity import identify, identify_weights
 from ..loop import train

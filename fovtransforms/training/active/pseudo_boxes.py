@@ -13,11 +13,11 @@ from tqdm import tqdm
 
 from ...datasets import Samples, make_loader
 from ...datasets.boxes import with_boxes
+from ...distributed import gather, join_ranks, rank, world_size
 from ...models.active import BoxRegressor, BoxRegressorConfig
 from ...models.active.common import require_positive
 from ...models.backbones import make_backbone
 from ...models.inputs import as_float
-from ..distributed import gather, join_ranks, rank, world_size
 from ..engine import Engine, Options
 from ..identity import identify_boxed
 from ..loop import train
