@@ -8,13 +8,14 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from ..checks import check_choice
+
 NORMS = ("linf", "l2")
 
 
 def check_budget(eps: float, norm: str) -> None:
     """Raise a ValueError unless `eps` is a distance between [0, 1] images in a known norm."""
-    if norm not in NORMS:
-        raise ValueError(f"norm must be one of {NORMS}, not {norm!r}")
+    check_choice("norm", norm, NORMS)
     if not 0 <= eps < math.inf:
         raise ValueError(f"eps must be finite and at least 0, so {eps} is out of range")
     if norm == "linf" and eps > 1:

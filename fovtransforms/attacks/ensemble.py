@@ -7,10 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..checks import check_count
 from ..extras import require
 from .auto_pgd import apgd, window_rule
 from .ball import Ball, per_image
-from .target import Target, check_count, evaluating
+from .target import Target, evaluating
 
 # The DLR loss reads the third and fourth largest logits.
 _FEWEST_CLASSES = {"apgd-dlr": 3, "apgd-t": 4}

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
+from ..checks import check_amount, check_count
 from .ball import Ball
-from .target import Target, check_amount, check_count, evaluating
+from .target import Target, evaluating
 
 # From the current images to a tensor shaped like them. It is called once a step, and may remember.
 Rule = Callable[[Tensor], Tensor]

@@ -8,9 +8,10 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+from ..checks import check_amount, check_count
 from .ball import per_image
 from .iterative import Climb, Rule
-from .target import Response, Target, check_amount, check_count, pooled
+from .target import Response, Target, pooled
 
 # Smaller passes leave a device idle, and larger ones overflow a CPU's cache.
 _GPU_PIXELS, _CPU_PIXELS, _CPU_IMAGES = 2**21, 2**18, 12

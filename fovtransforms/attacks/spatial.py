@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from ..checks import check_amount, check_count
 from .iterative import Climb
 from .momentum import with_momentum
-from .target import check_amount, check_count
 
 _SMALLEST_SHARE = 0.9  # of its width that input diversity leaves an image
 _KERNEL_REACH = 3.0  # in standard deviations

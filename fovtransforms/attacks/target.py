@@ -10,6 +10,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from ..checks import check_count
+
 _LINEAR_BELOW = -20.0  # Here log(softplus(x)) and x agree to 1e-9.
 
 
@@ -23,16 +25,6 @@ def evaluating(model: nn.Module) -> Iterator[None]:
     finally:
         for module, training in modes:
             module.training = training
-
-
-def check_count(name: str, count: int) -> None:
-    if not hasattr(count, "__index__") or count < 1:
-        raise ValueError(f"{name} must be a whole number, at least 1, not {count!r}")
-
-
-def check_amount(name: str, amount: float) -> None:
-    if not 0 <= amount < math.inf:
-        raise ValueError(f"{name} must be finite and at least 0, not {amount}")
 
 
 def log_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:

@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..checks import check_count
 from ..extras import require
 from .iterative import Climb
 from .momentum import with_momentum
-from .target import check_count
 
 _ATTENTION_SCALE, _QKV_SCALE, _MLP_SCALE = 0.25, 0.75, 0.5
 _ROUNDING = 1e-3  # of a level, so that a pixel that is on one does not fall to the next

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor, nn
 
+from ..checks import check_choice, check_count
 from .iterative import bim, pgd
-from .target import check_count, evaluating
+from .target import evaluating
 
 BASES = ("bim", "pgd")
 
@@ -62,8 +63,7 @@ def lgv(
     check_count("per_step", per_step)
     if per_step > len(models):
         raise ValueError(f"Each step needs {per_step} of the models, but there are {len(models)}")
-    if base not in BASES:
-        raise ValueError(f"base must be one of {BASES}, not {base!r}")
+    check_choice("base", base, BASES)
     order = torch.randperm(len(models), device="cpu").tolist() if shuffle else range(len(models))
     surrogate = _InTurn(models, order, per_step)  # type: ignore[arg-type]
     step_size = eps / min(steps, 10) if step_size is None else step_size

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
+from ..checks import check_choice
 from ..writing import write_atomically
 from .crops import PRESETS, crop_into, require_detail
 from .errors import DataError, reading
@@ -27,8 +28,7 @@ class Cropped(Derived):
     """Copies that start from each image's central crop, as `make_loader` would take it."""
 
     def __init__(self, clean: Store, size: int, preset: str) -> None:
-        if preset not in PRESETS:
-            raise ValueError(f"preset must be one of {PRESETS}, not {preset!r}")
+        check_choice("preset", preset, PRESETS)
         require_detail(clean, size, preset)
         super().__init__(clean)
         self.size, self.preset = size, preset

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
+from ..checks import check_choice
 from ..distributed import rank, world_size
 from .annotations import COORDINATES
 from .augment import AUGMENTATIONS, make_policy, send
@@ -126,10 +127,10 @@ def make_loader(
         DataError: Here or during iteration, naming a file that is missing or damaged.
     """
     fields = [fields] if isinstance(fields, str) else list(fields)
-    _check_choice("preset", preset, PRESETS)
-    _check_choice("augmentation", augmentation, AUGMENTATIONS)
+    check_choice("preset", preset, PRESETS)
+    check_choice("augmentation", augmentation, AUGMENTATIONS)
     for field in fields:
-        _check_choice("field", field, FIELDS)
+        check_choice("field", field, FIELDS)
     if not 1 <= size <= _LARGEST_SIZE:
         raise ValueError(f"size must be from 1 to {_LARGEST_SIZE}, not {size}.")
     if not isinstance(path, Samples):
@@ -161,11 +162,6 @@ def make_loader(
         share = available_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         workers = min(share, _MOST_DEFAULT_WORKERS, len(schedule))
     return Loader(samples, schedule, builder, fields, workers, device)
-
-
-def _check_choice(name: str, value: str, choices: Sequence[str]) -> None:
-    if value not in choices:
-        raise ValueError(f"Unknown {name} {value!r}: choose from {', '.join(choices)}.")
 
 
 def _annotation_counts(samples: Samples, fields: Sequence[str]) -> dict[str, int]:

@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
+from ..checks import check_choice
 from ..writing import try_lock
 from .crops import resize, scaled_to
 from .errors import reading
@@ -100,8 +101,7 @@ def pack(
         DataError: An image is damaged. Nothing is left behind.
         FileExistsError: `output` is taken, or another process is writing it.
     """
-    if format not in FORMATS:
-        raise ValueError(f"Unknown format {format!r}: choose from {', '.join(FORMATS)}.")
+    check_choice("format", format, FORMATS)
     if short_side < 0 or not 1 <= quality <= 100 or shard_size < 1:
         raise ValueError("short_side must be 0 or more, quality 1 to 100 and shard_size 1 or more.")
     output = Path(output).expanduser().resolve()

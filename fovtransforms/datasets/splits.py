@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..checks import check_choice
 from .errors import DataError
 from .imagenet import imagenet_classes
 from .samples import Joined, Samples
@@ -68,8 +69,7 @@ def load_splits(name: str, root: str | os.PathLike) -> Splits:
     Raises:
         DataError: The data is missing, damaged or ambiguous.
     """
-    if name not in _PROTOCOLS:
-        raise ValueError(f"Unknown data set {name!r}: choose from {', '.join(DATASETS)}.")
+    check_choice("The data set", name, DATASETS)
     protocol = _PROTOCOLS[name]
     source = find_source(root)
     sources = find_parts(source) or {"train": source}

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from ..attacks.ball import check_pixels
-from ..attacks.target import check_count, evaluating
+from ..attacks.target import evaluating
+from ..checks import check_count
 from ..extras import require
 
 ABSTAIN = -1

@@ -9,6 +9,7 @@ from PIL import Image
 from torch import Tensor
 
 from ..attacks.target import evaluating
+from ..checks import check_choice
 from ..models import Falcon
 from ..models.active.dorsal import centres
 from ..models.active.pictures import DROPPED, SURVIVED, Sketch, as_picture
@@ -112,8 +113,7 @@ def draw_fixation_map(
     "evaluated", green if right and magenta if wrong. `glimpses` numbers the potential points whose
     final boxes are drawn too.
     """
-    if stage not in STAGES:
-        raise ValueError(f"stage must be one of {STAGES}, not {stage!r}")
+    check_choice("stage", stage, STAGES)
     if len(images) != len(maps.potential):
         raise ValueError(f"There are {len(images)} images for {len(maps.potential)} maps")
     potential, right = maps.potential[index].tolist(), maps.right[index].tolist()

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from ..attacks.ensemble import own_random_state
-from ..attacks.target import check_count
+from ..checks import check_count
 from ..datasets import DataError, Samples, open_samples
 from ..distributed import join_ranks, rank
 from ..models import Falcon, GFNet

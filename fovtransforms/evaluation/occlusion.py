@@ -6,7 +6,8 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from ..attacks.target import check_count, evaluating
+from ..attacks.target import evaluating
+from ..checks import check_count
 from ..models.active.common import at_least_float32
 from ..models.active.pictures import as_picture
 from ..models.inputs import as_float

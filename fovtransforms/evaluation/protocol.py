@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from ..attacks.ball import check_budget
-from ..attacks.target import check_amount, check_count
+from ..checks import check_amount, check_choice, check_count
 from ..datasets import PRESETS
 from ..functional._rblur import check_viewing_distance
 from .corruptions import CORRUPTIONS, SEVERITIES
@@ -117,8 +117,8 @@ class Protocol:
             "severity": SEVERITIES,
         }
         for name, allowed in choices.items():
-            if (value := getattr(self, name)) is not None and value not in allowed:
-                raise ValueError(f"{name} must be one of {allowed}, not {value!r}")
+            if (value := getattr(self, name)) is not None:
+                check_choice(name, value, allowed)
         counts = "fixation_count", "size", "downsample", "steps", "queries", "eot"
         for name in (*counts, "certify_samples"):
             if (value := getattr(self, name)) is not None:

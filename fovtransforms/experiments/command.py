@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..attacks.target import check_count
+from ..checks import check_count
 from ..distributed import join_ranks, rank
 from ..scripts import given_arguments, plain_errors
 from ..training import command

@@ -1,12 +1,12 @@
 """The one wrapper that joins a front end, a fixation policy and a backbone."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
+from ..checks import check_amount, check_choice
 from ..transforms import AffineViews, GaussianNoise, Grey, RBlur, RWarp, UniformBlur
 from .backbones import make_backbone
 from .fixations import POLICIES, Policy, SeeingPolicy
@@ -39,11 +39,9 @@ class ClassifierConfig:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "classes", tuple(self.classes))
-        for name, choices in (("front_end", FRONT_ENDS), ("fixations", tuple(POLICIES))):
-            if getattr(self, name) not in choices:
-                raise ValueError(f"{name} must be one of {choices}, not {getattr(self, name)!r}")
-        if not 0 <= self.noise_std < math.inf:
-            raise ValueError(f"noise_std must be finite and at least 0, not {self.noise_std}")
+        check_choice("front_end", self.front_end, FRONT_ENDS)
+        check_choice("fixations", self.fixations, POLICIES)
+        check_amount("noise_std", self.noise_std)
         if self.size < 1:
             raise ValueError(f"size must be at least 1, not {self.size}")
 

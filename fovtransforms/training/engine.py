@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim.lr_scheduler import LRScheduler
 
+from ..checks import check_choice
 from ..distributed import gather, world_size
 from .objectives import Objective
 
@@ -30,8 +31,7 @@ class Options:
     tensorboard: bool = True
 
     def __post_init__(self) -> None:
-        if self.precision not in ("auto", *PRECISIONS):
-            raise ValueError(f"precision must be auto or in {list(PRECISIONS)}: {self.precision!r}")
+        check_choice("precision", self.precision, ("auto", *PRECISIONS))
         for name in ("accumulate", "log_every"):
             if (value := getattr(self, name)) is not None and value < 1:
                 raise ValueError(f"{name} must be at least 1, not {value}")

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, optim
 
+from ..checks import check_amount, require_positive
 from ..datasets import DataError, make_loader
 from ..datasets.salicon import open_salicon
 from ..distributed import from_rank_zero, gather, join_ranks
@@ -37,11 +38,8 @@ class GazeSettings:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name in ("epochs", "batch_size", "lr"):
-            if not 0 < getattr(self, name) < math.inf:
-                raise ValueError(f"{name} must be finite and above 0, not {getattr(self, name)}")
-        if self.seed < 0:
-            raise ValueError(f"seed must be at least 0, not {self.seed}")
+        require_positive(self, "epochs", "batch_size", "lr")
+        check_amount("seed", self.seed)
 
 
 def _pixels(fixations: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:

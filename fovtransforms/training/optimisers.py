@@ -1,10 +1,11 @@
 """The R-Blur paper's optimisers and one-cycle schedules."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from torch import nn, optim
+
+from ..checks import check_choice, require_positive
 
 
 @dataclass(frozen=True)
@@ -20,13 +21,9 @@ class Optimisation:
     weight_decay: float
 
     def __post_init__(self) -> None:
-        for name in ("batch_size", "epochs", "lr", "warm_up"):
-            if not 0 < getattr(self, name) < math.inf:
-                raise ValueError(f"{name} must be finite and above 0, not {getattr(self, name)}")
-        if self.optimiser not in ("sgd", "adam"):
-            raise ValueError(f"optimiser must be 'sgd' or 'adam', not {self.optimiser!r}")
-        if self.schedule not in ("linear", "cosine"):
-            raise ValueError(f"schedule must be 'linear' or 'cosine', not {self.schedule!r}")
+        require_positive(self, "batch_size", "epochs", "lr", "warm_up")
+        check_choice("optimiser", self.optimiser, ("sgd", "adam"))
+        check_choice("schedule", self.schedule, ("linear", "cosine"))
 
     def build(
         self, parameters: Iterable[nn.Parameter], steps_per_epoch: int

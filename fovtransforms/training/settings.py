@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
+from ..checks import check_amount, check_choice
 from ..models import ClassifierConfig
 from ..models.backbones import family
 from ..models.checkpoints import without_numpy
@@ -26,8 +27,7 @@ class Settings:
     def __post_init__(self) -> None:
         if not 0 <= self.eps < 1:
             raise ValueError(f"eps is in units of [0, 1] pixels, such as 8/255, not {self.eps}")
-        if self.seed < 0:
-            raise ValueError(f"seed must be at least 0, not {self.seed}")
+        check_amount("seed", self.seed)
 
 
 class Method(NamedTuple):
@@ -93,9 +93,8 @@ def paper_settings(dataset: str, method: str, **changes: Any) -> Settings:
     `changes` replace fields of the settings, of its model or of its optimisation, by their bare
     names: `paper_settings("ecoset10", "gblur", blur_sigma=3, epochs=5)`.
     """
-    for name, choices in ((dataset, MODELS), (method, METHODS)):
-        if name not in choices:
-            raise ValueError(f"{name!r} is not one of {', '.join(choices)}")
+    check_choice("dataset", dataset, MODELS)
+    check_choice("method", method, METHODS)
     trained_like, noisy, preset = METHODS[method]
     if (dataset, trained_like) not in _OPTIMISATIONS:
         raise ValueError(f"The paper has no {method} model for {dataset}")

@@ -1,6 +1,5 @@
 """Collecting LGV's surrogates: snapshots of a trained classifier that is trained further."""
 
-import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import torch
 
 from ..attacks.snapshots import PUBLISHED_BACKBONE, SNAPSHOTS
-from ..attacks.target import check_amount, check_count
+from ..checks import check_amount, check_count, require_positive
 from ..datasets import load_splits, make_loader
 from ..distributed import TrainingError, from_rank_zero, join_ranks
 from ..models import save
@@ -39,8 +38,8 @@ class LGVSettings:
         for name in ("epochs", "per_epoch", "batch_size"):
             check_count(name, getattr(self, name))
         check_amount("weight_decay", self.weight_decay)
-        if not 0 < self.lr < math.inf:
-            raise ValueError(f"lr must be finite and above 0, not {self.lr}")
+        require_positive(self, "lr")
+        check_amount("seed", self.seed)
 
 
 def collect_lgv(

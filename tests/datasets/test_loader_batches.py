@@ -145,9 +145,9 @@ def test_set_smaller_than_a_batch_makes_one_step(animals):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"preset": "center"}, "choose from short-side"),
-        ({"augmentation": "mixup"}, "choose from randaugment"),
-        ({"fields": ["ids"]}, "choose from id"),
+        ({"preset": "center"}, "must be one of short-side"),
+        ({"augmentation": "mixup"}, "must be one of randaugment"),
+        ({"fields": ["ids"]}, "must be one of id"),
         ({"fields": ["boxes"]}, "has no boxes"),
         ({"batch_size": 0}, "batch_size"),
         ({"batch_size": 1}, "some of 2 ranks"),

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from ...checks import require_positive
 from ..backbones import make_backbone
 from ..inputs import as_float
-from .common import at_least_float32, require_positive
+from .common import at_least_float32
 
 _HIDDEN = 512
 

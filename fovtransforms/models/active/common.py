@@ -36,12 +36,6 @@ def with_own_normalisation(network: nn.Module) -> nn.Module:
     return nn.Sequential(normalise.to(next(network.parameters(), normalise.mean)), network)
 
 
-def require_positive(config: Any, *names: str) -> None:
-    for name in names:
-        if not 0 < getattr(config, name) < torch.inf:
-            raise ValueError(f"{name} must be finite and above 0, not {getattr(config, name)}")
-
-
 def at_least_float32(values: Tensor) -> Tensor:
     return values.to(torch.promote_types(values.dtype, torch.float32))
 

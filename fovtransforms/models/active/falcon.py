@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from ...checks import require_positive
 from ...functional import glimpse
 from ..backbones import imagenet_normalise
 from ..classifier import Classifier, ClassifierConfig
 from ..inputs import as_float
-from .common import at_least_float32, require_positive, warn_untrained, with_own_normalisation
+from .common import at_least_float32, warn_untrained, with_own_normalisation
 from .dorsal import Dorsal, centres
 from .search import Search, search, suppress
 

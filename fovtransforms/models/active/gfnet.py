@@ -10,9 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
+from ...checks import require_positive
 from ...functional import glimpse
 from ..inputs import as_float
-from .common import at_least_float32, require_positive, warn_untrained
+from .common import at_least_float32, warn_untrained
 from .dorsal import centres
 from .gfnet_parts import Policy, RecurrentClassifier, make_encoder
 

@@ -12,12 +12,12 @@ from torch import Tensor, nn, optim
 from torchvision.ops import box_area, box_iou
 
 from ... import models
+from ...checks import check_amount, check_choice, require_positive
 from ...datasets import Samples, load_splits, make_loader
 from ...datasets.boxes import having_boxes, read_boxes
 from ...distributed import join_ranks, rank
 from ...functional import glimpse
 from ...models.active import Falcon, FalconConfig
-from ...models.active.common import require_positive
 from ...models.active.dorsal import VGG, centres, expand, grid_cells
 from ..classifiers import open_classifier
 from ..engine import Engine, Options
@@ -45,12 +45,9 @@ class FalconSettings:
 
     def __post_init__(self) -> None:
         require_positive(self, "epochs", "batch_size", "lr", "training_steps")
-        if self.optimiser not in ("sgd", "adam"):
-            raise ValueError(f"optimiser must be 'sgd' or 'adam', not {self.optimiser!r}")
-        if self.schedule not in ("tenfold", "cosine"):
-            raise ValueError(f"schedule must be 'tenfold' or 'cosine', not {self.schedule!r}")
-        if self.seed < 0:
-            raise ValueError(f"seed must be at least 0, not {self.seed}")
+        check_choice("optimiser", self.optimiser, ("sgd", "adam"))
+        check_choice("schedule", self.schedule, ("tenfold", "cosine"))
+        check_amount("seed", self.seed)
 
 
 class Foveation(Objective):

@@ -11,10 +11,10 @@ import torch
 from torch import optim
 
 from ... import models
+from ...checks import check_amount, require_positive
 from ...datasets import load_splits, make_loader
 from ...distributed import from_rank_zero, join_ranks
 from ...models.active import GFNet, GFNetConfig
-from ...models.active.common import require_positive
 from ..engine import Engine, Options
 from ..identity import identify, identify_weights
 from ..loop import train
@@ -47,8 +47,7 @@ class GFNetSettings:
         require_positive(self, "batch_size", *rates)
         if len(self.epochs) != len(STAGES) or min(self.epochs) < 0 or not any(self.epochs):
             raise ValueError(f"epochs must count those of {STAGES}, not be {self.epochs}")
-        if self.seed < 0:
-            raise ValueError(f"seed must be at least 0, not {self.seed}")
+        check_amount("seed", self.seed)
 
 
 def train_gfnet(

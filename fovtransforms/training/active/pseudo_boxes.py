@@ -11,11 +11,11 @@ from torch import Tensor, nn, optim
 from torchvision.ops import box_area, box_convert, masks_to_boxes
 from tqdm import tqdm
 
+from ...checks import check_amount, require_positive
 from ...datasets import Samples, make_loader
 from ...datasets.boxes import with_boxes
 from ...distributed import gather, join_ranks, rank, world_size
 from ...models.active import BoxRegressor, BoxRegressorConfig
-from ...models.active.common import require_positive
 from ...models.backbones import make_backbone
 from ...models.inputs import as_float
 from ..engine import Engine, Options
@@ -130,8 +130,7 @@ class RegressorSettings:
 
     def __post_init__(self) -> None:
         require_positive(self, "epochs", "batch_size", "lr")
-        if self.seed < 0:
-            raise ValueError(f"seed must be at least 0, not {self.seed}")
+        check_amount("seed", self.seed)
 
 
 class BoxRegression(Objective):
