@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from ..checks import check_count
+from ..models.state import evaluating
 from .ball import Ball, per_image
-from .target import Response, Target, evaluating
+from .target import Response, Target
 
 _NEW_STEP_WEIGHT = 0.75  # against the previous step's
 _SHARE_OF_RISES = 0.75  # A window with no more than this halves the step.

@@ -9,20 +9,14 @@ from torch import Tensor, nn
 
 from ..checks import check_count
 from ..extras import require
+from ..models.state import evaluating, own_random_state
 from .auto_pgd import apgd, window_rule
 from .ball import Ball, per_image
-from .target import Target, evaluating
+from .target import Target
 
 # The DLR loss reads the third and fourth largest logits.
 _FEWEST_CLASSES = {"apgd-dlr": 3, "apgd-t": 4}
 _MOST_TARGETS = 9
-
-
-@contextmanager
-def own_random_state() -> Iterator[None]:
-    """Give the caller its generators back afterwards. Seeding torch seeds every GPU."""
-    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
-        yield
 
 
 @contextmanager

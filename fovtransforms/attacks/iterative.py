@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from ..checks import check_amount, check_count
+from ..models.state import evaluating
 from .ball import Ball
-from .target import Target, evaluating
+from .target import Target
 
 # From the current images to a tensor shaped like them. It is called once a step, and may remember.
 Rule = Callable[[Tensor], Tensor]

@@ -1,6 +1,5 @@
 """A folder of LGV's snapshots, read one at a time."""
 
-import copy
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, overload
@@ -11,6 +10,7 @@ from torch import nn
 from ..datasets import imagenet_classes
 from ..models import Classifier, ClassifierConfig, load
 from ..models.checkpoints import BEST, LAST, read_tensors
+from ..models.state import copy_modules
 
 SNAPSHOTS = "snapshots"  # within the run folder that collected them
 PUBLISHED_BACKBONE = "resnet50.tv_in1k"
@@ -42,8 +42,7 @@ class Snapshots(Sequence[nn.Module]):
         path, like = self.paths[index], next(self.first.parameters())
         stored = _read(path, like.device)
         # Only the modules are copied, since the file's tensors then take the place of these.
-        tensors = *self.first.parameters(), *self.first.buffers()
-        model = copy.deepcopy(self.first, {id(tensor): tensor for tensor in tensors})
+        model = copy_modules(self.first)
         try:
             if "fovtransforms_format" in stored:
                 model.load_state_dict(stored["weights"], assign=True)

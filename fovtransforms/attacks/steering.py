@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from ..checks import check_count
 from ..functional import glimpse
 from ..models import Falcon, GFNet
+from ..models.state import evaluating
 from .auto_pgd import run_apgd
 from .ball import Ball, per_image
-from .target import Response, Target, evaluating, log_cross_entropy, pixel_gradient
+from .target import Response, Target, log_cross_entropy, pixel_gradient
 
 _SWITCH_WEIGHT = 0.5  # of a box's switch logit, against its ventral loss
 _PROBE = 1 / 8  # of a patch's side

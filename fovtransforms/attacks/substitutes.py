@@ -1,8 +1,8 @@
 """Models that classify like another, but with a substitute gradient."""
 
-import copy
-
 from torch import Tensor, nn
+
+from ..models.state import copy_modules
 
 
 class _StraightThrough(nn.Module):
@@ -38,8 +38,6 @@ def straight_through(model: nn.Module) -> nn.Module:
     front_end = getattr(model, "front_end", None)
     if not isinstance(front_end, nn.Module) or isinstance(front_end, nn.Identity):
         raise ValueError(f"This {type(model).__name__} has no front_end to pass gradients through")
-    # A deep copy, since a policy may refer back to its model; but of the modules, not the weights.
-    shared = {id(tensor): tensor for tensor in (*model.parameters(), *model.buffers())}
-    twin = copy.deepcopy(model, shared)
+    twin = copy_modules(model)  # all of them, since a policy may refer back to its model
     twin.front_end = _StraightThrough(twin.get_submodule("front_end"))
     return twin

@@ -2,8 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,18 +12,6 @@ from torch import Tensor, nn
 from ..checks import check_count
 
 _LINEAR_BELOW = -20.0  # Here log(softplus(x)) and x agree to 1e-9.
-
-
-@contextmanager
-def evaluating(model: nn.Module) -> Iterator[None]:
-    """Put `model` in evaluation mode, then give each of its modules its own mode back."""
-    modes = [(module, module.training) for module in model.modules()]
-    model.eval()
-    try:
-        yield
-    finally:
-        for module, training in modes:
-            module.training = training
 
 
 def log_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from ..checks import check_choice, check_count
+from ..models.state import evaluating
 from .iterative import bim, pgd
-from .target import evaluating
 
 BASES = ("bim", "pgd")
 

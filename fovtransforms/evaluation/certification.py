@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from ..attacks.ball import check_pixels
-from ..attacks.target import evaluating
 from ..checks import check_count
 from ..extras import require
+from ..models.state import evaluating
 
 ABSTAIN = -1
 _SELECTION_DRAWS = 100

@@ -8,11 +8,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ..attacks.target import evaluating
 from ..checks import check_choice
 from ..models import Falcon
 from ..models.active.dorsal import centres
 from ..models.active.pictures import DROPPED, SURVIVED, Sketch, as_picture
+from ..models.state import evaluating
 
 STAGES = ("all", "potential", "evaluated")
 _RIGHT, _WRONG = "#19e057", "#ff2bf0"

@@ -10,11 +10,11 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..attacks.ensemble import own_random_state
 from ..checks import check_count
 from ..datasets import DataError, Samples, open_samples
 from ..distributed import join_ranks, rank
 from ..models import Falcon, GFNet
+from ..models.state import own_random_state
 from .corruptions import Generated, describe_generated, generator_name, open_corrupted
 from .framing import bare, frame
 from .identity import data_digest, digest, model_digest

@@ -6,11 +6,11 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from ..attacks.target import evaluating
 from ..checks import check_count
 from ..models.active.common import at_least_float32
 from ..models.active.pictures import as_picture
 from ..models.inputs import as_float
+from ..models.state import evaluating
 
 _DARKEST = 0.15  # leaves the picture just visible
 _HAZE = 0.4  # lets a shadow show on black

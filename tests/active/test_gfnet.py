@@ -125,3 +125,11 @@ def test_bytes_empty_batches_and_autocast():
 def test_impossible_configs_are_refused(change):
     with pytest.raises(ValueError, match=next(iter(change))):
         small_gfnet(**change)
+
+
+def test_counting_costs_leaves_a_frozen_encoder_frozen():
+    model = small_gfnet().train()
+    model.global_encoder.eval()
+    model.costs()
+    assert model.local_encoder.training
+    assert not model.global_encoder.training

@@ -13,6 +13,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from ...checks import require_positive
 from ...functional import glimpse
 from ..inputs import as_float
+from ..state import evaluating
 from .common import at_least_float32, warn_untrained
 from .dorsal import centres
 from .gfnet_parts import Policy, RecurrentClassifier, make_encoder
@@ -205,13 +206,12 @@ class GFNet(nn.Module):
     @torch.no_grad()
     def costs(self) -> list[int]:
         """Count the multiply-adds that an image has cost after each step, policy included."""
-        side, was_training = self.config.patch_size, self.training
-        self.eval()
-        with FlopCounterMode(display=False) as seeing:
-            maps = self.glance(self.normalise.mean.expand(1, 3, side, side))
-            self.classifier(maps, None)
-        with FlopCounterMode(display=False) as choosing:
-            self.policy(maps, None)
-        self.train(was_training)
+        side = self.config.patch_size
+        with evaluating(self):
+            with FlopCounterMode(display=False) as seeing:
+                maps = self.glance(self.normalise.mean.expand(1, 3, side, side))
+                self.classifier(maps, None)
+            with FlopCounterMode(display=False) as choosing:
+                self.policy(maps, None)
         see, choose = seeing.get_total_flops() // 2, choosing.get_total_flops() // 2
         return list(itertools.accumulate([see] + [choose + see] * (self.config.steps - 1)))
