@@ -5,7 +5,6 @@ python recipes/show_glimpses.py RUN --data DIR --output looks.png
 
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from fovtransforms import datasets, models
@@ -29,9 +28,8 @@ def main() -> None:
         if not isinstance(model, models.Falcon | models.GFNet):
             raise ValueError(f"{arguments.model} holds neither a FALcon nor a GFNet")
         samples = datasets.open_samples(arguments.data)
-        chosen = np.unique(np.arange(arguments.count) * len(samples) // arguments.count)
         [(images, labels)] = datasets.make_loader(
-            samples.select(chosen),
+            samples.spread(arguments.count),
             batch_size=arguments.count,
             train=False,
             size=model.config.size,

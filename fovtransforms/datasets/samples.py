@@ -106,6 +106,11 @@ class Samples:
         """The samples at these positions, or under this mask."""
         return replace(self, ids=self.ids[positions], labels=self.labels[positions])
 
+    def spread(self, count: int) -> "Samples":
+        """At most `count` samples, evenly spaced, since neighbours tend to share a class."""
+        count = min(count, len(self))
+        return self.select(np.arange(count) * len(self) // count)
+
     def with_classes(self, classes: Sequence[str]) -> "Samples":
         """The same samples, labelled by where their class names stand in `classes`.
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from ..datasets import PRESETS, Samples
+from ..datasets import Samples
 from ..datasets.copies import claim_folder, write_copies
 from .corruptions import (
     CORRUPTIONS,
@@ -39,8 +39,6 @@ def write_corrupted(
         DataError: If `output` holds anything but copies of the same data, made the same way.
     """
     output = Path(output).expanduser()
-    if preset not in PRESETS:
-        raise ValueError(f"preset must be one of {PRESETS}, not {preset!r}")
     stores = {}
     for corruption in corruptions:
         for severity in severities:

@@ -9,7 +9,6 @@ from torch import nn
 from ..datasets import Samples
 from . import masking
 from .framing import bare
-from .identity import spread
 from .jobs import Job, open_workshop
 from .measures import Measures
 from .protocol import ATTACKS, Protocol
@@ -74,7 +73,7 @@ def evaluate(
 def _attack(job: Job, clean: Records) -> tuple[Protocol, dict[float, Records], list[Finding]]:
     """Return the protocol as it was run, each budget's records, and the check's findings."""
     protocol = job.protocol
-    few = spread(job.samples, masking.RANDOMNESS_IMAGES)
+    few = job.samples.spread(masking.RANDOMNESS_IMAGES)
     repeat = partial(masking.probe_randomness, job.model)
     random = bool(job.run("randomness", protocol.unattacked(), few, repeat)["varies"].any())
     findings = []
@@ -87,10 +86,7 @@ def _attack(job: Job, clean: Records) -> tuple[Protocol, dict[float, Records], l
             protocol = replace(protocol, freeze_fixations=False)
         findings.append(masking.random_finding(protocol.eot))
     if protocol.check:
-        few, unbounded = (
-            spread(job.samples, masking.GRADIENT_IMAGES),
-            protocol.without("budgets"),
-        )
+        few, unbounded = job.samples.spread(masking.GRADIENT_IMAGES), protocol.without("budgets")
         probe = partial(masking.probe_gradients, Measures(job.model, unbounded, random))
         findings += masking.gradient_findings(job.run("check", unbounded, few, probe), random)
 

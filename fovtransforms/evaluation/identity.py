@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from logging import Logger
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -29,6 +29,11 @@ def digest(*values: Any) -> str:
 
 def derive_seed(*values: Any) -> int:
     return int(digest(*values), 16) >> 1
+
+
+def image_seeds(seed: int, ids: Sequence[int]) -> Tensor:
+    """A seed for each image, which no batch size or rank affects."""
+    return torch.tensor([derive_seed(seed, id) for id in ids])
 
 
 def model_digest(model: nn.Module) -> str:
@@ -99,12 +104,6 @@ def _behaviour(function: FunctionType) -> list[Any]:
 def data_digest(samples: Samples) -> str:
     """Know samples by their ids, labels and some of their pixels, so that they may move."""
     contents = hashlib.sha256(samples.ids.tobytes() + samples.labels.tobytes())
-    for id in spread(samples, _IMAGES_READ).ids.tolist():
+    for id in samples.spread(_IMAGES_READ).ids.tolist():
         contents.update(samples.store.pixels(id)[..., :3].tobytes())
     return contents.hexdigest()[:16]
-
-
-def spread(samples: Samples, count: int) -> Samples:
-    """At most `count` samples, evenly spaced, since neighbours tend to share a class."""
-    count = min(count, len(samples))
-    return samples.select(np.arange(count) * len(samples) // count)

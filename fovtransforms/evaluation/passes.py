@@ -18,7 +18,7 @@ from tqdm import tqdm
 from ..datasets import Samples, make_loader
 from ..distributed import rank, world_size
 from .framing import shrink
-from .identity import derive_seed
+from .identity import derive_seed, image_seeds
 from .measures import Batch, Columns, Measure
 from .results import Records
 
@@ -155,7 +155,7 @@ class Runner:
         hidden = not self.progress or rank() > 0
         with tqdm(desc=title, total=len(samples), unit="image", disable=hidden) as bar:
             for images, labels, ids in loader:
-                seeds = [derive_seed(self.seed, id) for id in ids.tolist()]
+                seeds = image_seeds(self.seed, ids.tolist())
                 images = shrink(images / 255, self.downsample) if self.downsample else images / 255
-                yield ids, Batch(images, labels, torch.tensor(seeds))
+                yield ids, Batch(images, labels, seeds)
                 bar.update(min(len(ids) * ranks, len(samples) - bar.n))

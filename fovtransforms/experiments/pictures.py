@@ -10,7 +10,6 @@ from .. import models
 from ..datasets import Samples, make_loader
 from ..distributed import world_size
 from ..evaluation import oracle_grid
-from ..evaluation.identity import spread
 from .jobs import Trial
 from .study import Study
 
@@ -67,7 +66,7 @@ def crops(samples: Samples, size: int, preset: str = "short-side") -> Tensor:
 
 def _test_images(study: Study, trial: Trial, size: int, count: int) -> tuple[Tensor, np.ndarray]:
     """Return crops that are spread over the trial's images, and their ids."""
-    samples = spread(study.samples(trial), count)
+    samples = study.samples(trial).spread(count)
     return crops(samples, size), samples.ids
 
 

@@ -13,7 +13,7 @@ from torchvision.transforms.v2.functional import pil_to_tensor
 from ..datasets import Samples
 from ..distributed import join_ranks
 from ..evaluation import draw_occlusion_map, occlusion_map
-from ..evaluation.identity import derive_seed
+from ..evaluation.identity import image_seeds
 from ..evaluation.jobs import Job, Workshop
 from ..evaluation.measures import Batch, Measures
 from ..evaluation.transfer import surrogate_job
@@ -72,8 +72,8 @@ class Scene:
         assert self.trial.surrogate is not None
         surrogate = self.study.trained(self.trial.surrogate)
         job = surrogate_job(self._workshop, surrogate, self.samples, self.protocol, None)
-        seeds = [derive_seed(self.protocol.seed, id) for id in self.samples.ids.tolist()]
-        batch = Batch(self.clean, _labels(job), torch.tensor(seeds))
+        seeds = image_seeds(self.protocol.seed, self.samples.ids.tolist())
+        batch = Batch(self.clean, _labels(job), seeds)
         return Measures(job.model, job.protocol).attack(batch, transfer=True)[0]
 
     def viewer(self, trial: Trial) -> "Viewer":

@@ -8,7 +8,7 @@ import pytest
 from evaluation_toys import CLASSES, SIDE, Colours, columns, run
 from PIL import Image
 
-from fovtransforms.datasets import DataError, open_samples
+from fovtransforms.datasets import DataError, open_samples, pack
 from fovtransforms.evaluation import (
     CORRUPTIONS,
     SCORED_CORRUPTIONS,
@@ -112,3 +112,10 @@ def test_cifar_10_c_is_matched_by_position(tmp_path):
     np.save(tmp_path / "labels.npy", np.tile(labels[::-1], 5))
     with pytest.raises(DataError, match="order of the publisher's test_batch"):
         open_corrupted(samples, tmp_path, "fog", 3, SIDE)
+
+
+def test_images_that_packing_shrank_are_not_enlarged(tinted_folder, tmp_path):
+    pytest.importorskip("webdataset")
+    pack(tinted_folder, tmp_path / "packed", short_side=SIDE // 2, workers=0, progress=False)
+    with pytest.raises(DataError, match=f"--short-side {SIDE}"):
+        run(Colours(), open_samples(tmp_path / "packed"), FOG, tmp_path / "results")
