@@ -27,6 +27,8 @@ class NoCopyError(DataError):
 class Cropped(Derived):
     """Copies that start from each image's central crop, as `make_loader` would take it."""
 
+    cropped = True
+
     def __init__(self, clean: Store, size: int, preset: str) -> None:
         check_choice("preset", preset, PRESETS)
         require_detail(clean, size, preset)

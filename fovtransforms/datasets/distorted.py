@@ -17,12 +17,11 @@ from ..image_files import read_foreground
 from ..transforms import ForegroundComposite, PatchShuffle, grabcut
 from .copies import Cropped, NoCopyError, claim_folder, write_copies
 from .errors import DataError
-from .folders import Folder
+from .folders import DISTORTION_MANIFEST, Folder
 from .samples import Samples, Store
 
 Distortion = PatchShuffle | ForegroundComposite
 
-_MANIFEST = "distortion.json"
 _MANIFEST_VERSION = 1
 _IMAGES_DIGESTED = 32
 
@@ -135,7 +134,7 @@ def write_distorted(
         raise DataError(f"{output} lies in {clean.path}, where it would pass for a class.")
     if unfit := [name for name in clean.classes if "/" in name or name[:1] in ("", ".")]:
         raise DataError(f"The class {unfit[0]!r} of {clean.path} cannot name a folder.")
-    claim_folder(output / _MANIFEST, _describe(store))
+    claim_folder(output / DISTORTION_MANIFEST, _describe(store))
     left_out = write_copies(samples, {output: store}, partial(_file_name, clean), workers)
     return [str(error) for error in left_out]
 

@@ -16,6 +16,7 @@ from .errors import DataError, reading
 from .samples import Store
 
 _ANNOTATIONS = "annotations.json"
+DISTORTION_MANIFEST = "distortion.json"
 
 
 def list_folder(folder: Path) -> tuple[list[str], list[str]]:
@@ -53,7 +54,7 @@ class Folder(Store):
     """Image files, given by their paths relative to `path` and the names of their classes."""
 
     def __init__(self, path: Path, names: Sequence[str], classes: Sequence[str]) -> None:
-        self.path = path
+        self.path, self.cropped = path, (path / DISTORTION_MANIFEST).exists()
         self.names = np.array([os.fsencode(name) for name in names])
         classes = [composed(name) for name in classes]
         self.classes = sorted(set(classes))

@@ -21,6 +21,7 @@ class Store(ABC):
     Attributes:
         named: False if the data has labels but no class names; `classes` then spells the numbers.
         shrunk_to: The short side to which packing shrank the larger images, if there were any.
+        cropped: Whether the images are a model's crops already, so that no more should be cut off.
     """
 
     path: Path
@@ -28,6 +29,7 @@ class Store(ABC):
     labels: np.ndarray
     named: bool = True
     shrunk_to: int | None = None
+    cropped: bool = False
 
     @abstractmethod
     def read(self, id: int) -> bytes | np.ndarray:

@@ -110,6 +110,8 @@ class Workshop:
         about_model: dict[str, Any] = {"name": name, "digest": model_digest(model)}
         samples = data if isinstance(data, Samples) else open_samples(data)
         protocol = restrict(model, samples, protocol)
+        if samples.store.cropped:
+            protocol = replace(protocol, preset="short-side")  # which cuts nothing from a square
         model, protocol, size, preset = frame(model.to(self.device), protocol)
         if protocol.attack == "adaptive" and not isinstance(model, Falcon | GFNet):
             protocol = replace(protocol, attack="apgd")

@@ -11,7 +11,7 @@ import torch
 from evaluation_toys import CLASSES, SIDE, Colours, classifier, columns, run
 from torch import nn
 
-from fovtransforms import attacks, models
+from fovtransforms import PatchShuffle, attacks, datasets, models
 from fovtransforms.evaluation import (
     Protocol,
     count_fixations,
@@ -160,6 +160,23 @@ def test_targets_keep_their_own_labels_and_sizes(tinted, tmp_path):
     assert backwards["label"].tolist() == (3 - plain["label"]).tolist()
     assert backwards["correct"].tolist() == plain["correct"].tolist()
     assert 0 < plain["correct"].sum() < results["Colours"].records["correct"].sum()
+
+
+def test_distorted_sets_are_not_cropped_a_second_time(tinted, tmp_path):
+    model, protocol = Colours(), Protocol(diagnostics=True)
+    shuffled = datasets.distort(tinted, PatchShuffle(), size=SIDE)
+    datasets.write_distorted(tinted, tmp_path / "set", PatchShuffle(), size=SIDE, workers=0)
+    whole = torch.stack([torch.from_numpy(shuffled.store.pixels(id)) for id in tinted.ids])
+    expected = model(whole.permute(0, 3, 1, 2) / 255).softmax(1).amax(1).tolist()
+    model.preset = "margin"
+    for result in [
+        run(model, shuffled, protocol, tmp_path / "lazy"),
+        run(model, tmp_path / "set", protocol, tmp_path / "written"),
+        *transfer(
+            model, [model], tmp_path / "set", replace(PGD, diagnostics=True), tmp_path / "matrix"
+        ).values(),
+    ]:
+        assert result.records["confidence"] == pytest.approx(expected, abs=1e-5)
 
 
 def test_a_random_targets_draws_do_not_depend_on_the_others(tinted, tmp_path):
