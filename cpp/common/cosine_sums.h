@@ -120,9 +120,10 @@ FOV_INLINE void slide_window(const CosineBasis& basis, Span sources, Span target
             in *= weight(lesser(target + reach, sources.end - 1), first + k);
             out *= weight(clamped(target - reach - 1, sources.begin, sources.end - 1), first + k);
           }
-          const Value both = in + out;
-          slopes[k] = slopes[k] + (both + both) - stiffnesses[k] * sums[k];
-          sums[k] = sums[k] + (edges[k] * (in - out) - both) + slopes[k];
+          // Small terms meet first: a constant added to a large sum would always round one way.
+          const Value both = in + out, change = both + both - stiffnesses[k] * sums[k];
+          sums[k] += slopes[k] + (edges[k] * (in - out) - both) + change;
+          slopes[k] += change;
         }
         if (!targets.contains(target)) continue;
         Value total = kBySource ? sums[0] : sums[0] * weight(target, first);
