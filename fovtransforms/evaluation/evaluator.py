@@ -85,6 +85,8 @@ def _attack(job: Job, clean: Records) -> tuple[Protocol, dict[float, Records], l
             # Points that were drawn once would be neither averaged over nor fresh.
             protocol = replace(protocol, freeze_fixations=False)
         findings.append(masking.random_finding(protocol.eot))
+    elif protocol.attack == "adaptive":
+        protocol = protocol.without("eot")  # Every pass would give the same gradient.
     if protocol.check:
         few, unbounded = job.samples.spread(masking.GRADIENT_IMAGES), protocol.without("budgets")
         probe = partial(masking.probe_gradients, Measures(job.model, unbounded, random))

@@ -113,7 +113,7 @@ class Workshop:
         if samples.store.cropped:
             protocol = replace(protocol, preset="short-side")  # which cuts nothing from a square
         model, protocol, size, preset = frame(model.to(self.device), protocol)
-        if protocol.attack == "adaptive" and not isinstance(model, Falcon | GFNet):
+        if protocol.attack == "adaptive" and not isinstance(bare(model), Falcon | GFNet):
             protocol = replace(protocol, attack="apgd")
         about_model |= {"size": size, "preset": preset}
         classes = attribute(bare(model), "classes")

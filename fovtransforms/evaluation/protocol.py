@@ -55,7 +55,7 @@ class Protocol:
         diagnostics: Record each prediction's confidence, and count FALcon's fixation points.
         attack: One of `ATTACKS`, or from a surrogate one of `TRANSFER_ATTACKS`. Accuracy without
             the attack is measured too. "adaptive" becomes "apgd", its first half, on anything but
-            a FALcon or GFNet that takes the crop as it is and is not random.
+            a FALcon or GFNet that is not random.
         norm: "linf" or "l2".
         budgets: Each ε to attack at, in units of [0, 1] pixels.
         steps: By default 25, or 100 for each stage of AutoAttack. From a surrogate 10, or LGV's 50.

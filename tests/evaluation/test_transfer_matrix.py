@@ -307,6 +307,16 @@ def test_the_adaptive_attack_lowers_any_and_is_named_only_where_it_acts(
     assert "any_correct" not in top_alone.attacked[0.03]
 
 
+def test_the_adaptive_attack_reaches_models_behind_a_resize_and_ignores_eot(tinted, tmp_path):
+    few = tinted.select(slice(7, None, 8))
+    protocol = Protocol(attack="adaptive", budgets=(0.03,), steps=2, eot=3, size=40, check=False)
+    assert run(gfnet(), few, protocol, tmp_path).protocol.attack == "adaptive"
+    result = run(falcon(Colours()), few, replace(protocol, downsample=16), tmp_path)
+    assert (result.protocol.attack, result.protocol.eot) == ("adaptive", 1)
+    assert result.attacked[0.03]["distance"] == pytest.approx(0.03, abs=1e-6)
+    assert result.any_bound(0.03).value <= result.any_bound().value
+
+
 @pytest.mark.slow
 def test_one_and_two_ranks_agree_on_the_matrix(flags):
     flags += ["--images", "21", "--batch-size", "4", "--output"]
