@@ -16,9 +16,8 @@ from fovtransforms import datasets, models
 
 from .inputs import batch_size, classifier, for_inference
 
-_PLAIN_LOOP = runpy.run_path(str(Path(__file__).parents[2] / "tests/active/plain_loops.py"))[
-    "falcon"
-]
+_LOOPS_FILE = Path(__file__).parents[2] / "tests/active/plain_loops.py"
+_PLAIN_LOOP = runpy.run_path(str(_LOOPS_FILE))["falcon"]
 _SMALL_LAYERS = "16,M,32"
 
 
@@ -96,9 +95,8 @@ def _falcon(options: Namespace) -> Race:
     model.dorsal.register_forward_hook(_follow_the_square)
     images = torch.zeros(batch_size(options, 1, 32), 3, 256, 256, device=options.device)
     images[..., 35:205, 55:225] = 1
-    model.dorsal(
-        images[:1, :, : model.config.glimpse_size, : model.config.glimpse_size]
-    )  # loads code
+    side = model.config.glimpse_size
+    model.dorsal(images[:1, :, :side, :side])  # loads code
     detail = (
         "A random dorsal network would not search as a trained one does, so after it has run, a "
         "rule that follows a square over 44% of the image replaces its answer."

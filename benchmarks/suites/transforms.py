@@ -112,9 +112,8 @@ class _Batch:
         if interface == "compile":
             function = torch.compile(function, fullgraph=True, dynamic=False)
         if interface != "transform":
-            for _ in range(
-                3
-            ):  # Inductor compiles in the first call, and TorchScript in later ones.
+            # Inductor compiles in the first call, and TorchScript in later ones.
+            for _ in range(3):
                 function(self.images)
         return function
 
