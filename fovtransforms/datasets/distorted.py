@@ -18,6 +18,7 @@ from ..transforms import ForegroundComposite, PatchShuffle, grabcut
 from .copies import Cropped, NoCopyError, claim_folder, write_copies
 from .errors import DataError
 from .folders import DISTORTION_MANIFEST, Folder
+from .images import decode
 from .samples import Samples, Store
 
 Distortion = PatchShuffle | ForegroundComposite
@@ -135,8 +136,19 @@ def write_distorted(
     if unfit := [name for name in clean.classes if "/" in name or name[:1] in ("", ".")]:
         raise DataError(f"The class {unfit[0]!r} of {clean.path} cannot name a folder.")
     claim_folder(output / DISTORTION_MANIFEST, _describe(store))
+    if masks is not None:
+        _require_same_masks(store, output)
     left_out = write_copies(samples, {output: store}, partial(_file_name, clean), workers)
     return [str(error) for error in left_out]
+
+
+def _require_same_masks(store: _Distorted, output: Path) -> None:
+    """Make some of the copies again. A digest of the masks would forbid adding to them."""
+    written = sorted(output.glob("*/[0-9]*_*.png"))
+    for file in written[:: len(written) // _IMAGES_DIGESTED + 1]:
+        stored = decode(file.read_bytes(), str(file))[..., :3]
+        if not np.array_equal(stored, store.pixels(int(file.name.partition("_")[0]))):
+            raise DataError(f"{output} was made with other masks than those in {store.masks}")
 
 
 def _file_name(clean: Store, id: int) -> str:

@@ -121,6 +121,18 @@ def test_writing_resumes_and_never_mixes_sets(clean, tmp_path):
             write(**options)
 
 
+def test_composites_of_other_masks_are_not_resumed(clean, tmp_path):
+    def write(samples):
+        composite, options = ForegroundComposite(tmp_path / "sky.png"), CROP | {"workers": 0}
+        write_distorted(samples, tmp_path / "out", composite, masks=tmp_path / "masks", **options)
+
+    write(clean.select(slice(2)))
+    write(clean)
+    Image.new("L", (30, SIDE), 1).save(tmp_path / "masks" / NAMES[3])
+    with pytest.raises(DataError, match="other masks"):
+        write(clean)
+
+
 def test_a_folder_in_format_1_resumes(tmp_path):
     (tmp_path / "clean/a").mkdir(parents=True)
     Image.new("RGB", (8, 8), BLUE).save(tmp_path / "clean/a/b.png")
