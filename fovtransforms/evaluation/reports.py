@@ -1,6 +1,6 @@
 """Results as Markdown tables, with their intervals and the findings that qualify them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -29,12 +29,20 @@ def write_report(results: Sequence[Result], folder: str | Path) -> Path:
     """Write the `report` and its plots into `folder`, and return the report's path."""
     folder = Path(folder).expanduser()
     folder.mkdir(parents=True, exist_ok=True)
+    # A FALcon's result in format 1 lies beside its successor, which adds Any.
+    repeats = group_by(results, _same_measurement)
+    results = [max(group, key=lambda result: len(result.records)) for group in repeats]
     text = report(results)
     for name, picture in draw_plots(results).items():
         write_atomically(folder / f"{name}.png", picture)
         text += f"\n![{name}]({name}.png)\n"
     write_atomically(folder / REPORT, text.encode(errors="backslashreplace"))
     return folder / REPORT
+
+
+def _same_measurement(result: Result) -> Hashable:
+    surrogate = result.surrogate and result.surrogate["digest"]
+    return same_subject(result), result.protocol, result.data["digest"], surrogate
 
 
 def _section(results: list[Result]) -> Iterator[str]:

@@ -19,6 +19,7 @@ from fovtransforms.evaluation import (
     fixation_maps,
     load_results,
     report,
+    write_report,
 )
 from fovtransforms.evaluation.command import main
 from fovtransforms.evaluation.identity import derive_seed
@@ -139,6 +140,14 @@ def test_top_any_and_fixation_counts_of_every_ventral_share_one_search(
         assert records["potential_points"].mean() == counts.potential > 0
         assert records["right_points"].mean() == counts.right
         assert records["confidence"] == pytest.approx(seen.confidences[:, 0].numpy())
+
+
+def test_a_falcons_result_from_before_any_is_not_reported_twice(tinted, tmp_path):
+    protocol = replace(PGD, steps=1, check=False)
+    result = run(falcon(Colours()), tinted.select(slice(2)), protocol, tmp_path)
+    older = replace(result, records={k: v for k, v in result.records.items() if k != "any_correct"})
+    text = write_report([older, result], tmp_path).read_text(encoding="utf-8")
+    assert text.count("### PGD-1") == text.count("Any, an upper bound") == 1
 
 
 def test_a_defence_that_hooks_a_falcon_is_not_skipped(tinted, tmp_path):
