@@ -41,7 +41,7 @@ def write_report(results: Sequence[Result], folder: str | Path) -> Path:
 
 
 def _same_measurement(result: Result) -> Hashable:
-    surrogate = result.surrogate and result.surrogate["digest"]
+    surrogate = result.surrogate["digest"] if result.surrogate else None
     return same_subject(result), result.protocol, result.data["digest"], surrogate
 
 
