@@ -2,8 +2,6 @@
 
 import re
 import shutil
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +9,7 @@ import pytest
 import timm
 import torch
 from PIL import Image
-from test_experiments import RECIPE, TINY, open_study, run_and_check
+from test_experiments import TINY, check_two_ranks_against_one, open_study, run_and_check
 
 from fovtransforms import attacks
 from fovtransforms.datasets import open_samples
@@ -151,15 +149,5 @@ def test_what_is_missing_is_named_before_any_work(flags, message, tmp_path, data
 
 @pytest.mark.slow
 def test_the_recipe_gives_the_same_reports_on_two_ranks(tmp_path, data, capsys):
-    flags = "active-figure8 active-figure12 --small --epochs 1 --images 6 --workers 0 --device=cpu"
-    flags = [*flags.split(), "--batch-size=2", f"--output={tmp_path}"]
-    flags += [f"--{name}={path}" for name, path in data.items()]
-    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
-    printed = subprocess.check_output([*launch, RECIPE, *flags], encoding="utf-8", timeout=600)
-    pictures = {path: path.read_bytes() for path in tmp_path.glob("*.png")}
-
-    shutil.rmtree(tmp_path / "results")
-    main(argv=flags)
-    assert capsys.readouterr().out == printed
-    assert len(pictures) == 2
-    assert all(path.read_bytes() == picture for path, picture in pictures.items())
+    words = "active-figure8 active-figure12 --epochs 1 --images 6"
+    check_two_ranks_against_one(words, 2, tmp_path, data, capsys)

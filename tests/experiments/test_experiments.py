@@ -167,17 +167,20 @@ def test_mistakes_stop_the_command_before_any_work(flags, message, tmp_path, mon
     assert not any(tmp_path.iterdir())
 
 
-@pytest.mark.slow
-def test_the_recipe_gives_the_same_reports_on_two_ranks(tmp_path, data, capsys):
-    flags = "figure4 figure11 figure14 --small --images 4 --workers 0"
-    flags = [*flags.split(), "--device=cpu", "--batch-size=2"]
-    flags += [f"--output={tmp_path}", *(f"--{name}={path}" for name, path in data.items())]
+def check_two_ranks_against_one(words, figures, output, data, capsys):
+    flags = [*words.split(), "--small", "--workers=0", "--device=cpu", "--batch-size=2"]
+    flags += [f"--output={output}", *(f"--{name}={path}" for name, path in data.items())]
     launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
     printed = subprocess.check_output([*launch, RECIPE, *flags], encoding="utf-8", timeout=600)
-    pictures = {path: path.read_bytes() for path in tmp_path.glob("*.png")}
+    pictures = {path: path.read_bytes() for path in output.glob("*.png")}
 
-    shutil.rmtree(tmp_path / "results")
+    shutil.rmtree(output / "results")
     main(argv=flags)
     assert capsys.readouterr().out == printed
-    assert len(pictures) == 3
+    assert len(pictures) == figures
     assert all(path.read_bytes() == picture for path, picture in pictures.items())
+
+
+@pytest.mark.slow
+def test_the_recipe_gives_the_same_reports_on_two_ranks(tmp_path, data, capsys):
+    check_two_ranks_against_one("figure4 figure11 figure14 --images 4", 3, tmp_path, data, capsys)
