@@ -6,7 +6,7 @@ from typing import Any
 
 from rows import Row, Run, number
 
-from fovtransforms.extras import require
+from fovtransforms._utils.extras import require
 
 _OURS, _PEER, _FLOOR = "#0b6bcb", "#d9730d", "#80868b"
 

@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from fovtransforms.writing import write_atomically
+from fovtransforms._utils.atomic_files import write_atomically
 
 FORMAT = 1
 

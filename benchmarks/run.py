@@ -33,7 +33,7 @@ from targets import target_table
 from timing import measure
 
 from fovtransforms import core
-from fovtransforms.scripts import make_parser, plain_errors
+from fovtransforms._utils.arguments import make_parser, plain_errors
 
 
 def size(text: str) -> tuple[int, int]:

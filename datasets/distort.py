@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 from fovtransforms import ForegroundComposite, PatchShuffle
+from fovtransforms._utils.arguments import given_arguments, plain_errors
 from fovtransforms.datasets import write_distorted
 from fovtransforms.datasets.command import add_copy_arguments, choose_images, copy_options
-from fovtransforms.scripts import given_arguments, plain_errors
 
 
 def main() -> None:

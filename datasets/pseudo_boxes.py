@@ -10,14 +10,14 @@ run folder OUTPUT.run, and writes its better ones. Both run under torchrun too.
 import argparse
 from pathlib import Path
 
+from fovtransforms._utils.arguments import given_arguments, make_parser, number, plain_errors
+from fovtransforms._utils.atomic_files import write_atomically
+from fovtransforms._utils.distributed import from_rank_zero, join_ranks
+from fovtransforms.cli import train as command
 from fovtransforms.datasets import open_samples
 from fovtransforms.datasets.boxes import boxes_as_json, read_boxes
-from fovtransforms.distributed import from_rank_zero, join_ranks
-from fovtransforms.scripts import given_arguments, make_parser, number, plain_errors
-from fovtransforms.training import command
 from fovtransforms.training.active import RegressorSettings, ddt_boxes, regressed_boxes
 from fovtransforms.training.settings import settings_from
-from fovtransforms.writing import write_atomically
 
 
 def parse_arguments() -> dict:

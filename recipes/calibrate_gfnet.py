@@ -9,8 +9,8 @@ from pathlib import Path
 import torch
 
 from fovtransforms import datasets, models
+from fovtransforms._utils.arguments import make_parser, new_path, number, plain_errors
 from fovtransforms.models.active import calibrate
-from fovtransforms.scripts import make_parser, new_path, number, plain_errors
 
 
 def main() -> None:

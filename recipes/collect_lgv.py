@@ -5,10 +5,10 @@ torchrun --nproc-per-node 4 recipes/collect_lgv.py --data /data/imagenet --outpu
 
 from pathlib import Path
 
+from fovtransforms._utils.arguments import make_parser, number
 from fovtransforms.attacks.snapshots import PUBLISHED_BACKBONE
+from fovtransforms.cli import train as command
 from fovtransforms.datasets import AUGMENTATIONS, DATASETS
-from fovtransforms.scripts import make_parser, number
-from fovtransforms.training import command
 from fovtransforms.training.snapshots import LGVSettings, collect_lgv
 
 

@@ -5,7 +5,7 @@ python recipes/evaluate.py resnet50.tv_in1k --data DIR --output DIR --images 500
 python recipes/evaluate.py runs/falcon --surrogate resnet34.tv_in1k --data DIR --output DIR
 """
 
-from fovtransforms.evaluation.command import main
+from fovtransforms.cli.evaluate import main
 
 if __name__ == "__main__":
     main(__doc__)

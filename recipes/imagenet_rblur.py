@@ -3,7 +3,7 @@
 torchrun --nproc-per-node 4 recipes/imagenet_rblur.py --data DIR --output DIR
 """
 
-from fovtransforms.training.command import main
+from fovtransforms.cli.train import main
 
 if __name__ == "__main__":
     main(__doc__, dataset="imagenet", method="rblur")

@@ -7,8 +7,8 @@ python recipes/import_active.py gfnet resnet50_patch_size_96_T_5.pth.tar --outpu
 from pathlib import Path
 
 from fovtransforms import models
+from fovtransforms._utils.arguments import make_parser, new_path, plain_errors
 from fovtransforms.datasets import imagenet_classes
-from fovtransforms.scripts import make_parser, new_path, plain_errors
 from fovtransforms.training.active import open_ventral
 
 

@@ -6,9 +6,10 @@ python recipes/import_published.py THEIRS.ckpt --dataset imagenet --method rblur
 from pathlib import Path
 
 from fovtransforms import models
+from fovtransforms._utils.arguments import given_arguments, make_parser, new_path, plain_errors
+from fovtransforms.cli import train as command
 from fovtransforms.datasets import imagenet_classes, load_splits
-from fovtransforms.scripts import given_arguments, make_parser, new_path, plain_errors
-from fovtransforms.training import command, paper_settings
+from fovtransforms.training import paper_settings
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ torchrun --nproc-per-node 4 recipes/reproduce.py figure5 --only cifar10 --cifar1
 python recipes/reproduce.py active-figure11 --imagenet-a DIR --without rvt --output paper --plan
 """
 
-from fovtransforms.experiments.command import main
+from fovtransforms.cli.reproduce import main
 
 if __name__ == "__main__":
     main(__doc__)

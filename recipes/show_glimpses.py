@@ -8,8 +8,8 @@ from pathlib import Path
 import torch
 
 from fovtransforms import datasets, models
+from fovtransforms._utils.arguments import make_parser, new_path, plain_errors
 from fovtransforms.models.active import draw_prediction
-from fovtransforms.scripts import make_parser, new_path, plain_errors
 
 
 def main() -> None:

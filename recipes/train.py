@@ -4,7 +4,7 @@ torchrun --nproc-per-node 4 recipes/train.py --dataset ecoset --method rwarp --d
 python recipes/train.py --dataset cifar10 --method rblur --data DIR --output DIR
 """
 
-from fovtransforms.training.command import main
+from fovtransforms.cli.train import main
 
 if __name__ == "__main__":
     main(__doc__)

@@ -3,7 +3,7 @@
 torchrun --nproc-per-node 4 recipes/train_falcon.py --data DIR --boxes BOXES --output DIR
 """
 
-from fovtransforms.training.active.command import falcon_main
+from fovtransforms.cli.train_active import falcon_main
 
 if __name__ == "__main__":
     falcon_main(__doc__)

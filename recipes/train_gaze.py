@@ -5,8 +5,8 @@ python recipes/train_gaze.py runs/rblur --data /data/salicon --output runs/rblur
 
 from pathlib import Path
 
-from fovtransforms.scripts import make_parser, number
-from fovtransforms.training import command
+from fovtransforms._utils.arguments import make_parser, number
+from fovtransforms.cli import train as command
 from fovtransforms.training.gaze import GazeSettings, train_gaze
 
 

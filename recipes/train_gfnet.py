@@ -3,7 +3,7 @@
 torchrun --nproc-per-node 4 recipes/train_gfnet.py --data DIR --output DIR
 """
 
-from fovtransforms.training.active.command import gfnet_main
+from fovtransforms.cli.train_active import gfnet_main
 
 if __name__ == "__main__":
     gfnet_main(__doc__)

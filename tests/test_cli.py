@@ -14,9 +14,11 @@ import pytest
 import torch
 
 import fovtransforms as fov
-from fovtransforms import core, demo, file_jobs, file_workers
+from fovtransforms import core, demo
 from fovtransforms import functional as F
-from fovtransforms.cli import main
+from fovtransforms.cli import file_plan as file_jobs
+from fovtransforms.cli import file_workers
+from fovtransforms.cli.main import main
 
 PHOTO = demo.photograph().resize((60, 44))
 

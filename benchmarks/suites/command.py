@@ -15,8 +15,8 @@ import torch
 from PIL import Image
 from timing import Builder, Call, Case, Race
 
-from fovtransforms import cli
-from fovtransforms.image_files import list_images
+from fovtransforms.cli import main as cli
+from fovtransforms.io.images import list_images
 
 from .catalogue import TRANSFORMS, Subject
 from .inputs import photographs

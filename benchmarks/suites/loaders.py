@@ -14,8 +14,8 @@ from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
+from fovtransforms._utils.extras import require
 from fovtransforms.datasets import PRESETS, make_loader, open_samples, pack
-from fovtransforms.extras import require
 
 from .inputs import photographs
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from ..checks import check_count
+from .._utils.checks import check_count
 from ..models.state import evaluating
 from .ball import Ball, per_image
 from .target import Response, Target

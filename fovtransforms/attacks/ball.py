@@ -8,7 +8,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from ..checks import check_choice
+from .._utils.checks import check_choice
 
 NORMS = ("linf", "l2")
 

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..checks import check_count
-from ..extras import require
+from .._utils.checks import check_count
+from .._utils.extras import require
 from ..models.state import evaluating, own_random_state
 from .auto_pgd import apgd, window_rule
 from .ball import Ball, per_image

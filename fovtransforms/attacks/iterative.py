@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from ..checks import check_amount, check_count
+from .._utils.checks import check_amount, check_count
 from ..models.state import evaluating
 from .ball import Ball
 from .target import Target

@@ -8,7 +8,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from ..checks import check_amount, check_count
+from .._utils.checks import check_amount, check_count
 from .ball import per_image
 from .iterative import Climb, Rule
 from .target import Response, Target, pooled

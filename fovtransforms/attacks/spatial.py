@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ..checks import check_amount, check_count
+from .._utils.checks import check_amount, check_count
 from .iterative import Climb
 from .momentum import with_momentum
 

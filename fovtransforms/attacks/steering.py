@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..checks import check_count
+from .._utils.checks import check_count
 from ..functional import glimpse
 from ..models import Falcon, GFNet
 from ..models.state import evaluating

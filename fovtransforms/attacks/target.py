@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..checks import check_count
+from .._utils.checks import check_count
 
 _LINEAR_BELOW = -20.0  # Here log(softplus(x)) and x agree to 1e-9.
 

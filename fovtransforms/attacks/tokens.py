@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..checks import check_count
-from ..extras import require
+from .._utils.checks import check_count
+from .._utils.extras import require
 from .iterative import Climb
 from .momentum import with_momentum
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor, nn
 
-from ..checks import check_choice, check_count
+from .._utils.checks import check_choice, check_count
 from ..models.state import evaluating
 from .iterative import bim, pgd
 

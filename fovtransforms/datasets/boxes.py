@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from ..image_files import is_visible
+from ..io.images import is_visible
 from .annotations import checked, coordinates, read_entries
 from .errors import DataError, reading
 from .folders import composed

@@ -11,8 +11,8 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from ..checks import check_choice
-from ..writing import write_atomically
+from .._utils.atomic_files import write_atomically
+from .._utils.checks import check_choice
 from .crops import PRESETS, crop_into, require_detail
 from .errors import DataError, reading
 from .folders import list_folder

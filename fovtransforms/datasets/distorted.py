@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..extras import require
-from ..image_files import read_foreground
+from .._utils.extras import require
+from ..io.images import read_foreground
 from ..transforms import ForegroundComposite, PatchShuffle, grabcut
 from .copies import Cropped, NoCopyError, claim_folder, write_copies
 from .errors import DataError

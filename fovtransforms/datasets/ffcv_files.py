@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..extras import require
+from .._utils.extras import require
 from .errors import DataError, reading
 from .packed import NO_CHECKSUM, ROW, Encoded, Header, Packed, checksum
 

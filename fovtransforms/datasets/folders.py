@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..image_files import SUFFIXES, is_visible
+from ..io.images import SUFFIXES, is_visible
 from .annotations import checked, read_entries, update_counts
 from .errors import DataError, reading
 from .samples import Store

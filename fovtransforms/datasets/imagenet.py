@@ -6,7 +6,7 @@ import tarfile
 from importlib import resources
 from pathlib import Path
 
-from ..extras import require
+from .._utils.extras import require
 from .errors import DataError, reading
 from .folders import Folder
 

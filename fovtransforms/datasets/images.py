@@ -8,7 +8,7 @@ import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
-from ..image_files import FORMATS
+from ..io.images import FORMATS
 
 _JPEG_START = b"\xff\xd8"
 _MOST_PIXELS = 2**26  # Larger JPEGs go to Pillow, which refuses those that would exhaust memory.

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
-from ..checks import check_choice
-from ..distributed import rank, world_size
+from .._utils.checks import check_choice
+from .._utils.distributed import rank, world_size
 from .annotations import COORDINATES
 from .augment import AUGMENTATIONS, make_policy, send
 from .batches import DRAWS, RESIZED_CROP_DRAWS, BatchBuilder, Job

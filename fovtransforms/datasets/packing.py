@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from ..checks import check_choice
-from ..writing import try_lock
+from .._utils.atomic_files import try_lock
+from .._utils.checks import check_choice
 from .crops import resize, scaled_to
 from .errors import reading
 from .ffcv_files import write_ffcv

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..extras import require
+from .._utils.extras import require
 from .errors import DataError, reading
 from .folders import Folder, list_folder, only_images
 from .samples import Samples

@@ -19,8 +19,8 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from ..extras import require
-from ..image_files import is_visible
+from .._utils.extras import require
+from ..io.images import is_visible
 from .annotations import update_counts
 from .errors import DataError, reading
 from .folders import list_folder, only_images

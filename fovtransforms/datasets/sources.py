@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..extras import require
+from .._utils.extras import require
 from . import cifar, ffcv_files, shards
 from .errors import DataError
 from .folders import Folder, list_folder, only_images

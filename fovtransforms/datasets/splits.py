@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..checks import check_choice
+from .._utils.checks import check_choice
 from .errors import DataError
 from .imagenet import imagenet_classes
 from .samples import Joined, Samples

@@ -12,7 +12,7 @@ import torch
 from torchvision.tv_tensors import Mask
 
 from .. import CorticalCrops, ForegroundComposite, GlimpseCrop, PatchShuffle, RBlur, RWarp
-from ..image_files import read_image
+from ..io.images import read_image
 from .sheet import Panel, lay_out
 
 SIDE = 224

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from .._utils.checks import check_count
+from .._utils.extras import require
 from ..attacks.ball import check_pixels
-from ..checks import check_count
-from ..extras import require
 from ..models.state import evaluating
 
 ABSTAIN = -1

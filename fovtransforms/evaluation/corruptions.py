@@ -8,11 +8,11 @@ from urllib.parse import quote
 
 import numpy as np
 
+from .._utils.extras import require
 from ..datasets import DataError, Samples
 from ..datasets.copies import Cropped
 from ..datasets.errors import reading
 from ..datasets.samples import Derived, Store
-from ..extras import require
 from .identity import derive_seed
 
 CORRUPTION_GROUPS = {

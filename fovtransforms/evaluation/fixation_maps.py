@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ..checks import check_choice
+from .._utils.checks import check_choice
 from ..models import Falcon
 from ..models.active.dorsal import centres
 from ..models.active.pictures import DROPPED, SURVIVED, Sketch, as_picture

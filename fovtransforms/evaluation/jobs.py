@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..checks import check_count
+from .._utils.checks import check_count
+from .._utils.distributed import join_ranks, rank
 from ..datasets import DataError, Samples, open_samples
-from ..distributed import join_ranks, rank
 from ..models import Falcon, GFNet
 from ..models.state import own_random_state
 from .corruptions import Generated, describe_generated, generator_name, open_corrupted

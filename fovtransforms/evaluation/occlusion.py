@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from ..checks import check_count
+from .._utils.checks import check_count
 from ..models.active.common import at_least_float32
 from ..models.active.pictures import as_picture
 from ..models.inputs import as_float

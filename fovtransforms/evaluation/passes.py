@@ -15,8 +15,8 @@ import torch.distributed as dist
 from torch import Tensor
 from tqdm import tqdm
 
+from .._utils.distributed import rank, world_size
 from ..datasets import Samples, make_loader
-from ..distributed import rank, world_size
 from .framing import shrink
 from .identity import derive_seed, image_seeds
 from .measures import Batch, Columns, Measure

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..extras import require
+from .._utils.extras import require
 from .corruptions import SCORED_CORRUPTIONS
 from .labels import NORM_NAMES, describe_attack, describe_views, group_by, same_subject
 from .results import Accuracy, Result

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .._utils.extras import require
 from ..datasets import imagenet_classes
-from ..extras import require
 from ..models.backbones import imagenet_normalise, make_backbone
 from ..models.foreign import load_foreign
 

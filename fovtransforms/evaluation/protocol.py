@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from .._utils.checks import check_amount, check_choice, check_count
 from ..attacks.ball import check_budget
-from ..checks import check_amount, check_choice, check_count
 from ..datasets import PRESETS
 from ..functional._rblur import check_viewing_distance
 from .corruptions import CORRUPTIONS, SEVERITIES

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..writing import write_atomically
+from .._utils.atomic_files import write_atomically
 from .corruptions import CORRUPTIONS, SCORED_CORRUPTIONS
 from .labels import describe_attack, describe_budget, describe_views, group_by, same_subject
 from .markdown import code, table

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..writing import write_atomically
+from .._utils.atomic_files import write_atomically
 from .protocol import Protocol
 
 FORMAT_VERSION = 2

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from .. import models
+from .._utils.distributed import world_size
 from ..datasets import Samples, make_loader
-from ..distributed import world_size
 from ..evaluation import oracle_grid
 from .jobs import Trial
 from .study import Study

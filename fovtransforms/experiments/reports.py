@@ -5,12 +5,12 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ..distributed import from_rank_zero, join_ranks, rank
+from .._utils.atomic_files import write_atomically
+from .._utils.distributed import from_rank_zero, join_ranks, rank
+from .._utils.extras import require
 from ..evaluation.labels import describe_budget
 from ..evaluation.markdown import code, table
-from ..extras import require
 from ..training.logs import say
-from ..writing import write_atomically
 from .jobs import IMAGENET_A, Job, Model, Published, Trial
 from .panels import Experiment, Panel, Picture, Values, column_name
 from .study import Study, flag

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..checks import check_count
+from .._utils.checks import check_count
 from ..evaluation import CORRUPTIONS, Protocol
 from ..models import GFNetConfig
 from ..models.backbones import family

@@ -10,14 +10,14 @@ from PIL import Image
 from torch import Tensor
 from torchvision.transforms.v2.functional import pil_to_tensor
 
+from .._utils.distributed import join_ranks
+from .._utils.extras import require
 from ..datasets import Samples
-from ..distributed import join_ranks
 from ..evaluation import draw_occlusion_map, occlusion_map
 from ..evaluation.identity import image_seeds
 from ..evaluation.jobs import Job, Workshop
 from ..evaluation.measures import Batch, Measures
 from ..evaluation.transfer import surrogate_job
-from ..extras import require
 from ..models.active import FalconPrediction
 from .jobs import Trial
 from .pictures import crops, show

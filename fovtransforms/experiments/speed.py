@@ -8,8 +8,8 @@ from functools import partial
 
 import torch
 
+from .._utils.distributed import join_ranks
 from ..datasets import imagenet_classes
-from ..distributed import join_ranks
 from ..models import Classifier, GazeModel, use_scanpaths
 from ..training import Classification, Engine
 from .jobs import Job, Model

@@ -9,14 +9,14 @@ from typing import Any
 from torch import nn
 
 from .. import models
+from .._utils.distributed import from_rank_zero
+from .._utils.extras import require
 from ..attacks import load_snapshots
 from ..datasets import Samples, Splits, balanced_subset, load_splits, open_samples, write_distorted
 from ..datasets.distorted import Distortion
 from ..datasets.salicon import open_salicon
-from ..distributed import from_rank_zero
 from ..evaluation import Result, evaluate, evaluate_transfer, open_model
 from ..evaluation.subjects import around
-from ..extras import require
 from ..models.checkpoints import LAST
 from ..training import Options, train_classifier
 from ..training.active import train_falcon, train_gfnet

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from ..writing import write_atomically
+from .._utils.atomic_files import write_atomically
 from .active import BoxRegressor, BoxRegressorConfig, Falcon, FalconConfig, GFNet, GFNetConfig
 from .classifier import Classifier, ClassifierConfig
 from .gaze import GazeConfig, GazeModel

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from ..checks import check_amount, check_choice
+from .._utils.checks import check_amount, check_choice
 from ..transforms import AffineViews, GaussianNoise, Grey, RBlur, RWarp, UniformBlur
 from .backbones import make_backbone
 from .fixations import POLICIES, Policy, SeeingPolicy

@@ -1,6 +1,6 @@
 """The training loop, its objectives, and the R-Blur paper's settings."""
 
-from ..distributed import TrainingError, join_ranks
+from .._utils.distributed import TrainingError, join_ranks
 from .classifiers import train_classifier
 from .engine import Engine, Options
 from .loop import train

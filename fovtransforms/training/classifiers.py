@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from .._utils.distributed import join_ranks
 from ..datasets import DataError, Splits, imagenet_classes, load_splits, make_loader
-from ..distributed import join_ranks
 from ..models import Classifier, ClassifierConfig, load
 from .engine import Engine, Options
 from .identity import identify

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim.lr_scheduler import LRScheduler
 
-from ..checks import check_choice
-from ..distributed import gather, world_size
+from .._utils.checks import check_choice
+from .._utils.distributed import gather, world_size
 from .objectives import Objective
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}

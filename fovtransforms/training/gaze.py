@@ -9,11 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor, optim
 
-from ..checks import check_amount, require_positive
+from .._utils.checks import check_amount, require_positive
+from .._utils.distributed import from_rank_zero, gather, join_ranks
+from .._utils.extras import require
 from ..datasets import DataError, make_loader
 from ..datasets.salicon import open_salicon
-from ..distributed import from_rank_zero, gather, join_ranks
-from ..extras import require
 from ..models import GazeModel
 from ..models.checkpoints import LAST
 from ..models.fixations import centre

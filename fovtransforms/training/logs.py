@@ -8,7 +8,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from ..extras import require
+from .._utils.extras import require
 from .run_folder import LOG
 
 _SECONDS_BETWEEN_LINES = 10

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..distributed import TrainingError, from_rank_zero, gather, rank, world_size
+from .._utils.distributed import TrainingError, from_rank_zero, gather, rank, world_size
 from ..models.checkpoints import BEST, LAST, kind_of, read_checkpoint, save
 from .engine import Engine
 from .logs import Logs, format_scores, say

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from torch import nn, optim
 
-from ..checks import check_choice, require_positive
+from .._utils.checks import check_choice, require_positive
 
 
 @dataclass(frozen=True)

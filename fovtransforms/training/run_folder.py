@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import IO, Any
 
-from ..distributed import TrainingError, gather
+from .._utils.atomic_files import try_lock, write_atomically
+from .._utils.distributed import TrainingError, gather
 from ..models.checkpoints import BEST, FORMAT_VERSION, LAST, read_checkpoint, without_numpy
-from ..writing import try_lock, write_atomically
 
 SETTINGS = "settings.json"
 CLASSES = "classes.json"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
-from ..checks import check_amount, check_choice
+from .._utils.checks import check_amount, check_choice
 from ..models import ClassifierConfig
 from ..models.backbones import family
 from ..models.checkpoints import without_numpy

@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
+from .._utils.checks import check_amount, check_count, require_positive
+from .._utils.distributed import TrainingError, from_rank_zero, join_ranks
 from ..attacks.snapshots import PUBLISHED_BACKBONE, SNAPSHOTS
-from ..checks import check_amount, check_count, require_positive
 from ..datasets import load_splits, make_loader
-from ..distributed import TrainingError, from_rank_zero, join_ranks
 from ..models import save
 from .classifiers import open_classifier
 from .engine import Engine, Options

@@ -12,7 +12,7 @@ from torchvision.transforms.v2 import functional as v2_functional
 from ..core.images import count_colours, from_float, to_float
 from ..functional._checks import check_images
 from ..functional._types import unwrap
-from ..image_files import list_images, read_image
+from ..io.images import list_images, read_image
 
 #: A folder's images are held in memory at this side, in uint8.
 FOLDER_SIDE = 256

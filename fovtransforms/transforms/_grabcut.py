@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._utils.extras import require
 from ..core.images import from_float
-from ..extras import require
 from ._backgrounds import as_channels
 
 _ITERATIONS = 5

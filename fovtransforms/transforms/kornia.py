@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from ..extras import require
+from .._utils.extras import require
 from . import AffineViews, CorticalCrops, ForegroundComposite, grabcut
 from ._geometric import GeometricTransform, Params, on_device
 from ._transform import Transform

@@ -9,8 +9,8 @@ import torch
 from evaluation_toys import CLASSES, classifier, columns
 
 from fovtransforms import models
+from fovtransforms.cli.evaluate import main, plan
 from fovtransforms.evaluation import Protocol, load_results, open_model
-from fovtransforms.evaluation.command import main, plan
 
 RECIPE = Path(__file__).parents[2] / "recipes/evaluate.py"
 

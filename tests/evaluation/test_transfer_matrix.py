@@ -12,6 +12,7 @@ from evaluation_toys import CLASSES, SIDE, Colours, classifier, columns, run
 from torch import nn
 
 from fovtransforms import PatchShuffle, attacks, datasets, models
+from fovtransforms.cli.evaluate import main
 from fovtransforms.evaluation import (
     Protocol,
     count_fixations,
@@ -21,7 +22,6 @@ from fovtransforms.evaluation import (
     report,
     write_report,
 )
-from fovtransforms.evaluation.command import main
 from fovtransforms.evaluation.identity import derive_seed
 
 RECIPE = Path(__file__).parents[2] / "recipes/evaluate.py"

@@ -14,9 +14,9 @@ from gaze.gaze_fixtures import write_salicon
 from PIL import Image
 
 from fovtransforms import models
+from fovtransforms.cli.reproduce import main
 from fovtransforms.datasets import make_loader
 from fovtransforms.experiments import SMALL, Study, plan, reproduce
-from fovtransforms.experiments.command import main
 from fovtransforms.experiments.jobs import Model
 from fovtransforms.experiments.panels import Panel
 from fovtransforms.experiments.rblur_paper import EXPERIMENTS

@@ -16,8 +16,9 @@ from training_jobs import (
 )
 
 from fovtransforms import models
+from fovtransforms.cli import train as command
 from fovtransforms.datasets import make_loader
-from fovtransforms.training import Engine, Options, command, paper_settings, train_classifier
+from fovtransforms.training import Engine, Options, paper_settings, train_classifier
 from fovtransforms.training.run_folder import RunFolder
 
 

@@ -12,7 +12,8 @@ import numpy as np
 import torch
 from PIL import Image
 
-from fovtransforms.training import Classification, command
+from fovtransforms.cli import train as command
+from fovtransforms.training import Classification
 
 RECIPES = Path(__file__).parents[2] / "recipes"
 COLOURS = {
@@ -76,7 +77,7 @@ def train_apart(arguments, ranks=1, fault=None, faulty_rank=0):
     place of "{rank}" in the arguments.
     """
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["fovtransforms.training.command"])
+    context.set_forkserver_preload(["fovtransforms.cli.train"])
     port, output = _free_port(), Path(arguments[arguments.index("--output") + 1])
     logs = [output.with_name(f"{output.name}.{rank}.err") for rank in range(ranks)]
     jobs = [

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from ...checks import require_positive
+from ..._utils.checks import require_positive
 from ..backbones import make_backbone
 from ..inputs import as_float
 from .common import at_least_float32

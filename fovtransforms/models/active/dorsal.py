@@ -5,7 +5,7 @@ import itertools
 import torch
 from torch import Tensor, nn
 
-from ...extras import require
+from ..._utils.extras import require
 from .common import at_least_float32, is_stack, make_stack
 
 # Each ends before its fifth max-pool, which a global average replaces.

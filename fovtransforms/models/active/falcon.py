@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ...checks import require_positive
+from ..._utils.checks import require_positive
 from ...functional import glimpse
 from ..backbones import imagenet_normalise
 from ..classifier import Classifier, ClassifierConfig

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from ...checks import require_positive
+from ..._utils.checks import require_positive
 from ...functional import glimpse
 from ..inputs import as_float
 from ..state import evaluating

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from ...extras import require
+from ..._utils.extras import require
 from .patches import Mixer, ViT
 from .wideresnet import WideResNet
 from .xresnet import XResNet

@@ -12,10 +12,10 @@ from torch import Tensor, nn, optim
 from torchvision.ops import box_area, box_iou
 
 from ... import models
-from ...checks import check_amount, check_choice, require_positive
+from ..._utils.checks import check_amount, check_choice, require_positive
+from ..._utils.distributed import join_ranks, rank
 from ...datasets import Samples, load_splits, make_loader
 from ...datasets.boxes import having_boxes, read_boxes
-from ...distributed import join_ranks, rank
 from ...functional import glimpse
 from ...models.active import Falcon, FalconConfig
 from ...models.active.dorsal import VGG, centres, expand, grid_cells

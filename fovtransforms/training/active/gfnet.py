@@ -11,9 +11,9 @@ import torch
 from torch import optim
 
 from ... import models
-from ...checks import check_amount, require_positive
+from ..._utils.checks import check_amount, require_positive
+from ..._utils.distributed import from_rank_zero, join_ranks
 from ...datasets import load_splits, make_loader
-from ...distributed import from_rank_zero, join_ranks
 from ...models.active import GFNet, GFNetConfig
 from ..engine import Engine, Options
 from ..identity import identify, identify_weights

@@ -11,10 +11,10 @@ from torch import Tensor, nn, optim
 from torchvision.ops import box_area, box_convert, masks_to_boxes
 from tqdm import tqdm
 
-from ...checks import check_amount, require_positive
+from ..._utils.checks import check_amount, require_positive
+from ..._utils.distributed import gather, join_ranks, rank, world_size
 from ...datasets import Samples, make_loader
 from ...datasets.boxes import with_boxes
-from ...distributed import gather, join_ranks, rank, world_size
 from ...models.active import BoxRegressor, BoxRegressorConfig
 from ...models.backbones import make_backbone
 from ...models.inputs import as_float

@@ -8,8 +8,8 @@ import PIL.Image
 import PIL.ImageOps
 from torch import Tensor
 
-from .core.images import count_colours, to_float
-from .functional._types import unwrap
+from ..core.images import count_colours, to_float
+from ..functional._types import unwrap
 
 #: Above the largest camera frames, and checked before anything is decoded.
 MAX_PIXELS = 120_000_000

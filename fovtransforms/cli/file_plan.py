@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import PIL.Image
 
-from .image_files import FORMATS, SUFFIXES, list_images
+from ..io.images import FORMATS, SUFFIXES, list_images
 
 # High, so that the encoder's artefacts do not pass for the transform's.
 _SAVE_OPTIONS: dict[str, dict[str, int]] = {
@@ -20,13 +20,13 @@ _SAVE_OPTIONS: dict[str, dict[str, int]] = {
 }
 
 
-class Job(NamedTuple):
+class FilePair(NamedTuple):
     source: Path
     target: Path
     format: str | None = None  # None keeps the source's
 
 
-def plan(inputs: list[Path], output: Path) -> list[Job]:
+def plan(inputs: list[Path], output: Path) -> list[FilePair]:
     """Pair each image with its output. A folder's tree is mirrored.
 
     Raises:
@@ -38,18 +38,18 @@ def plan(inputs: list[Path], output: Path) -> list[Job]:
             raise ValueError(f"the output of several images must be a folder, got {output}")
         if kind not in FORMATS:
             raise ValueError(f"cannot write {output.suffix} files")
-        jobs = [Job(inputs[0], output, kind)]
+        jobs = [FilePair(inputs[0], output, kind)]
     else:
         jobs = []
         for path in inputs:
             if not path.is_dir():
-                jobs.append(Job(path, output / path.name))
+                jobs.append(FilePair(path, output / path.name))
                 continue
             found = list_images(path)
             if not found:
                 raise ValueError(f"{path} holds no images")
             folder = output if len(inputs) == 1 else output / path.resolve().name
-            jobs += [Job(source, folder / source.relative_to(path)) for source in found]
+            jobs += [FilePair(source, folder / source.relative_to(path)) for source in found]
     return list(dict.fromkeys(jobs))
 
 
@@ -62,7 +62,7 @@ def _identity(path: Path) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
-def refuse_overwrites(jobs: list[Job], other_inputs: list[Path]) -> None:
+def refuse_overwrites(jobs: list[FilePair], other_inputs: list[Path]) -> None:
     """Raise a ValueError if an output would replace an input or another output."""
     inputs = {_identity(path) for path in [*(job.source for job in jobs), *other_inputs]} - {None}
     taken: dict[str, Path] = {}
@@ -79,7 +79,7 @@ def refuse_overwrites(jobs: list[Job], other_inputs: list[Path]) -> None:
             raise ValueError(f"{taken[name]} and {source} would both be written to {target}")
 
 
-def save(image: PIL.Image.Image, original: PIL.Image.Image, job: Job) -> None:
+def save(image: PIL.Image.Image, original: PIL.Image.Image, job: FilePair) -> None:
     """Write the result of a job, with the format and colour profile of the `original`."""
     kind = job.format or ("JPEG" if original.format == "MPO" else str(original.format))
     if image.mode.startswith("I"):

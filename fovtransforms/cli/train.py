@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
 
+from .._utils.arguments import given_arguments, make_parser, number, plain_errors
 from ..datasets import AUGMENTATIONS
-from ..scripts import given_arguments, make_parser, number, plain_errors
-from .classifiers import train_classifier
-from .engine import PRECISIONS, Options
-from .settings import METHODS, MODELS, paper_settings
+from ..training.classifiers import train_classifier
+from ..training.engine import PRECISIONS, Options
+from ..training.settings import METHODS, MODELS, paper_settings
 
 
 def add_model_arguments(parser: argparse.ArgumentParser, **fixed: str) -> None:

@@ -8,16 +8,15 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from .._utils.arguments import given_arguments, make_parser, number, plain_errors
+from .._utils.distributed import join_ranks, rank
+from .._utils.extras import require
 from ..attacks import NORMS
 from ..datasets import PRESETS, Samples
 from ..datasets.command import add_image_arguments, choose_images
-from ..distributed import join_ranks, rank
-from ..extras import require
-from ..models import Falcon, GFNet
-from ..scripts import given_arguments, make_parser, number, plain_errors
-from .corruptions import CORRUPTIONS, SEVERITIES
-from .evaluator import evaluate
-from .protocol import (
+from ..evaluation.corruptions import CORRUPTIONS, SEVERITIES
+from ..evaluation.evaluator import evaluate
+from ..evaluation.protocol import (
     ATTACKS,
     CLASS_SUBSETS,
     FIXATIONS,
@@ -25,10 +24,11 @@ from .protocol import (
     TRANSFER_DEFAULTS,
     Protocol,
 )
-from .reports import report, write_report
-from .results import Result, load_results
-from .subjects import open_model
-from .transfer import evaluate_transfer
+from ..evaluation.reports import report, write_report
+from ..evaluation.results import Result, load_results
+from ..evaluation.subjects import open_model
+from ..evaluation.transfer import evaluate_transfer
+from ..models import Falcon, GFNet
 
 _PAPER_BUDGETS = {"linf": (0.002, 0.004, 0.008), "l2": (0.5, 1.0, 2.0)}
 

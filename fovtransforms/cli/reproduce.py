@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..checks import check_count
-from ..distributed import join_ranks, rank
-from ..scripts import given_arguments, plain_errors
-from ..training import command
-from . import EXPERIMENTS, active_paper, rblur_paper
-from .jobs import IMAGENET_A
-from .panels import Experiment
-from .reports import plan, reproduce
-from .scales import SMALL, Scale
-from .study import WEIGHTS, Study, flag
+from .._utils.arguments import given_arguments, plain_errors
+from .._utils.checks import check_count
+from .._utils.distributed import join_ranks, rank
+from ..experiments import EXPERIMENTS, active_paper, rblur_paper
+from ..experiments.jobs import IMAGENET_A
+from ..experiments.panels import Experiment
+from ..experiments.reports import plan, reproduce
+from ..experiments.scales import SMALL, Scale
+from ..experiments.study import WEIGHTS, Study, flag
+from . import train as command
 
 _DATASETS = *rblur_paper.DATASETS, IMAGENET_A
 _GROUPS = {"all": rblur_paper.EXPERIMENTS, "active-all": active_paper.EXPERIMENTS}

@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ...datasets import AUGMENTATIONS, DATASETS, PRESETS
-from ...scripts import make_parser, number
-from ..command import run_job
-from ..settings import settings_from
-from .falcon import FalconSettings, train_falcon
-from .gfnet import STAGES, GFNetSettings, train_gfnet
+from .._utils.arguments import make_parser, number
+from ..datasets import AUGMENTATIONS, DATASETS, PRESETS
+from ..training.active.falcon import FalconSettings, train_falcon
+from ..training.active.gfnet import STAGES, GFNetSettings, train_gfnet
+from ..training.settings import settings_from
+from .train import run_job
 
 
 def falcon_main(description: str | None = None, argv: Sequence[str] | None = None) -> None:

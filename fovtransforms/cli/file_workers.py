@@ -17,8 +17,8 @@ import PIL.Image
 import torch
 from tqdm import tqdm
 
-from .file_jobs import Job, save
-from .image_files import MAX_PIXELS, read_image
+from ..io.images import MAX_PIXELS, read_image
+from .file_plan import FilePair, save
 
 Transform = Callable[[PIL.Image.Image], PIL.Image.Image]
 
@@ -44,7 +44,7 @@ class _Room:
 class _Worker:
     """Does a job, given its number, and returns what went wrong, if anything did."""
 
-    def __init__(self, jobs: list[Job], transform: Transform, seed: int) -> None:
+    def __init__(self, jobs: list[FilePair], transform: Transform, seed: int) -> None:
         self.jobs, self.transform, self.seed = jobs, transform, seed
         self.room: _Room | None = None
 
@@ -93,7 +93,7 @@ def _in_processes(worker: _Worker, count: int, cleanup: ExitStack) -> Iterator[s
     return pool.map(_work, range(len(worker.jobs)), chunksize=chunk)
 
 
-def run(jobs: list[Job], transform: Transform, seed: int, workers: int) -> int:
+def run(jobs: list[FilePair], transform: Transform, seed: int, workers: int) -> int:
     """Do every job that can be done, name the others on stderr, and return their number.
 
     An image's draws depend only on `seed` and its place among the jobs.

@@ -14,19 +14,10 @@ from typing import Any
 
 import torch
 
-from . import (
-    ForegroundComposite,
-    GlimpseCrop,
-    PatchShuffle,
-    RBlur,
-    RWarp,
-    __version__,
-    core,
-    demo,
-    file_jobs,
-    file_workers,
-)
-from .image_files import MAX_PIXELS, list_images, read_foreground
+from .. import ForegroundComposite, GlimpseCrop, PatchShuffle, RBlur, RWarp, __version__, core, demo
+from ..io.images import MAX_PIXELS, list_images, read_foreground
+from . import file_plan as file_jobs
+from . import file_workers
 
 Options = argparse.Namespace
 
