@@ -23,7 +23,7 @@ from torchvision.ops import box_iou
 from fovtransforms import datasets, models, training
 from fovtransforms._utils.arguments import make_parser
 from fovtransforms.datasets.boxes import having_boxes
-from fovtransforms.datasets.canvases import write_canvases
+from fovtransforms.datasets.derived.canvases import write_canvases
 from fovtransforms.functional import glimpse
 from fovtransforms.models import active
 from fovtransforms.training.active import (

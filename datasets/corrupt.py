@@ -3,7 +3,7 @@
 import argparse
 
 from fovtransforms._utils.arguments import given_arguments, plain_errors
-from fovtransforms.datasets.command import add_copy_arguments, choose_images, copy_options
+from fovtransforms.datasets.arguments import add_copy_arguments, choose_images, copy_options
 from fovtransforms.evaluation import CORRUPTIONS, SEVERITIES, write_corrupted
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from fovtransforms import ForegroundComposite, PatchShuffle
 from fovtransforms._utils.arguments import given_arguments, plain_errors
 from fovtransforms.datasets import write_distorted
-from fovtransforms.datasets.command import add_copy_arguments, choose_images, copy_options
+from fovtransforms.datasets.arguments import add_copy_arguments, choose_images, copy_options
 
 
 def main() -> None:

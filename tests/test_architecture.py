@@ -10,16 +10,18 @@ import pytest
 ROOT = Path(__file__).parents[1]
 # A part may import itself and the parts on earlier lines, but not those beside it.
 LAYERS = """
-    checks distributed extras writing
-    core scripts
+    _utils
+    core
     functional
-    image_files
-    file_jobs transforms
-    __init__ file_workers
+    io
+    transforms
+    __init__
     datasets demo models
-    attacks cli
-    __main__ evaluation training
+    attacks
+    evaluation training
     experiments
+    cli
+    __main__
 """
 LEVELS = {part: level for level, line in enumerate(LAYERS.split("\n")) for part in line.split()}
 FILES = {

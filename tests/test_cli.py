@@ -16,9 +16,7 @@ import torch
 import fovtransforms as fov
 from fovtransforms import core, demo
 from fovtransforms import functional as F
-from fovtransforms.cli import file_plan as file_jobs
-from fovtransforms.cli import file_workers
-from fovtransforms.cli.main import main
+from fovtransforms.cli import file_plan, file_workers, main
 
 PHOTO = demo.photograph().resize((60, 44))
 
@@ -210,13 +208,13 @@ def test_workers_overlap_only_while_their_pixels_fit(copies, tmp_path, monkeypat
             inside.value -= 1
         return image
 
-    jobs = file_jobs.plan([copies], tmp_path / "out")[:8]
+    jobs = file_plan.plan([copies], tmp_path / "out")[:8]
     assert file_workers.run(jobs, transform, seed=0, workers=4) == 0
     assert most.value == 2
 
 
 def test_a_killed_worker_is_reported(copies, tmp_path, capsys):
-    jobs = file_jobs.plan([copies], tmp_path / "out")
+    jobs = file_plan.plan([copies], tmp_path / "out")
     assert file_workers.run(jobs, lambda _: os._exit(1), seed=0, workers=2) == 9
     assert "a worker was killed" in capsys.readouterr().err
 

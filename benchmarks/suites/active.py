@@ -16,7 +16,7 @@ from fovtransforms import datasets, models
 
 from .inputs import batch_size, classifier, for_inference
 
-_LOOPS_FILE = Path(__file__).parents[2] / "tests/active/plain_loops.py"
+_LOOPS_FILE = Path(__file__).parents[2] / "tests/support/plain_loops.py"
 _PLAIN_LOOP = runpy.run_path(str(_LOOPS_FILE))["falcon"]
 _SMALL_LAYERS = "16,M,32"
 

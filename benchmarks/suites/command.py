@@ -15,7 +15,7 @@ import torch
 from PIL import Image
 from timing import Builder, Call, Case, Race
 
-from fovtransforms.cli import main as cli
+from fovtransforms import cli
 from fovtransforms.io.images import list_images
 
 from .catalogue import TRANSFORMS, Subject

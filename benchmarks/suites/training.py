@@ -14,7 +14,7 @@ import torch
 from timing import Builder, Case, Elapsed, Race, clock
 
 from fovtransforms import datasets
-from fovtransforms.datasets.workers import available_cores
+from fovtransforms.datasets.loading.workers import available_cores
 from fovtransforms.models import Classifier
 from fovtransforms.training import Classification, Engine, Options, paper_settings
 

@@ -1,17 +1,17 @@
 """Adversarial attacks. Each takes a model, images in [0, 1] and labels, and returns images."""
 
-from .auto_pgd import apgd
+from ._adaptive import adaptive
+from ._apgd import apgd
+from ._autoattack import autoattack
+from ._fast_fgsm import fast_fgsm
+from ._lgv import lgv
+from ._mim import mim, vmi
+from ._pgd import bim, pgd
+from ._straight_through import straight_through
+from ._tgr import tgr
+from ._ti_pi_fgsm import pi_fgsm, ti_fgsm
 from .ball import NORMS
-from .ensemble import autoattack
-from .fast import fast_fgsm
-from .iterative import bim, pgd
-from .momentum import mim, vmi
 from .snapshots import Snapshots, load_snapshots
-from .spatial import pi_fgsm, ti_fgsm
-from .steering import adaptive
-from .substitutes import straight_through
-from .tokens import tgr
-from .vicinity import lgv
 
 __all__ = [
     "NORMS",

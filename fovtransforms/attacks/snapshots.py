@@ -7,7 +7,7 @@ from typing import Any, overload
 import torch
 from torch import nn
 
-from ..datasets import imagenet_classes
+from .._utils.imagenet import imagenet_classes
 from ..models import Classifier, ClassifierConfig, load
 from ..models.checkpoints import BEST, LAST, read_tensors
 from ..models.state import copy_modules

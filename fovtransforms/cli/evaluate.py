@@ -13,8 +13,9 @@ from .._utils.distributed import join_ranks, rank
 from .._utils.extras import require
 from ..attacks import NORMS
 from ..datasets import PRESETS, Samples
-from ..datasets.command import add_image_arguments, choose_images
-from ..evaluation.corruptions import CORRUPTIONS, SEVERITIES
+from ..datasets.arguments import add_image_arguments, choose_images
+from ..datasets.derived.corrupted import CORRUPTIONS, SEVERITIES
+from ..evaluation.engine.prepared_model import open_model
 from ..evaluation.evaluator import evaluate
 from ..evaluation.protocol import (
     ATTACKS,
@@ -24,9 +25,8 @@ from ..evaluation.protocol import (
     TRANSFER_DEFAULTS,
     Protocol,
 )
-from ..evaluation.reports import report, write_report
+from ..evaluation.reporting.report import report, write_report
 from ..evaluation.results import Result, load_results
-from ..evaluation.subjects import open_model
 from ..evaluation.transfer import evaluate_transfer
 from ..models import Falcon, GFNet
 

@@ -8,10 +8,12 @@ from pathlib import Path
 from .._utils.arguments import given_arguments, plain_errors
 from .._utils.checks import check_count
 from .._utils.distributed import join_ranks, rank
-from ..experiments import EXPERIMENTS, active_paper, rblur_paper
+from ..experiments import EXPERIMENTS
+from ..experiments.active import paper as active_paper
 from ..experiments.jobs import IMAGENET_A
 from ..experiments.panels import Experiment
-from ..experiments.reports import plan, reproduce
+from ..experiments.rblur import paper as rblur_paper
+from ..experiments.reproduction import plan, reproduce
 from ..experiments.scales import SMALL, Scale
 from ..experiments.study import WEIGHTS, Study, flag
 from . import train as command

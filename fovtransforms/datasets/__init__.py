@@ -19,15 +19,15 @@ samples into batches, and `pack` writes them as WebDataset shards or an FFCV fil
             ...
 """
 
-from .augment import AUGMENTATIONS
-from .crops import PRESETS
-from .distorted import distort, write_distorted
+from .._utils.imagenet import imagenet_classes
+from .derived.distorted import distort, write_distorted
 from .errors import DataError
-from .imagenet import imagenet_classes
-from .loader import Loader, make_loader
+from .formats.discovery import open_samples
+from .loading.crops import PRESETS
+from .loading.loader import Loader, make_loader
+from .loading.policies import AUGMENTATIONS
 from .packing import FORMATS, pack
 from .samples import Samples
-from .sources import open_samples
 from .splits import DATASETS, Splits, balanced_subset, load_splits
 
 __all__ = [

@@ -12,7 +12,7 @@ import numpy as np
 from ..io.images import is_visible
 from .annotations import checked, coordinates, read_entries
 from .errors import DataError, reading
-from .folders import composed
+from .formats.folder import composed
 from .samples import Derived, Samples, Store
 
 

@@ -14,15 +14,15 @@ from tqdm import tqdm
 
 from .._utils.atomic_files import try_lock
 from .._utils.checks import check_choice
-from .crops import resize, scaled_to
 from .errors import reading
-from .ffcv_files import write_ffcv
+from .formats.discovery import Source, find_parts, find_source, open_source, training_classes
+from .formats.ffcv import write_ffcv
+from .formats.packed import Encoded, Header
+from .formats.webdataset import write_shards
 from .images import decode, is_plain_jpeg
-from .packed import Encoded, Header
+from .loading.crops import resize, scaled_to
+from .loading.workers import Workers, available_cores
 from .samples import Samples
-from .shards import write_shards
-from .sources import Source, find_parts, find_source, open_source, training_classes
-from .workers import Workers, available_cores
 
 FORMATS = ("webdataset", "ffcv")
 _CHUNK = 32

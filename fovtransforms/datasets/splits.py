@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._utils.checks import check_choice
+from .._utils.imagenet import imagenet_classes
 from .errors import DataError
-from .imagenet import imagenet_classes
+from .formats.discovery import find_parts, find_source, is_imagenet, open_source
 from .samples import Joined, Samples
-from .sources import find_parts, find_source, is_imagenet, open_source
 
 _SPLIT_SEED = 625130565
 

@@ -10,9 +10,16 @@ A `Protocol` says what to measure, `evaluate` measures it, and a `Result` holds 
 `evaluate_transfer` makes the attack on a surrogate instead, and shows it to several models.
 """
 
+from ..datasets.derived.corrupted import (
+    CORRUPTION_GROUPS,
+    CORRUPTIONS,
+    SCORED_CORRUPTIONS,
+    SEVERITIES,
+)
+from ..datasets.derived.corrupted_copies import write_corrupted
 from .certification import certify
-from .corrupted_sets import write_corrupted
-from .corruptions import CORRUPTION_GROUPS, CORRUPTIONS, SCORED_CORRUPTIONS, SEVERITIES
+from .engine.prepared_model import open_model
+from .engine.scoring import oracle_grid
 from .evaluator import evaluate
 from .fixation_maps import (
     FixationCounts,
@@ -21,12 +28,10 @@ from .fixation_maps import (
     draw_fixation_map,
     fixation_maps,
 )
-from .measures import oracle_grid
 from .occlusion import draw_occlusion_map, occlusion_map
 from .protocol import TRANSFER_ATTACKS, Protocol
-from .reports import report, write_report
+from .reporting.report import report, write_report
 from .results import Accuracy, Finding, Result, load_results
-from .subjects import open_model
 from .transfer import evaluate_transfer
 
 __all__ = [

@@ -7,13 +7,13 @@ from pathlib import Path
 from torch import nn
 
 from ..datasets import Samples
-from . import masking
-from .framing import bare
-from .jobs import Job, open_workshop
-from .measures import Measures
+from . import masked_gradients
+from .engine.jobs import Job, open_workshop
+from .engine.prepared_model import is_foveated
+from .engine.resizing import bare
+from .engine.scoring import Measures
 from .protocol import ATTACKS, Protocol
 from .results import Finding, Records, Result
-from .subjects import is_foveated
 
 
 def evaluate(
@@ -73,29 +73,34 @@ def evaluate(
 def _attack(job: Job, clean: Records) -> tuple[Protocol, dict[float, Records], list[Finding]]:
     """Return the protocol as it was run, each budget's records, and the check's findings."""
     protocol = job.protocol
-    few = job.samples.spread(masking.RANDOMNESS_IMAGES)
-    repeat = partial(masking.probe_randomness, job.model)
+    few = job.samples.spread(masked_gradients.RANDOMNESS_IMAGES)
+    repeat = partial(masked_gradients.probe_randomness, job.model)
     random = bool(job.run("randomness", protocol.unattacked(), few, repeat)["varies"].any())
     findings = []
     if random:
-        protocol = replace(protocol, eot=max(protocol.eot, masking.EOT_IF_RANDOM))
+        protocol = replace(protocol, eot=max(protocol.eot, masked_gradients.EOT_IF_RANDOM))
         if protocol.attack == "adaptive":  # It cannot average over draws.
             protocol = replace(protocol, attack="apgd")
         if is_foveated(bare(job.model)) and protocol.fixations in (None, "scanpath"):
             # Points that were drawn once would be neither averaged over nor fresh.
             protocol = replace(protocol, freeze_fixations=False)
-        findings.append(masking.random_finding(protocol.eot))
+        findings.append(masked_gradients.random_finding(protocol.eot))
     elif protocol.attack == "adaptive":
         protocol = protocol.without("eot")  # Every pass would give the same gradient.
     if protocol.check:
-        few, unbounded = job.samples.spread(masking.GRADIENT_IMAGES), protocol.without("budgets")
-        probe = partial(masking.probe_gradients, Measures(job.model, unbounded, random))
-        findings += masking.gradient_findings(job.run("check", unbounded, few, probe), random)
+        few, unbounded = (
+            job.samples.spread(masked_gradients.GRADIENT_IMAGES),
+            protocol.without("budgets"),
+        )
+        probe = partial(masked_gradients.probe_gradients, Measures(job.model, unbounded, random))
+        findings += masked_gradients.gradient_findings(
+            job.run("check", unbounded, few, probe), random
+        )
 
     attacked = {
         eps: job.accuracy(replace(protocol, budgets=(eps,), check=True), random)
         for eps in protocol.budgets
     }
     if protocol.check:
-        findings += masking.budget_findings({0.0: clean} | attacked, random)
+        findings += masked_gradients.budget_findings({0.0: clean} | attacked, random)
     return protocol, attacked, findings

@@ -1,7 +1,6 @@
 """Digests that tell whether stored work belongs to this model and these images."""
 
 import hashlib
-import json
 from collections.abc import Mapping, Sequence
 from functools import partial
 from logging import Logger
@@ -12,23 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..datasets import Samples
+from .._utils.digests import derive_seed
 
-_IMAGES_READ = 32
 _PLAIN = int, float, str, bytes, type(None), np.generic
 _DATA = *_PLAIN, tuple, list, dict, Tensor, np.ndarray, nn.Module
 # Their code is known by its name alone, so that an upgrade does not discard days of work.
 _LIBRARIES = "builtins", "fovtransforms", "numpy", "timm", "torch", "torchvision"
-
-
-def digest(*values: Any) -> str:
-    """Sixteen hexadecimal digits for plain data."""
-    text = json.dumps(values, sort_keys=True, default=lambda array: array.tolist())
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
-def derive_seed(*values: Any) -> int:
-    return int(digest(*values), 16) >> 1
 
 
 def image_seeds(seed: int, ids: Sequence[int]) -> Tensor:
@@ -99,11 +87,3 @@ def _behaviour(function: FunctionType) -> list[Any]:
     named = map(function.__globals__.get, function.__code__.co_names)
     used = [value for value in named if isinstance(value, (*_DATA, FunctionType))]
     return [function.__code__, function.__defaults__, function.__kwdefaults__, *used]
-
-
-def data_digest(samples: Samples) -> str:
-    """Know samples by their ids, labels and some of their pixels, so that they may move."""
-    contents = hashlib.sha256(samples.ids.tobytes() + samples.labels.tobytes())
-    for id in samples.spread(_IMAGES_READ).ids.tolist():
-        contents.update(samples.store.pixels(id)[..., :3].tobytes())
-    return contents.hexdigest()[:16]

@@ -7,8 +7,8 @@ from typing import Any
 from .._utils.checks import check_amount, check_choice, check_count
 from ..attacks.ball import check_budget
 from ..datasets import PRESETS
+from ..datasets.derived.corrupted import CORRUPTIONS, SEVERITIES
 from ..functional._rblur import check_viewing_distance
-from .corruptions import CORRUPTIONS, SEVERITIES
 
 FIXATIONS = ("center", "five", "scanpath", "oracle")
 CLASS_SUBSETS = ("imagenet-a", "all")

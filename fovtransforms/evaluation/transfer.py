@@ -9,12 +9,12 @@ import torch
 from torch import nn
 
 from ..datasets import Samples, open_samples
-from .jobs import Job, Workshop, name_of, open_workshop, title_of
-from .measures import Batch, Columns, Measures
-from .passes import reseed
+from .engine.jobs import Job, Workshop, name_of, open_workshop, title_of
+from .engine.journal import reseed
+from .engine.scoring import Batch, Columns, Measures
+from .engine.vicinity import Vicinity
 from .protocol import ATTACK_FIELDS, TRANSFER_ATTACKS, TRANSFER_DEFAULTS, Protocol
 from .results import Records, Result
-from .vicinity import Vicinity
 
 Subject = nn.Module | str | Path
 

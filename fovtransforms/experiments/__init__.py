@@ -8,10 +8,11 @@ it needs, and a `Study` trains and runs those that its folder does not yet hold:
     print(reproduce(EXPERIMENTS["table1"], study))
 """
 
-from . import active_paper, rblur_paper
+from .active import paper as active_paper
 from .panels import Experiment
-from .pictures import draw_scanpath
-from .reports import plan, reproduce
+from .rblur import paper as rblur_paper
+from .rblur.pictures import draw_scanpath
+from .reproduction import plan, reproduce
 from .scales import SMALL, Scale
 from .study import Study
 

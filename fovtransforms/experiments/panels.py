@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .cells import Measure, Value
 from .jobs import Job, distinct
-from .measures import Measure, Value
 from .study import Study
 
 _MARKERS = "os^vDx"

@@ -14,13 +14,13 @@ from .._utils.distributed import join_ranks
 from .._utils.extras import require
 from ..datasets import Samples
 from ..evaluation import draw_occlusion_map, occlusion_map
+from ..evaluation.engine.jobs import Job, Workshop
+from ..evaluation.engine.scoring import Batch, Measures
 from ..evaluation.identity import image_seeds
-from ..evaluation.jobs import Job, Workshop
-from ..evaluation.measures import Batch, Measures
 from ..evaluation.transfer import surrogate_job
 from ..models.active import FalconPrediction
 from .jobs import Trial
-from .pictures import crops, show
+from .rblur.pictures import crops, show
 from .study import Study
 
 _COLOURS = {True: "#00a538", False: "#e01b1b"}  # by whether a label is right

@@ -12,8 +12,8 @@ from .._utils.distributed import join_ranks
 from ..datasets import imagenet_classes
 from ..models import Classifier, GazeModel, use_scanpaths
 from ..training import Classification, Engine
+from .cells import Value
 from .jobs import Job, Model
-from .measures import Value
 from .study import Study
 
 _WARM_UP, _ROUNDS = 2, 5

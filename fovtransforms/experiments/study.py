@@ -13,10 +13,10 @@ from .._utils.distributed import from_rank_zero
 from .._utils.extras import require
 from ..attacks import load_snapshots
 from ..datasets import Samples, Splits, balanced_subset, load_splits, open_samples, write_distorted
-from ..datasets.distorted import Distortion
-from ..datasets.salicon import open_salicon
+from ..datasets.derived.distorted import Distortion
+from ..datasets.formats.salicon import open_salicon
 from ..evaluation import Result, evaluate, evaluate_transfer, open_model
-from ..evaluation.subjects import around
+from ..evaluation.engine.prepared_model import around
 from ..models.checkpoints import LAST
 from ..training import Options, train_classifier
 from ..training.active import train_falcon, train_gfnet

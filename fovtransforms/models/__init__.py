@@ -1,12 +1,13 @@
 """Classifiers with foveated front ends, and their checkpoints."""
 
-from .active import Falcon, FalconConfig, GFNet, GFNetConfig, import_falcon, import_gfnet
+from .active import Falcon, FalconConfig, GFNet, GFNetConfig
 from .checkpoints import load, save
 from .classifier import Classifier, ClassifierConfig
 from .gaze import GazeConfig, GazeModel
-from .published import import_published
 from .scanpaths import Scanpaths, use_scanpaths
 from .voneblock import VOneBlock
+from .weights.active_authors import import_falcon, import_gfnet
+from .weights.rblur_authors import import_published
 
 __all__ = [
     "Classifier",

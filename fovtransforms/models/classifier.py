@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from .._utils.checks import check_amount, check_choice
 from ..transforms import AffineViews, GaussianNoise, Grey, RBlur, RWarp, UniformBlur
 from .backbones import make_backbone
-from .fixations import POLICIES, Policy, SeeingPolicy
+from .fixations import POLICIES, FixationPolicy, SeeingPolicy
 from .frozen_noise import FrozenNoise
 from .inputs import as_float
 from .voneblock import VOneBlock
@@ -89,7 +89,7 @@ class Classifier(nn.Module):
         has_v1 = config.front_end == "voneblock"
         self.config = config
         self.foveated = config.front_end in ("rblur", "rwarp")
-        self.policy: Policy = POLICIES[config.fixations]
+        self.policy: FixationPolicy = POLICIES[config.fixations]
         self.frozen_noise = FrozenNoise(3, config.size, config.size)
         self.training_front_end, self.front_end = _front_ends(config)
         self.affine_views = AffineViews() if config.affine_views else None

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-Policy = Callable[[Tensor], Tensor]
+FixationPolicy = Callable[[Tensor], Tensor]
 
 
 class SeeingPolicy(ABC):
@@ -40,4 +40,4 @@ def five_fixed(images: Tensor) -> Tensor:
     return _for_each(images, [(left, top), (right, top), middle, (left, bottom), (right, bottom)])
 
 
-POLICIES: dict[str, Policy] = {"center": centre, "five": five_fixed}
+POLICIES: dict[str, FixationPolicy] = {"center": centre, "five": five_fixed}

@@ -13,7 +13,7 @@ from .._utils.checks import check_amount, require_positive
 from .._utils.distributed import from_rank_zero, gather, join_ranks
 from .._utils.extras import require
 from ..datasets import DataError, make_loader
-from ..datasets.salicon import open_salicon
+from ..datasets.formats.salicon import open_salicon
 from ..models import GazeModel
 from ..models.checkpoints import LAST
 from ..models.fixations import centre

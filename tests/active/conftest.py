@@ -1,5 +1,5 @@
 import pytest
-from active_models import small_classifier, write_stripes
+from support.active_models import small_classifier, write_stripes
 
 from fovtransforms import models
 

@@ -12,7 +12,7 @@ from torchvision.transforms import RandomResizedCrop
 
 from fovtransforms import datasets
 from fovtransforms.datasets.boxes import boxes_as_json, having_boxes, read_boxes
-from fovtransforms.datasets.canvases import write_canvases
+from fovtransforms.datasets.derived.canvases import write_canvases
 from fovtransforms.training.active import pseudo_boxes
 from fovtransforms.training.active.pseudo_boxes import BoxRegression, ddt, largest_region
 

@@ -1,7 +1,7 @@
 """The short form of benchmarks/active_learning.py, with striped objects on smaller canvases."""
 
 import torch
-from active_models import write_stripes
+from support.active_models import write_stripes
 from torch.nn.functional import interpolate
 
 from fovtransforms import datasets, models, training

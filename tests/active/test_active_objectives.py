@@ -1,9 +1,9 @@
 import math
 
-import plain_loops
 import pytest
 import torch
-from active_models import blobs, small_falcon, small_gfnet
+from support import plain_loops
+from support.active_models import blobs, small_falcon, small_gfnet
 from torch.distributions import MultivariateNormal
 from torch.nn.functional import cross_entropy
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from active_models import CLASSES, blobs, small_gfnet
 from PIL import Image, ImageColor
+from support.active_models import CLASSES, blobs, small_gfnet
+from support.training_jobs import RECIPES, torchrun
 from torchvision.ops import box_convert, box_iou
-from training.training_jobs import RECIPES, torchrun
 
 from fovtransforms import models
 from fovtransforms.datasets import make_loader

@@ -1,9 +1,9 @@
-import plain_loops
 import pytest
 import torch
 import torchvision
-from active_models import blobs, small_classifier, small_falcon
 from PIL import Image
+from support import plain_loops
+from support.active_models import blobs, small_classifier, small_falcon
 from torch import nn
 
 from fovtransforms import models

@@ -2,8 +2,8 @@ import math
 
 import pytest
 import torch
-from active_models import blobs, small_falcon
 from PIL import ImageColor
+from support.active_models import blobs, small_falcon
 
 from fovtransforms import functional as F
 from fovtransforms.evaluation.fixation_maps import (

@@ -1,8 +1,8 @@
-import plain_loops
 import pytest
 import torch
-from active_models import blobs, small_gfnet
 from PIL import Image
+from support import plain_loops
+from support.active_models import blobs, small_gfnet
 from torch.nn.utils import prune
 from torch.utils.flop_counter import FlopCounterMode
 

@@ -9,7 +9,7 @@ from pyautoattack.autopgd_base import APGDAttack
 from torch import nn
 
 from fovtransforms import attacks
-from fovtransforms.attacks.auto_pgd import windows
+from fovtransforms.attacks._apgd import windows
 from fovtransforms.attacks.ball import Ball
 
 LIBRARY_NORMS = {"linf": "Linf", "l2": "L2"}

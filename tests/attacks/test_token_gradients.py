@@ -7,7 +7,7 @@ from timm.models.vision_transformer import ParallelScalingBlock
 from torch import nn
 
 from fovtransforms import attacks
-from fovtransforms.attacks.tokens import regularised
+from fovtransforms.attacks._tgr import regularised
 from fovtransforms.models.backbones import Normalise
 
 SMALL = {"img_size": (16, 24), "patch_size": 4, "num_classes": 5}

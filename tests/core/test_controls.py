@@ -1,8 +1,8 @@
-import strategies
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from strategies import DTYPES, assert_adjoint, assert_matches
+from support import strategies
+from support.strategies import DTYPES, assert_adjoint, assert_matches
 
 from fovtransforms import core
 

@@ -2,11 +2,11 @@ import math
 
 import pytest
 import scipy.stats
-import strategies
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from strategies import DTYPES, assert_matches, random
+from support import strategies
+from support.strategies import DTYPES, assert_matches, random
 
 from fovtransforms import RBlur, core
 from fovtransforms import functional as F

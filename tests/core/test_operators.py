@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from strategies import LAYOUTS, random
+from support.strategies import LAYOUTS, random
 
 from fovtransforms import core
 

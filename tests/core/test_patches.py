@@ -1,11 +1,11 @@
 import math
 
 import pytest
-import strategies
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from strategies import DTYPES, assert_adjoint, assert_matches, random
+from support import strategies
+from support.strategies import DTYPES, assert_adjoint, assert_matches, random
 
 from fovtransforms import core
 from fovtransforms import functional as F

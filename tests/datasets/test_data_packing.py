@@ -13,7 +13,8 @@ import pytest
 import torch
 from PIL import Image
 
-from fovtransforms.datasets import PRESETS, DataError, open_samples, pack, shards
+from fovtransforms.datasets import PRESETS, DataError, open_samples, pack
+from fovtransforms.datasets.formats import webdataset as shards
 
 SCRIPT = Path(__file__).parents[2] / "datasets/pack.py"
 STORED = Path(__file__).parent / "stored"

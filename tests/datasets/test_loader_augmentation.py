@@ -9,7 +9,7 @@ from torchvision import transforms
 from torchvision.transforms import autoaugment, v2
 
 from fovtransforms.datasets import DataError, make_loader
-from fovtransforms.datasets.augment import make_policy
+from fovtransforms.datasets.loading.policies import make_policy
 
 POLICIES = {
     "randaugment": transforms.RandAugment(magnitude=15),
@@ -87,7 +87,7 @@ def test_the_device_augments_as_the_workers_do(animals, read_all):
 
 @pytest.mark.parametrize(("augmentation", "pad"), [("crop-flip", 0), ("autoaugment", 4)])
 def test_random_crops_cover_every_offset_and_flip(tmp_path, monkeypatch, augmentation, pad):
-    monkeypatch.setattr("fovtransforms.datasets.loader.make_policy", lambda *_: None)
+    monkeypatch.setattr("fovtransforms.datasets.loading.loader.make_policy", lambda *_: None)
     pixels = assorted_images(8)[0, :, :6, : 6 if pad else 8]
     (tmp_path / "a").mkdir()
     v2.functional.to_pil_image(pixels).save(tmp_path / "a/0.png")
@@ -128,7 +128,7 @@ def targets(tmp_path_factory):
 def test_boxes_and_fixations_follow_the_pixels(
     targets, tmp_path, pack_as, read_all, monkeypatch, format, preset, augmentation
 ):
-    recolourings = "fovtransforms.datasets.operations._RECOLOURINGS"
+    recolourings = "fovtransforms.datasets.loading.operations._RECOLOURINGS"
     monkeypatch.setattr(recolourings, collections.defaultdict(lambda: lambda images, _: images))
     data = pack_as(format, targets, tmp_path / "out", short_side=80)
     fields = ["boxes", "id", "fixations"]

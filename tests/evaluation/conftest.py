@@ -1,5 +1,5 @@
 import pytest
-from evaluation_toys import SIDE, write_images
+from support.evaluation_toys import SIDE, write_images
 
 from fovtransforms.datasets import make_loader, open_samples
 

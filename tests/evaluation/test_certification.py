@@ -1,7 +1,7 @@
 import pytest
 import torch
-from evaluation_toys import Colours, run
 from scipy import stats
+from support.evaluation_toys import Colours, run
 from torch import nn
 
 from fovtransforms.evaluation import Protocol, certify

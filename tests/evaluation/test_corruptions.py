@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from evaluation_toys import CLASSES, SIDE, Colours, columns, run
 from PIL import Image
+from support.evaluation_toys import CLASSES, SIDE, Colours, columns, run
 
 from fovtransforms.datasets import DataError, open_samples, pack
+from fovtransforms.datasets.derived.corrupted import Generated, open_corrupted
 from fovtransforms.evaluation import (
     CORRUPTIONS,
     SCORED_CORRUPTIONS,
@@ -16,7 +17,6 @@ from fovtransforms.evaluation import (
     Protocol,
     write_corrupted,
 )
-from fovtransforms.evaluation.corruptions import Generated, open_corrupted
 
 imagecorruptions = pytest.importorskip("imagecorruptions")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import timm
 import torch
-from evaluation_toys import CLASSES, classifier, columns
+from support.evaluation_toys import CLASSES, classifier, columns
 
 from fovtransforms import models
 from fovtransforms.cli.evaluate import main, plan

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from evaluation_toys import Colours, columns, run
 from PIL import Image
 from scipy import stats
+from support.evaluation_toys import Colours, columns, run
 
 from fovtransforms.evaluation import Accuracy, Protocol, Result, load_results, report, write_report
 

@@ -5,15 +5,15 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from evaluation_toys import CLASSES, Colours, classifier, columns, run
+from support.evaluation_toys import CLASSES, Colours, classifier, columns, run
 from torch import nn
 
 from fovtransforms import attacks, models
 from fovtransforms.datasets import DataError
 from fovtransforms.evaluation import Protocol, load_results, oracle_grid
+from fovtransforms.evaluation.engine.prepared_model import prepare
 from fovtransforms.evaluation.identity import derive_seed, model_digest
-from fovtransforms.evaluation.plots import _label
-from fovtransforms.evaluation.subjects import prepare
+from fovtransforms.evaluation.reporting.plots import _label
 
 APGD = Protocol(attack="apgd", budgets=(0.01, 0.03), steps=5)
 

@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
 import torch
-from evaluation_toys import run
 from PIL import Image
+from support.evaluation_toys import run
 from torch import nn
 
 from fovtransforms import models
+from fovtransforms._utils.imagenet import imagenet_a_classes
 from fovtransforms.datasets import DataError, imagenet_classes
-from fovtransforms.datasets.imagenet import imagenet_a_classes
 from fovtransforms.evaluation import Protocol, report
-from fovtransforms.evaluation.subsets import keep_imagenet_a
+from fovtransforms.evaluation.engine.class_subsets import keep_imagenet_a
 
 # Stingray, goldfinch and acorn: their ImageNet indices, by the channel that their images light.
 FOLDERS = {"n01498041": 6, "n01531178": 11, "n12267677": 988}

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from evaluation_toys import Colours, Rounding, columns, run
+from support.evaluation_toys import Colours, Rounding, columns, run
 from torch import nn
 
 from fovtransforms.evaluation import Protocol, report
-from fovtransforms.evaluation.masking import budget_findings
+from fovtransforms.evaluation.masked_gradients import budget_findings
 from fovtransforms.transforms import GaussianNoise
 
 APGD = Protocol(attack="apgd", budgets=(0.03,), steps=5)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import timm
 import torch
-from evaluation_toys import CLASSES, SIDE, Colours, classifier, columns, run
+from support.evaluation_toys import CLASSES, SIDE, Colours, classifier, columns, run
 from torch import nn
 
 from fovtransforms import PatchShuffle, attacks, datasets, models

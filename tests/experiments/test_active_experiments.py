@@ -12,13 +12,13 @@ from PIL import Image
 from test_experiments import TINY, check_two_ranks_against_one, open_study, run_and_check
 
 from fovtransforms import attacks
+from fovtransforms._utils.imagenet import imagenet_a_classes
 from fovtransforms.cli.reproduce import main
 from fovtransforms.datasets import open_samples
-from fovtransforms.datasets.canvases import write_canvases
-from fovtransforms.datasets.imagenet import imagenet_a_classes
+from fovtransforms.datasets.derived.canvases import write_canvases
 from fovtransforms.experiments import Study, plan
-from fovtransforms.experiments.active_paper import EXPERIMENTS, TOP
-from fovtransforms.experiments.active_protocols import CUTMIX, WHITE_BOX
+from fovtransforms.experiments.active.paper import EXPERIMENTS, TOP
+from fovtransforms.experiments.active.protocols import CUTMIX, WHITE_BOX
 from fovtransforms.experiments.jobs import Trial
 from fovtransforms.experiments.panels import Panel
 from fovtransforms.experiments.scenes import Scene

@@ -6,7 +6,7 @@ import pytest
 
 from fovtransforms.experiments import EXPERIMENTS, Study
 from fovtransforms.experiments.jobs import Model, Trial
-from fovtransforms.experiments.rblur_paper import TABLE_1
+from fovtransforms.experiments.rblur.paper import TABLE_1
 
 
 def trials(name, model):

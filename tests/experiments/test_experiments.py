@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from gaze.gaze_fixtures import write_salicon
 from PIL import Image
+from support.gaze_fixtures import write_salicon
 
 from fovtransforms import models
 from fovtransforms.cli.reproduce import main
@@ -19,7 +19,7 @@ from fovtransforms.datasets import make_loader
 from fovtransforms.experiments import SMALL, Study, plan, reproduce
 from fovtransforms.experiments.jobs import Model
 from fovtransforms.experiments.panels import Panel
-from fovtransforms.experiments.rblur_paper import EXPERIMENTS
+from fovtransforms.experiments.rblur.paper import EXPERIMENTS
 from fovtransforms.training import Options, TrainingError
 
 RECIPE = Path(__file__).parents[2] / "recipes" / "reproduce.py"

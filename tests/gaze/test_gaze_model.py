@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 import torch
-from gaze_fixtures import small_classifier, small_gaze
 from scipy.ndimage import gaussian_filter
+from support.gaze_fixtures import small_classifier, small_gaze
 from torch.nn import functional as F
 
 from fovtransforms import models

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from gaze_fixtures import planted, small_classifier, write_image, write_salicon
 from scipy.io import savemat
+from support.gaze_fixtures import planted, small_classifier, write_image, write_salicon
 
 from fovtransforms import models
 from fovtransforms.datasets import DataError, make_loader
-from fovtransforms.datasets.salicon import open_salicon
+from fovtransforms.datasets.formats.salicon import open_salicon
 from fovtransforms.training import Options, TrainingError
 from fovtransforms.training.gaze import GazeSettings, centre_bias, information_gain, train_gaze
 

@@ -3,7 +3,7 @@ import math
 
 import pytest
 import torch
-from gaze_fixtures import small_classifier, small_gaze
+from support.gaze_fixtures import small_classifier, small_gaze
 
 from fovtransforms import models
 from fovtransforms.models import GazeModel, use_scanpaths

@@ -3,9 +3,9 @@
 import numpy as np
 import timm
 import torch
-from gaze.gaze_fixtures import write_salicon
-from models.authors_layouts import Weights, xresnet_18_eighth
 from PIL import Image
+from support.authors_layouts import Weights, xresnet_18_eighth
+from support.gaze_fixtures import write_salicon
 
 from fovtransforms import datasets, demo, models
 

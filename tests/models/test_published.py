@@ -4,9 +4,9 @@ import shutil
 import sys
 from pathlib import Path
 
-import authors_layouts as authors
 import pytest
 import torch
+from support import authors_layouts as authors
 
 from fovtransforms import models
 

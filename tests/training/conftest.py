@@ -1,5 +1,5 @@
 import pytest
-from training_jobs import write_images
+from support.training_jobs import write_images
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from training_jobs import COLOURS, records, torchrun
+from support.training_jobs import COLOURS, records, torchrun
 
 from fovtransforms import attacks, datasets, models
 from fovtransforms.training import Classification, Options, TrainingError, snapshots

@@ -3,7 +3,7 @@ import subprocess
 from statistics import mean
 
 import pytest
-from training_jobs import records, torchrun
+from support.training_jobs import records, torchrun
 
 from fovtransforms import datasets, models
 

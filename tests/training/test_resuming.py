@@ -7,7 +7,7 @@ import time
 
 import pytest
 import torch
-from training_jobs import assert_same_run, flags, records, torchrun, train_apart
+from support.training_jobs import assert_same_run, flags, records, torchrun, train_apart
 
 from fovtransforms import datasets, models
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from training_jobs import (
+from support.training_jobs import (
     COLOURS,
     flags,
     plant,

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from catalogue import FACTORIES, boxes, photographs
+from support.catalogue import FACTORIES, boxes, photographs
 from torchvision import tv_tensors
 from torchvision.ops import masks_to_boxes
 from torchvision.transforms import v2

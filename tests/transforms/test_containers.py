@@ -8,7 +8,7 @@ import numpy as np
 import PIL.Image
 import pytest
 import torch
-from catalogue import (
+from support.catalogue import (
     FACTORIES,
     PHOTOMETRIC,
     VIEWS,

@@ -5,7 +5,7 @@ import PIL.Image
 import pytest
 import scipy.ndimage
 import torch
-from catalogue import photographs, seeded
+from support.catalogue import photographs, seeded
 from torchvision.transforms import v2
 
 import fovtransforms as fov

@@ -6,7 +6,7 @@ import numpy as np
 import PIL.Image
 import pytest
 import torch
-from catalogue import FACTORIES
+from support.catalogue import FACTORIES
 from torchvision import tv_tensors
 
 import fovtransforms as fov

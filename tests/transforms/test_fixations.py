@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from catalogue import photographs, seeded
+from support.catalogue import photographs, seeded
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 

@@ -1,7 +1,7 @@
 import kornia.augmentation as K
 import pytest
 import torch
-from catalogue import FACTORIES, VIEWS, photographs
+from support.catalogue import FACTORIES, VIEWS, photographs
 
 import fovtransforms as fov
 from fovtransforms.transforms.kornia import KorniaAdapter

@@ -6,7 +6,6 @@ from .common import UntrainedWarning
 from .falcon import Falcon, FalconConfig, FalconPrediction
 from .gfnet import GFNet, GFNetConfig, GFNetPrediction
 from .pictures import draw_prediction
-from .published import import_falcon, import_gfnet
 
 __all__ = [
     "BoxRegressor",
@@ -20,6 +19,4 @@ __all__ = [
     "UntrainedWarning",
     "calibrate",
     "draw_prediction",
-    "import_falcon",
-    "import_gfnet",
 ]

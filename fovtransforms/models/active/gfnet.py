@@ -16,7 +16,7 @@ from ..inputs import as_float
 from ..state import evaluating
 from .common import at_least_float32, warn_untrained
 from .dorsal import centres
-from .gfnet_parts import Policy, RecurrentClassifier, make_encoder
+from .gfnet_parts import PatchPolicy, RecurrentClassifier, make_encoder
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class GFNet(nn.Module):
         if maps.ndim != 4 or getattr(self.local_encoder, "output_fmt", "NCHW") != "NCHW":
             raise ValueError(f"The encoder {config.encoder} gives no [B, C, H, W] feature maps")
         self.classifier = RecurrentClassifier(maps.shape[1], config.width, classes)
-        self.policy = Policy(maps.numel(), config.width)
+        self.policy = PatchPolicy(maps.numel(), config.width)
         self.register_buffer("trained", torch.tensor(False))
         self.to(memory_format=torch.channels_last).train()
 

@@ -75,7 +75,7 @@ class RecurrentClassifier(nn.Module):
         return self.fc(states), states[-1]
 
 
-class Policy(nn.Module):
+class PatchPolicy(nn.Module):
     """The dorsal stream: from a step's feature maps to the next patch's place, `[B, 2]`.
 
     A place is (row, column), as fractions of the room that the patch has to move in.

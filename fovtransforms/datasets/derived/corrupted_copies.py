@@ -1,0 +1,55 @@
+"""Writing corrupted copies of a data set, so that many evaluations can read them."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from ..digests import data_digest
+from ..samples import Samples
+from .copies import claim_folder, write_copies
+from .corrupted import (
+    CORRUPTIONS,
+    MANIFEST,
+    MANIFEST_VERSION,
+    SEVERITIES,
+    Generated,
+    generated_file,
+    generator_name,
+)
+
+
+def write_corrupted(
+    samples: Samples,
+    output: str | Path,
+    corruptions: Sequence[str] = CORRUPTIONS,
+    severities: Sequence[int] = SEVERITIES,
+    *,
+    size: int = 224,
+    preset: str = "short-side",
+    seed: int = 0,
+    workers: int | None = None,
+) -> None:
+    """Write `output/CORRUPTION/SEVERITY/CLASS/*.png`, for `evaluate(..., corrupted=output)`.
+
+    The pixels are those that `evaluate` would generate for a model of this `size` and `preset`.
+    Files that exist are kept, so a second call resumes or adds to the first.
+
+    Raises:
+        DataError: If `output` holds anything but copies of the same data, made the same way.
+    """
+    output = Path(output).expanduser()
+    stores = {}
+    for corruption in corruptions:
+        for severity in severities:
+            store = Generated(samples.store, corruption, severity, size, preset, seed)
+            stores[output / corruption / str(severity)] = store
+    manifest = {
+        "fovtransforms_format": MANIFEST_VERSION,
+        "generator": generator_name(),
+        "data_digest": data_digest(Samples.of(samples.store)),
+        "size": size,
+        "preset": preset,
+        "seed": seed,
+    }
+    claim_folder(output / MANIFEST, manifest)
+    write_copies(samples, stores, partial(generated_file, samples.store), workers)

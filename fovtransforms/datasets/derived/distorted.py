@@ -1,0 +1,190 @@
+"""Shuffled and composite copies of a data set: made as they are read, or written once."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..._utils.extras import require
+from ...io.images import read_foreground
+from ...transforms import ForegroundComposite, PatchShuffle, grabcut
+from ..errors import DataError
+from ..formats.folder import DISTORTION_MANIFEST, Folder
+from ..images import decode
+from ..samples import Samples, Store
+from .copies import Cropped, NoCopyError, claim_folder, write_copies
+
+Distortion = PatchShuffle | ForegroundComposite
+
+_MANIFEST_VERSION = 1
+_IMAGES_DIGESTED = 32
+
+
+class _Distorted(Cropped):
+    """Crops and distorts each image as it is read."""
+
+    def __init__(
+        self,
+        clean: Store,
+        transform: Distortion,
+        size: int,
+        preset: str,
+        seed: int,
+        masks: str | os.PathLike | None,
+    ) -> None:
+        self.masks = None if masks is None else Path(masks).expanduser()
+        _check(transform, size, self.masks)
+        super().__init__(clean, size, preset)
+        self.transform, self.seed = transform, seed
+
+    def read(self, id: int) -> np.ndarray:
+        pixels = self.clean.pixels(id)
+        image = torch.from_numpy(self.crop(pixels))
+        seeds = np.random.SeedSequence([self.seed % 2**64, id])
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(int(seeds.generate_state(1)[0]))
+            if isinstance(self.transform, PatchShuffle):
+                result = self.transform(image)
+            else:
+                result = self.transform.at(image, self._foreground(id, image, pixels.shape[:2]))
+        return result.permute(1, 2, 0).contiguous().numpy()
+
+    def _foreground(self, id: int, image: Tensor, shape: tuple[int, ...]) -> Tensor:
+        if self.masks is None:
+            try:
+                return grabcut(image)
+            except ValueError:
+                raise NoCopyError(f"GrabCut finds no foreground in {self.locate(id)}") from None
+        name = PurePosixPath(self.record(id)["name"]).with_suffix(".png")
+        if (mask := read_foreground(self.masks / name)).shape != shape:
+            raise DataError(f"{self.locate(id)} is {shape}, but its mask is {tuple(mask.shape)}")
+        foreground = self.crop((mask[..., None].byte() * 255).repeat(1, 1, 3).numpy())[0] > 127
+        if not foreground.any():
+            raise NoCopyError(f"The mask of {self.locate(id)} is empty within the crop")
+        return torch.from_numpy(foreground)
+
+
+def _check(transform: Distortion, size: int, masks: Path | None) -> None:
+    if size < 8:
+        raise ValueError(f"size must be at least 8, not {size}")
+    if isinstance(transform, PatchShuffle):
+        if masks is not None:
+            raise ValueError("Only composites take masks")
+        if any(size % count for count in transform.grid):
+            raise ValueError(f"A grid of {tuple(transform.grid)} does not divide {size} pixels")
+    elif not isinstance(transform, ForegroundComposite):
+        raise TypeError(f"Expected a PatchShuffle or a ForegroundComposite, not {transform!r}")
+    elif masks is None:
+        require("cv2", "grabcut")
+    elif not masks.is_dir():
+        raise DataError(f"{masks} is not a folder of masks.")
+
+
+def distort(
+    samples: Samples,
+    transform: Distortion,
+    *,
+    size: int = 224,
+    preset: str = "margin",
+    seed: int = 0,
+    masks: str | os.PathLike | None = None,
+) -> Samples:
+    """The same samples, cropped and then distorted as they are read.
+
+    An image's draws depend on its id and `seed` alone. The results are cropped already, so load
+    them with the preset "short-side", which cuts nothing more from a square.
+
+    Args:
+        transform: A `PatchShuffle`, whose grid must divide `size`, or a `ForegroundComposite`.
+        size, preset: The central crop, as in `make_loader`.
+        masks: For composites, a folder with each image's foreground, as a PNG file of the same
+            path and size. By default GrabCut finds it. Reading an image with none is a `DataError`.
+    """
+    return replace(samples, store=_Distorted(samples.store, transform, size, preset, seed, masks))
+
+
+def write_distorted(
+    samples: Samples,
+    output: str | os.PathLike,
+    transform: Distortion,
+    *,
+    size: int = 224,
+    preset: str = "margin",
+    seed: int = 0,
+    masks: str | os.PathLike | None = None,
+    workers: int | None = None,
+) -> list[str]:
+    """Write what `distort` gives as a class folder of PNG files, in the samples' order.
+
+    Files that exist are kept, so a second call resumes or adds to the first. Images without a
+    foreground are left out, and the result has a message for each.
+
+    Raises:
+        DataError: If `output` holds anything but copies of the same data, made the same way.
+    """
+    output, clean = Path(output).expanduser(), samples.store
+    store = _Distorted(clean, transform, size, preset, seed, masks)
+    if isinstance(clean, Folder) and output.resolve().is_relative_to(clean.path.resolve()):
+        raise DataError(f"{output} lies in {clean.path}, where it would pass for a class.")
+    if unfit := [name for name in clean.classes if "/" in name or name[:1] in ("", ".")]:
+        raise DataError(f"The class {unfit[0]!r} of {clean.path} cannot name a folder.")
+    claim_folder(output / DISTORTION_MANIFEST, _describe(store))
+    if masks is not None:
+        _require_same_masks(store, output)
+    left_out = write_copies(samples, {output: store}, partial(_file_name, clean), workers)
+    return [str(error) for error in left_out]
+
+
+def _require_same_masks(store: _Distorted, output: Path) -> None:
+    """Make some of the copies again. A digest of the masks would forbid adding to them."""
+    written = sorted(output.glob("*/[0-9]*_*.png"))
+    for file in written[:: len(written) // _IMAGES_DIGESTED + 1]:
+        stored = decode(file.read_bytes(), str(file))[..., :3]
+        if not np.array_equal(stored, store.pixels(int(file.name.partition("_")[0]))):
+            raise DataError(f"{output} was made with other masks than those in {store.masks}")
+
+
+def _file_name(clean: Store, id: int) -> str:
+    """The id keeps equal names apart. Numbers are padded, so that they sort as they count."""
+    folder = clean.classes[clean.labels[id]]
+    if not clean.named:
+        folder = folder.zfill(len(str(len(clean.classes) - 1)))
+    return f"{folder}/{id:08d}_{PurePosixPath(clean.record(id)['name']).stem}.png"
+
+
+def _describe(store: _Distorted) -> dict[str, Any]:
+    """How the copies are made. Data is known by its contents, so that it may move."""
+    clean, transform = store.clean, store.transform
+    some = range(0, len(clean.labels), -(-len(clean.labels) // _IMAGES_DIGESTED))
+    settings: dict[str, Any]
+    if isinstance(transform, PatchShuffle):
+        settings = {"distortion": "shuffle", "grid": list(transform.grid)}
+    else:
+        settings = {
+            "distortion": "composite",
+            "parts": transform.parts,
+            "backgrounds_digest": _digest(b.cpu().float().numpy() for b in transform.backgrounds),
+            "mask_source": "GrabCut" if store.masks is None else "supplied",
+        }
+    return {
+        "fovtransforms_format": _MANIFEST_VERSION,
+        **settings,
+        "data_digest": _digest([clean.labels, *(clean.pixels(id)[..., :3] for id in some)]),
+        "size": store.size,
+        "preset": store.preset,
+        "seed": store.seed,
+    }
+
+
+def _digest(arrays: Iterable[np.ndarray]) -> str:
+    contents = hashlib.sha256()
+    for array in arrays:
+        contents.update(array.tobytes())
+    return contents.hexdigest()[:16]

@@ -1,0 +1,62 @@
+"""The labels of ImageNet's flat validation folder."""
+
+import csv
+import io
+import tarfile
+from pathlib import Path
+
+from ..._utils.extras import require
+from ..errors import DataError, reading
+from .folder import Folder
+
+_DEVKIT = "ILSVRC2012_devkit_t12"
+_DEVKIT_FILES = ("data/meta.mat", "data/ILSVRC2012_validation_ground_truth.txt")
+_KAGGLE_LABELS = "LOC_val_solution.csv"
+VALIDATION_PREFIX = "ILSVRC2012_val_"
+
+
+def flat_validation(path: Path, names: list[str]) -> Folder:
+    """Label the validation images in `path`, and order them as class folders would."""
+    with reading(f"ImageNet's labels for {path}"):
+        classes = _find_labels(path)
+    try:
+        labelled = sorted((classes[name.partition(".")[0]], name) for name in names)
+    except KeyError as error:
+        raise DataError(f"ImageNet's validation labels do not list {error} in {path}.") from None
+    return Folder(path, [name for _, name in labelled], [wnid for wnid, _ in labelled])
+
+
+def _find_labels(path: Path) -> dict[str, str]:
+    # Kaggle's table is four levels above its images.
+    for folder in [path, *path.parents][:5]:
+        if (folder / _DEVKIT).is_dir():
+            return _devkit_labels(*((folder / _DEVKIT / f).read_bytes() for f in _DEVKIT_FILES))
+        if (archive := folder / f"{_DEVKIT}.tar.gz").is_file():
+            with tarfile.open(archive) as tar:
+                files = [tar.extractfile(f"{_DEVKIT}/{name}") for name in _DEVKIT_FILES]
+                return _devkit_labels(*(file.read() for file in files if file))
+        if (table := folder / _KAGGLE_LABELS).is_file():
+            with reading(table):
+                return _kaggle_labels(table.read_text(encoding="utf-8-sig"))
+    raise DataError(
+        f"The labels of the images in {path} are in ImageNet's devkit. "
+        f"Put {_DEVKIT}.tar.gz or {_KAGGLE_LABELS} in {path.parent}."
+    )
+
+
+def _kaggle_labels(text: str) -> dict[str, str]:
+    rows = csv.DictReader(text.splitlines(), restval="", skipinitialspace=True)
+    if not {"ImageId", "PredictionString"} <= {*(rows.fieldnames or ())}:
+        raise ValueError("its first line must be Kaggle's: ImageId,PredictionString")
+    words = ((row["ImageId"].strip(), row["PredictionString"].split()) for row in rows)
+    return {image: prediction[0] for image, prediction in words if prediction}
+
+
+def _devkit_labels(meta: bytes, ground_truth: bytes) -> dict[str, str]:
+    # The devkit numbers the classes in an order of its own.
+    synsets = require("scipy.io", "imagenet").loadmat(io.BytesIO(meta), squeeze_me=True)["synsets"]
+    wnids = {int(synset["ILSVRC2012_ID"]): str(synset["WNID"]) for synset in synsets}
+    return {
+        f"{VALIDATION_PREFIX}{number:08d}": wnids[int(label)]
+        for number, label in enumerate(ground_truth.split(), start=1)
+    }

@@ -1,0 +1,1 @@
+"""How a model is prepared, attacked and scored."""

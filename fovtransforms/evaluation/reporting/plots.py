@@ -1,0 +1,95 @@
+"""Accuracy against the budget, the severity and the certified radius."""
+
+import io
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._utils.extras import require
+from ...datasets.derived.corrupted import SCORED_CORRUPTIONS
+from ..results import Accuracy, Result
+from .captions import NORM_NAMES, describe_attack, describe_views, group_by, same_subject
+
+_RADII = 200
+
+
+class Curve(NamedTuple):
+    label: str
+    points: dict[float, Accuracy]
+
+
+def draw_plots(results: Sequence[Result]) -> dict[str, bytes]:
+    """A PNG file's contents, by name, for each kind of measurement that `results` hold."""
+    results = [result for result in results if not result.surrogate]
+    plots = {
+        f"attacks-{norm}": (f"ε ({name})", [*_attack_curves(results, norm)])
+        for norm, name in NORM_NAMES.items()
+    }
+    plots["corruptions"] = "Severity", [*_corruption_curves(results)]
+    plots["certified"] = "Certified L2 radius", [*_certified_curves(results)]
+    return {name: _draw(axis, curves) for name, (axis, curves) in plots.items() if curves}
+
+
+def _label(result: Result, *details: str) -> str:
+    parts = describe_views(result.protocol), *details, f"{result.data['images']:,} images"
+    # A run that was trained further keeps its name, and the folder keeps its older results.
+    return (
+        f"{result.model['name']} ({result.model['digest'][:8]})\n{'; '.join(filter(None, parts))}"
+    )
+
+
+def _corrupted_by(result: Result) -> str:
+    protocol = result.protocol
+    return f"{protocol.corruption} {protocol.severity}" if protocol.corruption else ""
+
+
+def _attack_curves(results: Sequence[Result], norm: str) -> Iterator[Curve]:
+    for result in results:
+        if result.protocol.attack and result.protocol.norm == norm:
+            doubt = "SEE THE WARNINGS" if result.findings else ""
+            label = _label(result, describe_attack(result.protocol), _corrupted_by(result), doubt)
+            yield Curve(label, {eps: result.accuracy(eps) for eps in sorted({0, *result.attacked})})
+
+
+def _corruption_curves(results: Sequence[Result]) -> Iterator[Curve]:
+    plain = [r for r in results if not (r.protocol.attack or r.protocol.certify_sigma)]
+    corrupted = [result for result in plain if result.protocol.corruption]
+    for group in group_by(corrupted, lambda r: (same_subject(r), r.data["corruptions"])):
+        group = [r for r in group if r.protocol.corruption in SCORED_CORRUPTIONS] or group
+        names = {str(result.protocol.corruption) for result in group}
+        points: dict[float, Accuracy] = {}
+        for cells in group_by(group, lambda result: result.protocol.severity):
+            if len(cells) == len(names):  # A mean of fewer corruptions would not be comparable.
+                correct = np.stack([cell.records["correct"] for cell in cells], 1)
+                points[cells[0].protocol.severity or 0] = Accuracy.of(correct)
+        what = f"mean of {len(names)} corruptions" if len(names) > 1 else min(names)
+        if points:
+            yield Curve(_label(group[0], what), dict(sorted(points.items())))
+
+
+def _certified_curves(results: Sequence[Result]) -> Iterator[Curve]:
+    for result in results:
+        if sigma := result.protocol.certify_sigma:
+            radii = np.linspace(0, 1.05 * max(result.records["radius"].max(), sigma), _RADII)
+            label = _label(result, f"σ = {sigma:g}", _corrupted_by(result))
+            yield Curve(label, {radius: result.certified_accuracy(radius) for radius in radii})
+
+
+def _draw(axis_label: str, curves: list[Curve]) -> bytes:
+    figure: Any = require("matplotlib.figure", "evaluate").Figure(figsize=(6, 4))
+    axes, lines = figure.subplots(), []
+    for curve in curves:
+        x, (value, low, high, _) = list(curve.points), 100 * np.array([*curve.points.values()]).T
+        lines += axes.plot(x, value, marker="o" if len(x) < _RADII else "", clip_on=False)
+        axes.fill_between(x, low, high, color=lines[-1].get_color(), alpha=0.15, linewidth=0)
+    axes.set(xlabel=axis_label, ylabel="Accuracy (%), with its 95% interval", ylim=(0, 100))
+    axes.locator_params("x", integer=axis_label == "Severity")
+    axes.grid(alpha=0.3)
+    labels = [curve.label for curve in curves]
+    place = {"loc": "upper left", "bbox_to_anchor": (0, -0.15)}
+    for text in axes.legend(lines, labels, fontsize="small", frameon=False, **place).get_texts():
+        text.set_parse_math(False)  # A dollar sign in a name is not a formula.
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=150, bbox_inches="tight")
+    return picture.getvalue()

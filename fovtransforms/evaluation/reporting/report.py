@@ -1,0 +1,134 @@
+"""Results as Markdown tables, with their intervals and the findings that qualify them."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..._utils.atomic_files import write_atomically
+from ...datasets.derived.corrupted import CORRUPTIONS, SCORED_CORRUPTIONS
+from ..results import Accuracy, Result
+from .captions import describe_attack, describe_budget, describe_views, group_by, same_subject
+from .markdown import code, table
+from .plots import draw_plots
+from .transfer_tables import matrices
+
+REPORT = "report.md"
+_RADII_IN_SIGMAS = (0, 0.5, 1, 2, 3)
+
+
+def report(results: Sequence[Result]) -> str:
+    """Markdown: any transfer matrices, then a section for each model, view and set of images."""
+    blocks = ["# Evaluation", "Top-1 accuracy in %, with its 95% interval.", *matrices(results)]
+    for section in group_by([result for result in results if not result.surrogate], same_subject):
+        blocks += _section(section)
+    return "\n\n".join(blocks) + "\n"
+
+
+def write_report(results: Sequence[Result], folder: str | Path) -> Path:
+    """Write the `report` and its plots into `folder`, and return the report's path."""
+    folder = Path(folder).expanduser()
+    folder.mkdir(parents=True, exist_ok=True)
+    # A FALcon's result in format 1 lies beside its successor, which adds Any.
+    repeats = group_by(results, _same_measurement)
+    results = [max(group, key=lambda result: len(result.records)) for group in repeats]
+    text = report(results)
+    for name, picture in draw_plots(results).items():
+        write_atomically(folder / f"{name}.png", picture)
+        text += f"\n![{name}]({name}.png)\n"
+    write_atomically(folder / REPORT, text.encode(errors="backslashreplace"))
+    return folder / REPORT
+
+
+def _same_measurement(result: Result) -> Hashable:
+    surrogate = result.surrogate["digest"] if result.surrogate else None
+    return same_subject(result), result.protocol, result.data["digest"], surrogate
+
+
+def _section(results: list[Result]) -> Iterator[str]:
+    first = results[0]
+    model, data, views = first.model, first.data, describe_views(first.protocol)
+    yield f"## {code(model['name'])}" + (f": {views}" if views else "")
+    yield (
+        f"Model {model['digest'][:8]}, on {data['images']:,} images of {code(data['path'])}, "
+        f"cropped to {model['size']} ({model['preset']})."
+    )
+    if first.is_bound:
+        yield "**These are upper bounds, not a defence**: the label picks each image's fixation."
+    plain = [result for result in results if not result.protocol.certify_sigma]
+    if clean := [result for result in plain if not result.protocol.corruption]:
+        yield from _clean(max(clean, key=lambda result: len(result.records)))
+    for result in results:
+        if result.protocol.attack:
+            yield from _attack(result)
+        elif result.protocol.certify_sigma:
+            yield from _certification(result, result.protocol.certify_sigma)
+    corrupted = [r for r in plain if r.protocol.corruption and not r.protocol.attack]
+    for same_source in group_by(corrupted, lambda result: result.data["corruptions"]):
+        yield from _corruptions(same_source)
+
+
+def _clean(result: Result) -> Iterator[str]:
+    records = result.records
+    yield f"Clean: {result.accuracy()}"
+    if "any_correct" in records:
+        yield f"Any, an upper bound that uses the label: {result.any_bound()}"
+    if "confidence" in records:
+        yield f"Mean confidence in the predicted label: {100 * records['confidence'].mean():.1f}"
+    if "potential_points" in records:
+        potential, right = (records[f"{kind}_points"].mean() for kind in ("potential", "right"))
+        yield f"Fixation points of an image: {potential:.1f} potential, of which {right:.1f} right."
+
+
+def _heading(title: str, result: Result) -> str:
+    protocol = result.protocol
+    on = f", on {protocol.corruption} {protocol.severity}" if protocol.corruption else ""
+    return f"### {title}{on}"
+
+
+def _attack(result: Result) -> Iterator[str]:
+    yield _heading(describe_attack(result.protocol), result)
+    budgets, columns = sorted({0, *result.attacked}), {"Accuracy": result.accuracy}
+    if all("any_correct" in result.at(eps) for eps in budgets):
+        columns["Any (a bound)"] = result.any_bound
+    rows = [[describe_budget(eps), *(at(eps) for at in columns.values())] for eps in budgets]
+    yield table(["ε", *columns], rows)
+    for finding in result.findings:
+        yield f"**Warning ({finding.kind}).** {finding.message}"
+    if not result.protocol.check:
+        yield "The masked-gradient check was turned off."
+    elif not result.findings:
+        yield "The masked-gradient check found nothing."
+
+
+def _certification(result: Result, sigma: float) -> Iterator[str]:
+    draws, alpha = result.protocol.certify_samples, result.protocol.certify_alpha
+    yield _heading(f"CERTIFY, σ = {sigma:g}, {draws:,} draws, α = {alpha:g}", result)
+    radii = [sigma * multiple for multiple in _RADII_IN_SIGMAS]
+    rows = [[f"{radius:g}", result.certified_accuracy(radius)] for radius in radii]
+    yield table(["L2 radius", "Certified accuracy"], rows)
+    yield f"It abstained on {np.mean(result.records['prediction'] < 0):.1%} of the images."
+
+
+def _corruptions(results: list[Result]) -> Iterator[str]:
+    cells = {(r.protocol.corruption, r.protocol.severity): r.records["correct"] for r in results}
+    names = [name for name in CORRUPTIONS if any(name == found for found, _ in cells)]
+    severities = sorted({severity or 0 for _, severity in cells})
+
+    def mean(names: Sequence[str], severities: Sequence[int]) -> Accuracy | str:
+        keys = [(name, severity) for name in names for severity in severities]
+        if not all(key in cells for key in keys):
+            return ""
+        return Accuracy.of(np.stack([cells[key] for key in keys], 1))
+
+    groups = {name: [name] for name in names}
+    if len(scored := [name for name in names if name in SCORED_CORRUPTIONS]) > 1:
+        less = ", less the Gaussian ones" if scored != names else ""
+        groups[f"Mean of {len(scored)}{less}"] = scored
+    rows = [
+        [title, *(mean(group, [severity]) for severity in severities), mean(group, severities)]
+        for title, group in groups.items()
+    ]
+    yield "### Corruptions"
+    yield f"Images: {code(results[0].data['corruptions'])}."
+    yield table(["Corruption", *(f"Severity {n}" for n in severities), "Mean"], rows)

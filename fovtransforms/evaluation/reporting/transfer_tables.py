@@ -1,0 +1,98 @@
+"""Transfer results as tables of targets by attacks, with the white-box figures beside them."""
+
+from collections.abc import Hashable, Iterator, Sequence
+
+from ..protocol import TRANSFER_ATTACKS
+from ..results import Result
+from .captions import describe_attack, describe_budget, describe_views, group_by, same_subject
+from .markdown import code, table
+
+_NOT_A_DEFENCE = (
+    "**Transfer accuracy is not robustness**: these attacks never saw the target. One that does "
+    "fills the white-box columns."
+)
+_NO_WHITE_BOX = (
+    "**Transfer accuracy is not robustness**: these attacks never saw the target. For one that "
+    "does, add `--attack adaptive`, which is APGD on a passive model."
+)
+
+
+def matrices(results: Sequence[Result]) -> Iterator[str]:
+    """Blocks of Markdown, for each surrogate and set of images."""
+    white_box = [result for result in results if result.protocol.attack and not result.surrogate]
+    for matrix in group_by([result for result in results if result.surrogate], _same_source):
+        yield from _matrix(matrix, white_box)
+
+
+def _same_source(result: Result) -> Hashable:
+    assert result.surrogate is not None
+    images = result.data["digest"], result.protocol.corruption, result.protocol.severity
+    return result.surrogate["digest"], result.model["size"], result.model["preset"], images
+
+
+def _matrix(results: list[Result], white_box: list[Result]) -> Iterator[str]:
+    first = results[0]
+    assert first.surrogate is not None
+    model, data, corruption = first.model, first.data, first.protocol.corruption
+    yield f"## Transfer from {code(first.surrogate['name'])}"
+    yield (
+        f"Surrogate {first.surrogate['digest'][:8]}, on {data['images']:,} images of "
+        f"{code(data['path'])}, cropped to {model['size']} ({model['preset']})"
+        + (f", under {corruption} {first.protocol.severity}." if corruption else ".")
+    )
+    ordered = sorted(
+        results, key=lambda result: TRANSFER_ATTACKS.index(str(result.protocol.attack))
+    )
+    budgets = {(result.protocol.norm, eps) for result in results for eps in result.attacked}
+    beside = [
+        (result, eps)
+        for result in white_box
+        for eps in result.attacked
+        if (result.protocol.norm, eps) in budgets
+        and any(_same_images(result, target) for target in results)
+    ]
+    cells = [(result, eps) for result in ordered for eps in result.attacked] + beside
+    columns = list(dict.fromkeys(_column(*cell) for cell in cells))
+    targets = [group[0] for group in group_by(results, same_subject)]
+    names = [(target.model["name"], describe_views(target.protocol)) for target in targets]
+
+    rows: list[list[object]] = []
+    for target, name in zip(targets, names, strict=True):
+        own = {_column(r, eps): (r, eps) for r, eps in cells if _same_images(r, target)}
+        label = _label(target, with_digest=names.count(name) > 1)
+        top = {key: f"{r.accuracy(eps)}{' †' * bool(r.findings)}" for key, (r, eps) in own.items()}
+        rows.append([label, target.accuracy(), *(top.get(key, "") for key in columns)])
+        if "any_correct" in target.records:
+            bound = {k: r.any_bound(e) for k, (r, e) in own.items() if "any_correct" in r.at(e)}
+            row = [target.any_bound(), *(bound.get(key, "") for key in columns)]
+            rows.append([f"{label}, Any (a bound)", *row])
+    yield table(["Target", "Clean", *columns], rows)
+    yield _NOT_A_DEFENCE if beside else _NO_WHITE_BOX
+    if any("any_correct" in target.records for target in targets):
+        yield "Any counts an image if some box has its true label. No classifier knows that label."
+    if any(result.findings for result, _ in beside):
+        yield "† The masked-gradient check doubts this figure: see that model's warnings."
+
+
+def _same_images(result: Result, target: Result) -> bool:
+    """Whether both are of one model, on the same images before any attack."""
+    kinds = [
+        (r.protocol.corruption, r.protocol.severity, r.data["digest"]) for r in (result, target)
+    ]
+    return same_subject(result) == same_subject(target) and kinds[0] == kinds[1]
+
+
+def _column(result: Result, eps: float) -> str:
+    attack = f"{describe_attack(result.protocol, bool(result.surrogate))} {describe_budget(eps)}"
+    return attack if result.surrogate else f"White-box: {attack}"
+
+
+def _label(target: Result, with_digest: bool) -> str:
+    assert target.surrogate is not None
+    parts = [
+        code(target.model["name"]).replace("|", "\\|"),
+        target.model["digest"][:8] if with_digest else "",
+        describe_views(target.protocol),
+        "the surrogate itself" if target.model["digest"] == target.surrogate["digest"] else "",
+    ]
+    return ", ".join(filter(None, parts))

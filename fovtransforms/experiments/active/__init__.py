@@ -1,0 +1,1 @@
+"""The active-vision paper's experiments."""

@@ -1,0 +1,1 @@
+"""The R-Blur paper's experiments."""

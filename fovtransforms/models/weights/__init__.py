@@ -1,0 +1,1 @@
+"""Opening a model by its name, and other people's files."""

@@ -1,0 +1,62 @@
+"""Import of the files that FALcon's and GFNet's authors release."""
+
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from ..active.falcon import Falcon
+from ..active.gfnet import GFNet
+from .foreign import is_state_dict, read_inert
+
+# Their entry for each of our parts.
+_GFNET_ENTRIES = {
+    "global_encoder": "model_prime_state_dict",
+    "local_encoder": "model_state_dict",
+    "classifier": "fc",
+    "policy": "policy",
+}
+
+
+def import_falcon(path: str | Path, ventral: nn.Module, **changes: Any) -> Falcon:
+    """Return FALcon around `ventral`, with the dorsal network in the authors' `model.pth`.
+
+    Nothing in the file is run. `changes` replace fields of the config. Raises a ValueError that
+    names the keys that are missing, left over or of the wrong shape.
+    """
+    contents = read_inert(path)
+    model = Falcon(ventral, **changes)
+    _load(model.dorsal, contents, "model", path)
+    model.trained.fill_(True)
+    return model.eval()
+
+
+def import_gfnet(path: str | Path, **changes: Any) -> GFNet:
+    """Return the ResNet-50 GFNet in one of the authors' files. The rest is as in `import_falcon`.
+
+    Released files state their patch size and steps. For those that the authors' training script
+    writes, give any that are not the default.
+    """
+    contents = read_inert(path)
+    stated = contents if isinstance(contents, dict) else {}
+    if (name := stated.get("model_name", "resnet50")) != "resnet50":
+        raise ValueError(f"{path} holds a {name} GFNet; only resnet50 can be imported")
+    if "patch_size" in stated:
+        changes = {"patch_size": stated["patch_size"]} | changes
+    if "flops" in stated:
+        changes = {"steps": len(stated["flops"])} | changes
+    model = GFNet(**changes)
+    for part, entry in _GFNET_ENTRIES.items():
+        _load(model.get_submodule(part), contents, entry, path)
+    model.trained.fill_(True)
+    return model.eval()
+
+
+def _load(part: nn.Module, contents: Any, entry: str, path: str | Path) -> None:
+    weights = contents.get(entry) if isinstance(contents, dict) else None
+    if not is_state_dict(weights):
+        raise ValueError(f"{path} has no state dict under {entry!r}")
+    try:
+        part.load_state_dict({key.removeprefix("module."): w for key, w in weights.items()})
+    except RuntimeError as error:
+        raise ValueError(f"{entry!r} in {path} does not fit. {error}") from None
