@@ -3,22 +3,38 @@
 import errno
 import fcntl
 import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 
-def write_atomically(path: Path, contents: bytes) -> None:
-    """Replace `path` only once the new contents are whole and on disk."""
-    partial = path.with_name(f".{path.name}.partial")
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a hidden path to write, which replaces `path` once it is whole and on disk.
+
+    After an error or an interrupt, `path` is as it was and nothing is left. Each call has a hidden
+    path of its own, with the suffix of `path`, so jobs may write the same file at once.
+    """
+    partial = path.with_name(f".partial-{uuid.uuid4().hex}{path.suffix}")
     try:
-        with partial.open("wb") as file:
-            file.write(contents)
-            file.flush()
+        yield partial
+        with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
+        if error.errno and error.filename in (None, str(partial)):
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise
+    finally:
         partial.unlink(missing_ok=True)
-        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+def write_atomically(path: Path, contents: bytes) -> None:
+    """Replace `path` only once the new contents are whole and on disk."""
+    with replacing(path) as partial:
+        partial.write_bytes(contents)
 
 
 def try_lock(file: IO) -> bool:
