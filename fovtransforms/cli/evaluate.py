@@ -15,7 +15,6 @@ from ..attacks import NORMS
 from ..datasets import PRESETS, Samples
 from ..datasets.arguments import add_image_arguments, choose_images
 from ..datasets.derived.corrupted import CORRUPTIONS, SEVERITIES
-from ..evaluation.engine.prepared_model import open_model
 from ..evaluation.evaluator import evaluate
 from ..evaluation.protocol import (
     ATTACKS,
@@ -29,6 +28,7 @@ from ..evaluation.reporting.report import report, write_report
 from ..evaluation.results import Result, load_results
 from ..evaluation.transfer import evaluate_transfer
 from ..models import Falcon, GFNet
+from ..models.weights.opening import open_model
 
 _PAPER_BUDGETS = {"linf": (0.002, 0.004, 0.008), "l2": (0.5, 1.0, 2.0)}
 

@@ -17,8 +17,8 @@ from ..datasets.derived.corrupted import (
     SEVERITIES,
 )
 from ..datasets.derived.corrupted_copies import write_corrupted
+from ..models.weights.opening import open_model
 from .certification import certify
-from .engine.prepared_model import open_model
 from .engine.scoring import oracle_grid
 from .evaluator import evaluate
 from .fixation_maps import (

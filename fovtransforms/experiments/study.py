@@ -16,8 +16,8 @@ from ..datasets import Samples, Splits, balanced_subset, load_splits, open_sampl
 from ..datasets.derived.distorted import Distortion
 from ..datasets.formats.salicon import open_salicon
 from ..evaluation import Result, evaluate, evaluate_transfer, open_model
-from ..evaluation.engine.prepared_model import around
 from ..models.checkpoints import LAST
+from ..models.weights.opening import around
 from ..training import Options, train_classifier
 from ..training.active import train_falcon, train_gfnet
 from ..training.gaze import train_gaze

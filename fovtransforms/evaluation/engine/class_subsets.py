@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from ..._utils.imagenet import imagenet_a_classes, imagenet_classes
 from ...datasets import DataError, Samples
 from ...models import Falcon, GFNet
+from ...models.attributes import attribute
 from ..protocol import Protocol
-from .prepared_model import attribute
 from .vicinity import Vicinity
 
 _NAME = "imagenet-a"

@@ -22,13 +22,15 @@ from ...datasets.derived.corrupted import (
 )
 from ...datasets.digests import data_digest
 from ...models import Falcon, GFNet
+from ...models.attributes import attribute
 from ...models.state import own_random_state
+from ...models.weights.opening import open_model
 from ..identity import model_digest
 from ..protocol import Protocol
 from ..results import SUFFIX, Finding, Records, Result
 from .class_subsets import restrict
 from .journal import Runner, patient_group
-from .prepared_model import attribute, open_model, prepare
+from .prepared_model import prepare
 from .resizing import bare, frame
 from .scoring import Measure, Measures
 

@@ -1,7 +1,6 @@
-"""Opening the model to evaluate, and setting it to look as a protocol says."""
+"""Setting a model to look as a protocol says."""
 
 import copy
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeGuard, cast
@@ -9,58 +8,9 @@ from typing import Any, TypeGuard, cast
 from torch import nn
 
 from ... import models
-from ...models.backbones import family
 from ...models.fixations import POLICIES
-from ...models.weights.pretrained import Pretrained
 from ...transforms import AffineViews, RBlur
 from ..protocol import Protocol
-
-
-def open_model(name: str | Path) -> nn.Module:
-    """Open a model by any of the names that the command line takes.
-
-    Args:
-        name: A run folder or a checkpoint; a pretrained timm model; `ARCHITECTURE=FILE`, as for
-            `Pretrained`; or `FALCON+MODEL`, a saved FALcon around another of these.
-    """
-    path = Path(name).expanduser()
-    if isinstance(name, Path) or path.exists():
-        return models.load(path)
-    for plus in re.finditer(r"\+", name):
-        if (falcon := Path(name[: plus.start()]).expanduser()).exists():
-            return around(models.load(falcon), open_model(name[plus.end() :]))
-    architecture, equals, weights = name.partition("=")
-    if "/" in architecture:
-        return models.load(path)
-    return Pretrained(architecture, weights if equals else None).eval()
-
-
-def around(falcon: nn.Module, ventral: nn.Module) -> models.Falcon:
-    """Put a FALcon around another classifier, with crops of a size that this one takes."""
-    if not isinstance(falcon, models.Falcon):
-        raise ValueError(f"Only a FALcon takes a ventral classifier, not a {type(falcon).__name__}")
-    if takes_one_size(ventral):
-        return falcon.with_ventral(ventral, ventral_size=attribute(ventral, "size"))
-    return falcon.with_ventral(ventral)
-
-
-def takes_one_size(model: nn.Module) -> bool:
-    """Whether the model is known to fail on images of any size but its own."""
-    if not isinstance(model, models.Classifier):
-        return getattr(model, "fixed_size", False)
-    if getattr(model.backbone, "pretrained_cfg", {}).get("fixed_input_size"):
-        return True
-    return family(model.config.backbone) in ("mixer", "vit")
-
-
-def attribute(model: nn.Module, name: str, default: Any = None) -> Any:
-    """An optional attribute of the model or its config, or else of the classifier that it wraps."""
-    wrapped = next((module for module in model.modules() if hasattr(module, "classes")), None)
-    for module in (model, wrapped):
-        for owner in (module, getattr(module, "config", None)):
-            if (value := getattr(owner, name, None)) is not None:
-                return value
-    return default
 
 
 def is_foveated(model: nn.Module) -> TypeGuard[models.Classifier]:

@@ -7,8 +7,8 @@ from functools import partial
 from torch import Tensor, nn
 
 from ...models import Falcon, GFNet
+from ...models.attributes import attribute, takes_one_size
 from ..protocol import Protocol
-from .prepared_model import attribute, takes_one_size
 
 
 def shrink(images: Tensor, side: int) -> Tensor:
