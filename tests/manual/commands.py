@@ -8,6 +8,8 @@ from contextlib import suppress
 import pytest
 import torch.distributed.run
 
+from fovtransforms.cli.commands import COMMANDS
+
 from .pages import ROOT
 
 TOOL = "fovtransforms"
@@ -78,4 +80,6 @@ def every_flag():
     scripts = [*ROOT.glob("recipes/*.py"), *ROOT.glob("datasets/*.py")]
     for script in (TOOL, "benchmarks/run.py", "benchmarks/active_learning.py", *scripts):
         _stop_at_parsing([str(script)], collect)
+    for name in COMMANDS:
+        _stop_at_parsing([TOOL, name], collect)
     return flags
