@@ -3,9 +3,11 @@
 import os
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import timedelta
+from functools import cache
 from typing import Any, TypeVar
 
 import torch
@@ -36,51 +38,114 @@ def world_size() -> int:
 
 
 @contextmanager
-def join_ranks(device_type: str = "auto") -> Iterator[torch.device]:
+def join_ranks(device: str | torch.device = "auto") -> Iterator[torch.device]:
     """Join the other ranks, if there are any, and yield this rank's device.
 
-    `device_type` is "cuda", "cpu" or "auto". A process group that is already up is left as it is.
+    `device` is any of torch's, or "auto" for a CUDA GPU if there is one. "cuda" is the local rank's
+    GPU, or in a lone process the current one. The current device is as before afterwards, and a
+    process group that is already up is left as it is.
+
+    Raises:
+        TrainingError: The device cannot be used, or another rank has died.
     """
-    device = _choose_device(device_type)
+    device = _choose_device(device)
     if "TORCHELASTIC_RUN_ID" in os.environ:
-        threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
+        _follow_parent(os.getppid())
     starts_group = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized()
-    if starts_group and device.type == "cuda":
-        dist.init_process_group("nccl", timeout=_PATIENCE, device_id=device)
-    elif starts_group:
-        dist.init_process_group("gloo", timeout=_PATIENCE)
+    with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+        try:
+            if starts_group:
+                _start_group(device)
+            yield device
+        except RuntimeError as error:
+            # gloo has no exception type of its own.
+            if isinstance(error, dist.DistError) or "gloo/transport" in str(error):
+                raise TrainingError(
+                    f"Rank {os.environ.get('RANK', rank())} lost contact with another rank, which "
+                    "has probably died. The same command resumes from the last checkpoint. "
+                    f"The cause: {error}"
+                ) from error
+            raise
+        if starts_group:  # not after an error, when it could wait for ever on a dead rank
+            dist.destroy_process_group()
+
+
+def _choose_device(name: str | torch.device) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
     try:
-        yield device
-    except RuntimeError as error:
-        # gloo has no exception type of its own.
-        if isinstance(error, dist.DistError) or "gloo/transport" in str(error):
+        device = torch.device(name)
+        if device.type != "cuda":
+            return torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise TrainingError(f"This torch cannot use the device {str(name)!r}") from error
+
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if device.index is None and "LOCAL_RANK" in os.environ:
+        index = int(os.environ["LOCAL_RANK"])
+        if index >= count:
             raise TrainingError(
-                f"Rank {rank()} lost contact with another rank, which has probably died. The same "
-                f"command resumes from the last checkpoint. The cause: {error}"
-            ) from error
-        raise
-    if starts_group:  # not after an error, when it could wait for ever on a dead rank
-        dist.destroy_process_group()
+                f"Local rank {index} needs a GPU of its own, and this machine has {count}. "
+                "Lower --nproc-per-node, or use --device cpu"
+            )
+        return torch.device("cuda", index)
+    if (device.index or 0) >= count:
+        raise TrainingError(f"There is no device {device}: torch can use {count} GPUs here")
+    return device if device.index is not None else torch.device("cuda", torch.cuda.current_device())
 
 
-def _choose_device(device_type: str) -> torch.device:
-    if device_type == "cpu" or (device_type == "auto" and not torch.cuda.is_available()):
-        return torch.device("cpu")
-    index, count = int(os.environ.get("LOCAL_RANK", 0)), torch.cuda.device_count()
-    if index >= count:
-        raise TrainingError(
-            f"Local rank {index} needs a GPU of its own, and this machine has {count}. "
-            "Lower --nproc-per-node, or use --device cpu"
-        )
-    torch.cuda.set_device(index)
-    return torch.device("cuda", index)
+def _start_group(device: torch.device) -> None:
+    store, own_rank, ranks = _meeting_place()
+    on_gpu = device.type == "cuda"
+    dist.init_process_group(
+        "nccl" if on_gpu else "gloo",
+        store=dist.PrefixStore(_agree_on_prefix(store, own_rank, ranks), store),
+        rank=own_rank,
+        world_size=ranks,
+        timeout=_PATIENCE,
+        device_id=device if on_gpu else None,
+    )
 
 
-def _exit_with_parent(parent: int) -> None:
-    # A killed torchrun leaves its workers running, where they would fight the restarted job.
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os._exit(1)
+@cache  # Rank 0 may host the store, and must go on doing so between groups.
+def _meeting_place() -> tuple["dist.Store", int, int]:
+    return next(dist.rendezvous("env://", timeout=_PATIENCE))
+
+
+def _agree_on_prefix(store: "dist.Store", own_rank: int, ranks: int) -> str:
+    """Return a prefix that no earlier group has used, the same on every rank.
+
+    torchrun's store outlives groups and restarts, so an early rank would read a late one's dead
+    address. Its count of restarts is no help, as it differs from machine to machine. So each rank
+    asks with a new word, and rank 0 answers whatever it finds until all have heard.
+    """
+    store, word = dist.PrefixStore("fovtransforms", store), uuid.uuid4().hex
+    if own_rank > 0:
+        store.set(f"question/{own_rank}", word)
+        prefix = store.get(f"answer/{word}").decode()
+        store.set(f"heard/{prefix}/{own_rank}", "")
+        return prefix
+
+    deadline = time.monotonic() + _PATIENCE.total_seconds()
+    for other in range(1, ranks):
+        while not store.check([f"heard/{word}/{other}"]):
+            if time.monotonic() > deadline:
+                raise TrainingError(f"Rank {other} did not join within {_PATIENCE}")
+            store.set(f"answer/{store.get(f'question/{other}').decode()}", word)
+            time.sleep(0.005)
+    return word
+
+
+@cache
+def _follow_parent(parent: int) -> None:
+    """A killed torchrun leaves its workers running, where they would fight the restarted job."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def from_rank_zero(function: Callable[[], T]) -> T:
