@@ -46,15 +46,15 @@ def checked(entry: Any) -> dict[str, Any]:
     return entry | {"size": size.tolist()}
 
 
-def move(rows: np.ndarray, matrix: np.ndarray, size: int) -> np.ndarray:
-    """Map points or boxes by a 3×3 matrix onto a square canvas.
+def move(rows: np.ndarray, matrix: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Map points or boxes by a 3×3 matrix onto a canvas of `size` (height, width).
 
     A box becomes the hull of its corners, cut to the canvas. Points may land outside it.
     """
     if rows.shape[1] == COORDINATES["fixations"]:
         return rows @ matrix[:2, :2].T + matrix[:2, 2]
     corners = move(rows[:, [0, 1, 2, 1, 0, 3, 2, 3]].reshape(-1, 2), matrix, size).reshape(-1, 4, 2)
-    return np.hstack([corners.min(axis=1), corners.max(axis=1)]).clip(0, size)
+    return np.hstack([corners.min(axis=1), corners.max(axis=1)]).clip(0, size[::-1] * 2)
 
 
 def read_entries(file: Path) -> dict[str, Any]:

@@ -29,7 +29,7 @@ def assorted_images(size):
 @pytest.mark.parametrize(("name", "size"), [("randaugment", 224), ("autoaugment", 32)])
 def test_operations_match_torchvision(name, size):
     images = assorted_images(size)
-    for operation in make_policy(name, size).operations:
+    for operation in make_policy(name, (size, size)).operations:
         expected = autoaugment._apply_op(images, *operation, v2.InterpolationMode.NEAREST, None)
         difference = (operation(images).int() - expected).abs()
         # Here torchvision's two versions round differently from each other.
@@ -51,7 +51,7 @@ def test_policies_draw_as_torchvision_does(name, monkeypatch):
         torch.manual_seed(0)
         for _ in range(count):
             POLICIES[name](torch.zeros(3, 32, 32, dtype=torch.uint8))
-    policy = make_policy(name, 32)
+    policy = make_policy(name, (32, 32))
     pairs = policy.draw((np.arange(count) + 0.5) / count)
     drawn = collections.Counter(key(*policy.operations[index]) for index in pairs.ravel())
     del expected["Identity", 0], drawn["Identity", 0]
@@ -63,7 +63,7 @@ def test_policies_draw_as_torchvision_does(name, monkeypatch):
 @pytest.mark.parametrize("name", POLICIES)
 @pytest.mark.parametrize("cpu_path", [True, False])
 def test_each_image_of_a_batch_gets_its_own_operations(name, cpu_path, monkeypatch):
-    policy = make_policy(name, 32)
+    policy = make_policy(name, (32, 32))
     images = assorted_images(32).repeat(25, 1, 1, 1)
     pairs = policy.draw(np.random.default_rng(0).random(100))
     operations = policy.operations

@@ -53,6 +53,25 @@ def test_evaluation_crops_match_torchvision(stored_animals, animals, read_all, p
     assert [str(animals / samples.name(id)) for id in ids] == [file for file, _ in reference.imgs]
 
 
+@pytest.mark.parametrize("size", [14, (10, 18), (19, 12)])
+@pytest.mark.parametrize("crop_ratio", [0.875, 0.95, 1.0, 1.15])
+@pytest.mark.parametrize(("preset", "mode"), [("short-side", "center"), ("squash", "squash")])
+def test_evaluation_crops_match_timm(animals, read_all, size, crop_ratio, preset, mode):
+    transform = pytest.importorskip("timm.data.transforms_factory").transforms_imagenet_eval(
+        size, crop_ratio, mode, interpolation="bicubic", normalize=False
+    )
+    expected = torch.stack([image for image, _ in ImageFolder(animals, transform)])
+    options = {"preset": preset, "interpolation": "bicubic", "crop_ratio": crop_ratio}
+    images, _ = read_all(animals, size=size, **options)
+    torch.testing.assert_close(images, expected, rtol=0, atol=2)
+
+
+def test_an_unsharded_loader_yields_everything(animals, as_rank):
+    alone = list(loader(animals, train=False))
+    as_rank(1, 3)
+    assert_same(loader(animals, train=False, sharded=False), alone)
+
+
 @pytest.mark.parametrize(("ranks", "batch_size"), [(1, 8), (2, 8), (3, 7), (5, 64), (40, 1)])
 def test_evaluation_counts_each_sample_once(stored_animals, as_rank, ranks, batch_size):
     samples, seen = open_samples(stored_animals), []

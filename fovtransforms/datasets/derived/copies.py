@@ -12,10 +12,9 @@ from PIL import Image
 from tqdm import tqdm
 
 from ..._utils.atomic_files import write_atomically
-from ..._utils.checks import check_choice
 from ..errors import DataError, reading
 from ..formats.folder import list_folder
-from ..loading.crops import PRESETS, crop_into, require_detail
+from ..loading.crops import Crop
 from ..loading.workers import Workers, available_cores
 from ..samples import Derived, Samples, Store
 
@@ -30,16 +29,13 @@ class Cropped(Derived):
     cropped = True
 
     def __init__(self, clean: Store, size: int, preset: str) -> None:
-        check_choice("preset", preset, PRESETS)
-        require_detail(clean, size, preset)
+        Crop.of(size, preset).require_detail(clean)
         super().__init__(clean)
         self.size, self.preset = size, preset
 
     def crop(self, pixels: np.ndarray) -> np.ndarray:
         """From `[H, W, 3 or 4]` to `[3, size, size]`."""
-        crop = np.empty((3, self.size, self.size), np.uint8)
-        crop_into(crop, pixels, self.preset, None, 0)
-        return crop
+        return Crop.of(self.size, self.preset).central(pixels)
 
 
 def claim_folder(manifest_file: Path, manifest: Mapping[str, Any]) -> None:

@@ -9,7 +9,7 @@ import torch
 from ..annotations import COORDINATES, coordinates, move
 from ..errors import reading
 from ..samples import Store
-from .crops import crop_into, resized_crop_into
+from .crops import Crop
 from .policies import AugmentationPolicy
 
 DRAWS = 4  # uniform numbers per image: the crop's x and y, the flip, and the pair of operations
@@ -33,8 +33,7 @@ class BatchBuilder:
     """Turns a job into a batch, with no state and no randomness of its own."""
 
     store: Store
-    size: int
-    preset: str
+    crop: Crop
     pad: int
     resized_crop: bool
     policy: AugmentationPolicy | None
@@ -43,7 +42,7 @@ class BatchBuilder:
 
     def __call__(self, job: BatchPlan) -> Batch:
         count = len(job.ids)
-        images = np.empty((count, 3, self.size, self.size), np.uint8)
+        images = np.empty((count, 3, *self.crop.size), np.uint8)
         arrays = {"label": job.labels, "id": job.ids}
         for field, most in self.annotation_counts.items():
             arrays[field] = np.full((count, most, COORDINATES[field]), np.nan, np.float32)
@@ -56,18 +55,18 @@ class BatchBuilder:
             pixels = self.store.pixels(id)
             with reading(self.store.locate(id)):
                 if self.resized_crop and (draw := draws[row]):
-                    matrix = resized_crop_into(images[row], pixels, draw)
+                    matrix = self.crop.resized_into(images[row], pixels, draw)
                 else:
-                    matrix = crop_into(images[row], pixels, self.preset, draws[row], self.pad)
+                    matrix = self.crop.into(images[row], pixels, draws[row], self.pad)
                 if not self.annotation_counts:
                     continue
                 if self.policy and pairs is not None:
-                    matrix = self.policy.matrix(pairs[row], self.size) @ matrix
+                    matrix = self.policy.matrix(pairs[row], self.crop.size) @ matrix
                 record = self.store.record(id)
                 width, height = record.get("size", pixels.shape[1::-1])
                 matrix = matrix / [width, height, 1]
                 for field in self.annotation_counts:
-                    moved = move(coordinates(record, field), matrix, self.size)
+                    moved = move(coordinates(record, field), matrix, self.crop.size)
                     arrays[field][row, : len(moved)] = moved
 
         batch = torch.from_numpy(images)

@@ -12,13 +12,12 @@ from ..errors import DataError
 from ..formats.discovery import open_samples
 from ..samples import Samples
 from .batches import DRAWS, RESIZED_CROP_DRAWS, BatchBuilder, BatchPlan
-from .crops import PRESETS, require_detail
+from .crops import Crop, Interpolation
 from .policies import AUGMENTATIONS, make_policy, send
 from .sampler import Schedule
 from .workers import Workers, available_cores
 
 FIELDS = ("id", *COORDINATES)
-_LARGEST_SIZE = 4096
 _MOST_DEFAULT_WORKERS = 16
 _SMALL_SIZE = 64  # Up to here, a worker augments a batch faster than kernels can be launched.
 
@@ -79,7 +78,7 @@ def make_loader(
     *,
     batch_size: int,
     train: bool,
-    size: int = 224,
+    size: int | Sequence[int] = 224,
     workers: int | None = None,
     preset: str = "short-side",
     augmentation: str = "randaugment",
@@ -88,10 +87,13 @@ def make_loader(
     device: torch.device | str = "cpu",
     classes: Sequence[str] | None = None,
     augment_on_device: bool | None = None,
+    interpolation: Interpolation = "bilinear",
+    crop_ratio: float | None = None,
+    sharded: bool = True,
 ) -> Loader:
     """Make a loader that yields `(images, labels, *fields)` on `device`.
 
-    Images are uint8 `[B, 3, size, size]`; labels are int64 `[B]`. The loader has
+    Images are uint8 `[B, 3, height, width]`; labels are int64 `[B]`. The loader has
     `len()`, `.classes`, `.samples` and `.set_epoch(epoch, start_step=0)`.
 
     Under `torch.distributed`, each rank gets its share of every batch. In training, all ranks take
@@ -105,7 +107,7 @@ def make_loader(
         path: A class folder, WebDataset shards, an FFCV file, or a split from `load_splits`.
         batch_size: Images per step, over all ranks.
         train: Shuffle and augment; otherwise take centre crops, in order.
-        size: The side of the crop, up to 4096.
+        size: The side of the crop, or its (height, width), up to 4096.
         workers: Decoding processes for this rank; 0 decodes in this process. By default, this
             rank's share of the cores, up to 16.
         preset: How the image is resized before the crop. "short-side": its short side to `size`.
@@ -122,17 +124,19 @@ def make_loader(
         classes: Class names to label by, such as a model's. The default is that of `open_samples`.
         augment_on_device: Run RandAugment or AutoAugment on `device` rather than in the workers.
             By default, on a CUDA device when `size` is over 64.
+        interpolation: "bilinear" or "bicubic", both antialiased.
+        crop_ratio: The share of the resized image that the crop takes, as timm's `crop_pct`. It
+            replaces the margin of the preset.
+        sharded: False yields all the samples on this rank, in batches of `batch_size`.
 
     Raises:
         DataError: Here or during iteration, naming a file that is missing or damaged.
     """
     fields = [fields] if isinstance(fields, str) else list(fields)
-    check_choice("preset", preset, PRESETS)
+    crop = Crop.of(size, preset, interpolation, crop_ratio)
     check_choice("augmentation", augmentation, AUGMENTATIONS)
     for field in fields:
         check_choice("field", field, FIELDS)
-    if not 1 <= size <= _LARGEST_SIZE:
-        raise ValueError(f"size must be from 1 to {_LARGEST_SIZE}, not {size}.")
     if not isinstance(path, Samples):
         samples = open_samples(path, train=train, classes=classes)
     else:
@@ -140,21 +144,21 @@ def make_loader(
     store = samples.store
     if train and not samples:
         raise DataError(f"There are no training samples in or beside {store.path}.")
-    require_detail(store, size, preset)
+    crop.require_detail(store)
 
     augmentation = augmentation if train else "none"
     draws = {"none": 0, "resized-crop": RESIZED_CROP_DRAWS}.get(augmentation, DRAWS)
-    schedule = Schedule(len(samples), batch_size, train, draws, seed, rank(), world_size())
+    place = (rank(), world_size()) if sharded else (0, 1)
+    schedule = Schedule(len(samples), batch_size, train, draws, seed, *place)
     device = torch.device(device)
     if augment_on_device is None:
-        augment_on_device = device.type == "cuda" and size > _SMALL_SIZE
+        augment_on_device = device.type == "cuda" and max(crop.size) > _SMALL_SIZE
     builder = BatchBuilder(
         store,
-        size,
-        preset,
+        crop,
         pad=4 if augmentation == "autoaugment" else 0,
         resized_crop=augmentation == "resized-crop",
-        policy=make_policy(augmentation, size),
+        policy=make_policy(augmentation, crop.size),
         defer_policy=augment_on_device,
         annotation_counts=_annotation_counts(samples, fields),
     )

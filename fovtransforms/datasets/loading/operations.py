@@ -24,12 +24,12 @@ class Operation(NamedTuple):
 
     def __call__(self, images: Tensor) -> Tensor:
         if self.name in _WARPS:
-            source, inside = _warp_table(self, images.shape[-1], images.device)
+            source, inside = _warp_table(self, images.shape[-2:], images.device)
             flat = images.flatten(-2)
             return flat.gather(-1, source.expand_as(flat)).mul_(inside).view_as(images)
         return _RECOLOURINGS[self.name](images, self.magnitude)
 
-    def matrix(self, size: int) -> np.ndarray:
+    def matrix(self, size: tuple[int, int]) -> np.ndarray:
         """The 3×3 matrix that moves a point (x, y, 1) as the operation moves the image."""
         matrix = np.eye(3)
         axis = int(self.name.endswith("Y"))
@@ -43,16 +43,18 @@ class Operation(NamedTuple):
                 [math.cos(angle), math.sin(angle)],
                 [-math.sin(angle), math.cos(angle)],
             ]
-            matrix[:2, 2] = size / 2 * (1 - matrix[:2, :2].sum(axis=1))
+            matrix[:2, 2] = (np.eye(2) - matrix[:2, :2]) @ size[::-1] / 2
         return matrix
 
 
 @lru_cache(maxsize=64)
 @torch.autocast("cpu", enabled=False)
-def _warp_table(operation: Operation, size: int, device: torch.device) -> tuple[Tensor, Tensor]:
+def _warp_table(
+    operation: Operation, size: tuple[int, int], device: torch.device
+) -> tuple[Tensor, Tensor]:
     """For each output pixel, the index of the nearest source pixel and whether there is one."""
     # torchvision warps an image of pixel numbers, so ties between pixels fall as they do there.
-    numbers = torch.arange(1, size * size + 1, dtype=torch.float32).view(1, size, size)
+    numbers = torch.arange(1, math.prod(size) + 1, dtype=torch.float32).view(1, *size)
     name, magnitude = operation
     along = np.eye(2)[int(name.endswith("Y"))]
     if name == "Rotate":

@@ -35,7 +35,7 @@ class AugmentationPolicy:
         """Turn uniform numbers `[B]` into indices `[B, 2]` of operations."""
         return self.pairs[np.searchsorted(self.cumulative[:-1], uniforms, side="right")]
 
-    def matrix(self, pair: np.ndarray, size: int) -> np.ndarray:
+    def matrix(self, pair: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """The 3×3 matrix by which a pair of operations moves points."""
         first, second = (self.operations[index].matrix(size) for index in pair)
         return second @ first
@@ -67,7 +67,7 @@ def send(tensor: Tensor, device: torch.device) -> Tensor:
     return tensor.to(device)
 
 
-def make_policy(augmentation: str, size: int) -> AugmentationPolicy | None:
+def make_policy(augmentation: str, size: tuple[int, int]) -> AugmentationPolicy | None:
     """The operations that follow the crop and flip, if this augmentation has any."""
     if augmentation == "randaugment":
         names = [name for name in _ranges(size) if name != "Invert"]
@@ -89,11 +89,12 @@ def make_policy(augmentation: str, size: int) -> AugmentationPolicy | None:
     return AugmentationPolicy(list(index), np.array(pairs), np.cumsum(weights) / sum(weights))
 
 
-def _ranges(size: int) -> dict[str, tuple[float, float, bool]]:
+def _ranges(size: tuple[int, int]) -> dict[str, tuple[float, float, bool]]:
     """Each operation's weakest and strongest magnitude, and whether it takes a random sign."""
     return {
         **dict.fromkeys(["ShearX", "ShearY"], (0, 0.3, True)),
-        **dict.fromkeys(["TranslateX", "TranslateY"], (0, 150 / 331 * size, True)),
+        "TranslateX": (0, 150 / 331 * size[1], True),
+        "TranslateY": (0, 150 / 331 * size[0], True),
         "Rotate": (0, 30, True),
         **dict.fromkeys(["Brightness", "Color", "Contrast", "Sharpness"], (0, 0.9, True)),
         "Posterize": (8, 4, False),
@@ -102,7 +103,7 @@ def _ranges(size: int) -> dict[str, tuple[float, float, bool]]:
     }
 
 
-def _signed(name: str, strength: float, size: int, probability: float) -> Outcomes:
+def _signed(name: str, strength: float, size: tuple[int, int], probability: float) -> Outcomes:
     weakest, strongest, signed = _ranges(size)[name]
     magnitude = weakest + strength * (strongest - weakest)
     magnitude = round(magnitude) if name == "Posterize" else float(np.float32(magnitude))
@@ -110,6 +111,6 @@ def _signed(name: str, strength: float, size: int, probability: float) -> Outcom
     return [(Operation(name, sign * magnitude), probability / len(signs)) for sign in signs]
 
 
-def _sometimes(step: tuple[str, float, int | None], size: int) -> Outcomes:
+def _sometimes(step: tuple[str, float, int | None], size: tuple[int, int]) -> Outcomes:
     name, probability, level = step
     return [(_IDENTITY, 1 - probability), *_signed(name, (level or 0) / 9, size, probability)]
