@@ -11,8 +11,8 @@ import numpy as np
 
 from ..io.images import is_visible
 from .annotations import checked, coordinates, read_entries
+from .class_names import composed
 from .errors import DataError, reading
-from .formats.folder import composed
 from .samples import Derived, Samples, Store
 
 

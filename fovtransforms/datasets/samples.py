@@ -1,15 +1,22 @@
 """Labelled samples with random access, whatever holds them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from .class_names import numbers_in, places_in
+from .contents import content_digest, fingerprint
 from .errors import DataError, reading
 from .images import decode
+
+Part = Literal["train", "val", "test"]
+
+_IMAGES_A_TASK = 256
 
 
 class Store(ABC):
@@ -20,16 +27,20 @@ class Store(ABC):
 
     Attributes:
         named: False if the data has labels but no class names; `classes` then spells the numbers.
+        numbered: True if the labels are stored as numbers, and the names in a list beside them.
         shrunk_to: The short side to which packing shrank the larger images, if there were any.
         cropped: Whether the images are a model's crops already, so that no more should be cut off.
+        readers: How many threads may call `read` at once.
     """
 
     path: Path
     classes: list[str]
     labels: np.ndarray
     named: bool = True
+    numbered: bool = False
     shrunk_to: int | None = None
     cropped: bool = False
+    readers: int = 8
 
     @abstractmethod
     def read(self, id: int) -> bytes | np.ndarray:
@@ -46,6 +57,10 @@ class Store(ABC):
         Coordinates refer to an image of "size" (width, height), by default the stored one.
         """
 
+    def name(self, id: int) -> str:
+        """An image's original file name, relative to its data set."""
+        return self.record(id)["name"]
+
     def annotation_counts(self) -> dict[str, int]:
         """The most "boxes" and "fixations" of any image, for those that the data has."""
         return {}
@@ -57,6 +72,14 @@ class Store(ABC):
             data = self.read(id)
             return decode(data, where) if isinstance(data, bytes) else data
 
+    def digest(self, id: int) -> int:
+        """One image's entry in `Samples.digests`."""
+        return content_digest(self.read(id))
+
+    def fingerprint(self, id: int) -> int:
+        """One image's entry in `Samples.fingerprints`."""
+        return fingerprint(self.read(id))
+
 
 class Derived(Store):
     """Something made of each of the `clean` store's images, under the same id, label and name."""
@@ -64,12 +87,16 @@ class Derived(Store):
     def __init__(self, clean: Store) -> None:
         self.clean, self.path = clean, clean.path
         self.classes, self.labels, self.named = clean.classes, clean.labels, clean.named
+        self.numbered, self.readers = clean.numbered, clean.readers
 
     def locate(self, id: int) -> str:
         return self.clean.locate(id)
 
     def record(self, id: int) -> dict[str, Any]:
-        return {"name": self.clean.record(id)["name"]}
+        return {"name": self.clean.name(id)}
+
+    def fingerprint(self, id: int) -> int:
+        return self.clean.fingerprint(id)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,12 +109,14 @@ class Samples:
             shuffling leave it unchanged.
         labels: int64 `[N]`, indices into `classes`.
         classes: Class names.
+        part: "train", "val" or "test", by where the images came from; None for undivided data.
     """
 
     store: Store
     ids: np.ndarray
     labels: np.ndarray
     classes: list[str]
+    part: Part | None = None
 
     @classmethod
     def of(cls, store: Store) -> "Samples":
@@ -102,7 +131,7 @@ class Samples:
 
     def name(self, id: int) -> str:
         """The original file name, relative to its data set, of the sample with this id."""
-        return self.store.record(int(id))["name"]
+        return self.store.name(int(id))
 
     def select(self, positions: np.ndarray | slice) -> "Samples":
         """The samples at these positions, or under this mask."""
@@ -116,20 +145,75 @@ class Samples:
     def with_classes(self, classes: Sequence[str]) -> "Samples":
         """The same samples, labelled by where their class names stand in `classes`.
 
-        Data without class names keeps its labels.
+        Classes that are only numbered keep their numbers, if there is one for each name.
+
+        Raises:
+            DataError: A class is not among `classes`, or it is unclear which its number means.
         """
-        index = {name: label for label, name in enumerate(classes)}
-        if len(index) != len(classes):
-            raise ValueError("The list of classes has a name twice.")
-        if not self.store.named and index.keys().isdisjoint(self.classes):
-            index = {str(label): label for label in range(len(classes))}
-        labels = np.array([index.get(name, -1) for name in self.classes])[self.labels]
+        own = self.classes
+        if self.store.numbered and own == self.store.classes and not numbers_in(own):
+            own = self._as_numbers_for(classes)
+        labels = np.array(places_in(classes, own), np.int64)[self.labels]
         if unknown := [self.classes[label] for label in np.unique(self.labels[labels < 0])]:
-            raise DataError(
-                f"{self.store.path} has classes, such as {unknown[:3]}, that are not among the "
-                f"{len(classes)} expected, such as {list(classes[:3])}."
-            )
+            raise DataError(self._explain_mismatch(unknown, classes))
         return replace(self, labels=labels, classes=list(classes))
+
+    def _as_numbers_for(self, classes: Sequence[str]) -> list[str]:
+        """A model that was trained without the data's list of names knows its labels alone."""
+        numbers = [str(label) for label in range(len(self.classes))]
+        return numbers if list(classes) == numbers else self.classes
+
+    def _explain_mismatch(self, unknown: list[str], classes: Sequence[str]) -> str:
+        path, expected = self.store.path, f"{len(classes)} expected, such as {list(classes[:3])}"
+        remedy = "Rename its classes, or give the model the data's names."
+        if self.store.numbered:
+            remedy = "Put a classes.txt beside it, with the expected name of each label on a line."
+        if (numbers := numbers_in(self.classes)) and not numbers_in(classes):
+            return (
+                f"{path} only numbers its classes, up to {max(numbers)}, which does not say which "
+                f"they are of the {expected}. {remedy}"
+            )
+        return (
+            f"{path} has classes, such as {unknown[:3]}, that are not among the {expected}. "
+            f"{remedy}"
+        )
+
+    def digests(self) -> np.ndarray:
+        """int64 `[N]`: a hash of all of each image's stored bytes. Nothing is decoded.
+
+        An image that is altered as it is read has its clean image's, mixed with the settings.
+
+        Raises:
+            DataError: An image cannot be read.
+        """
+        return self._for_each(self._digest)
+
+    def fingerprints(self) -> np.ndarray:
+        """int64 `[N]`: a quick hash of each image's content, by which to know it again.
+
+        It survives renaming, moving and packing. A file that cannot be read is known by its place.
+        """
+        return self._for_each(self._fingerprint)
+
+    def _digest(self, id: int) -> int:
+        with reading(self.store.locate(id)):
+            return self.store.digest(id)
+
+    def _fingerprint(self, id: int) -> int:
+        try:
+            return self.store.fingerprint(id)
+        except (OSError, ValueError):  # Whoever needs its pixels will name it.
+            return content_digest(ascii(self.store.locate(id)).encode())
+
+    def _for_each(self, function: Callable[[int], int]) -> np.ndarray:
+        def apply(ids: np.ndarray) -> np.ndarray:
+            return np.array([function(id) for id in ids.tolist()], np.int64)
+
+        tasks = np.split(self.ids, range(_IMAGES_A_TASK, len(self), _IMAGES_A_TASK))
+        if self.store.readers == 1:
+            return np.concatenate([apply(ids) for ids in tasks])
+        with ThreadPoolExecutor(self.store.readers) as threads:
+            return np.concatenate(list(threads.map(apply, tasks)))
 
 
 class Joined(Store):
@@ -140,6 +224,7 @@ class Joined(Store):
         self.path, self.classes = first.store.path.parent, first.classes
         self.labels = np.concatenate([first.labels, second.labels])
         self.named = first.store.named
+        self.readers = min(first.store.readers, second.store.readers)
         self.shrunk_to = first.store.shrunk_to or second.store.shrunk_to
 
     def _find(self, id: int) -> tuple[Store, int]:
@@ -158,6 +243,10 @@ class Joined(Store):
     def record(self, id: int) -> dict[str, Any]:
         store, id = self._find(id)
         return store.record(id)
+
+    def fingerprint(self, id: int) -> int:
+        store, id = self._find(id)
+        return store.fingerprint(id)
 
     def annotation_counts(self) -> dict[str, int]:
         first, second = self.first.store.annotation_counts(), self.second.store.annotation_counts()

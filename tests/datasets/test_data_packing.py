@@ -162,7 +162,7 @@ def test_shards_of_other_tools(tmp_path, read_all, members):
         assert images[:, 0, 0, 0].tolist() == [20 * number for number in range(7)]
         assert labels.tolist() == [0, 1, 2, 0, 1, 2, 0]
     assert len(open_samples(tmp_path, train=True)) == 7
-    assert open_samples(tmp_path, classes=list("wxyz")).labels.tolist() == [1, 2]
+    assert open_samples(tmp_path, classes=list("xyz")).labels.tolist() == [1, 2]
     (tmp_path / "classes.txt").write_bytes(b"\xef\xbb\xbfred\r\ngreen\r\nblue\r\n\r\n")
     assert open_samples(tmp_path).classes == ["red", "green", "blue"]
     for text, message in (("a\n\nb\nc", "1 has a blank"), ("a\nb\na", "0 and 2"), ("", "no cl")):

@@ -105,7 +105,7 @@ def test_writing_resumes_and_never_mixes_sets(clean, tmp_path):
     first.with_name(".00000001_1.png.partial").write_bytes(b"what a killed job left")
     assert write() == []
     assert first.stat().st_mtime_ns == written
-    assert len(list((tmp_path / "out").glob("*/*"))) == 12
+    assert len(list((tmp_path / "out").glob("*/[!.]*"))) == 12
 
     composite = ForegroundComposite(tmp_path / "sky.png")
     for message, options in {

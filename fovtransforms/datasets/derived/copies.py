@@ -2,6 +2,7 @@
 
 import io
 import json
+from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ from PIL import Image
 from tqdm import tqdm
 
 from ..._utils.atomic_files import write_atomically
+from ..._utils.digests import derive_seed
 from ..errors import DataError, reading
 from ..formats.folder import list_folder
 from ..loading.crops import Crop
@@ -32,6 +34,13 @@ class Cropped(Derived):
         Crop.of(size, preset).require_detail(clean)
         super().__init__(clean)
         self.size, self.preset = size, preset
+
+    @abstractmethod
+    def settings(self, id: int) -> list[Any]:
+        """All that decides this copy, apart from its clean image and its crop."""
+
+    def digest(self, id: int) -> int:
+        return derive_seed(self.clean.digest(id), self.size, self.preset, self.settings(id))
 
     def crop(self, pixels: np.ndarray) -> np.ndarray:
         """From `[H, W, 3 or 4]` to `[3, size, size]`."""

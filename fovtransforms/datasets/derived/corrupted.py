@@ -53,6 +53,10 @@ class Generated(Cropped):
             raise ValueError(f"Corruptions need at least {_SMALLEST_SIZE} pixels, not {size}")
         super().__init__(clean, size, preset)
         self.corruption, self.severity, self.seed = corruption, severity, seed
+        self.generator = generator_name()
+
+    def settings(self, id: int) -> list[Any]:
+        return [MANIFEST_VERSION, self.generator, self.corruption, self.severity, self.seed, id]
 
     def read(self, id: int) -> np.ndarray:
         corrupt = require("imagecorruptions", "corruptions").corrupt

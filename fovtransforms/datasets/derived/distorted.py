@@ -15,6 +15,7 @@ from torch import Tensor
 from ..._utils.extras import require
 from ...io.images import read_foreground
 from ...transforms import ForegroundComposite, PatchShuffle, grabcut
+from ..contents import content_digest
 from ..errors import DataError
 from ..formats.folder import DISTORTION_MANIFEST, Folder
 from ..images import decode
@@ -43,6 +44,14 @@ class _Distorted(Cropped):
         _check(transform, size, self.masks)
         super().__init__(clean, size, preset)
         self.transform, self.seed = transform, seed
+        self.distortion = _describe_distortion(transform, self.masks)
+
+    def settings(self, id: int) -> list[Any]:
+        mask = self.masks and content_digest((self.masks / self._mask_name(id)).read_bytes())
+        return [_MANIFEST_VERSION, self.distortion, mask, self.seed, id]
+
+    def _mask_name(self, id: int) -> PurePosixPath:
+        return PurePosixPath(self.name(id)).with_suffix(".png")
 
     def read(self, id: int) -> np.ndarray:
         pixels = self.clean.pixels(id)
@@ -62,8 +71,7 @@ class _Distorted(Cropped):
                 return grabcut(image)
             except ValueError:
                 raise NoCopyError(f"GrabCut finds no foreground in {self.locate(id)}") from None
-        name = PurePosixPath(self.record(id)["name"]).with_suffix(".png")
-        if (mask := read_foreground(self.masks / name)).shape != shape:
+        if (mask := read_foreground(self.masks / self._mask_name(id))).shape != shape:
             raise DataError(f"{self.locate(id)} is {shape}, but its mask is {tuple(mask.shape)}")
         foreground = self.crop((mask[..., None].byte() * 255).repeat(1, 1, 3).numpy())[0] > 127
         if not foreground.any():
@@ -159,23 +167,24 @@ def _file_name(clean: Store, id: int) -> str:
     return f"{folder}/{id:08d}_{PurePosixPath(clean.record(id)['name']).stem}.png"
 
 
+def _describe_distortion(transform: Distortion, masks: Path | None) -> dict[str, Any]:
+    if isinstance(transform, PatchShuffle):
+        return {"distortion": "shuffle", "grid": list(transform.grid)}
+    return {
+        "distortion": "composite",
+        "parts": transform.parts,
+        "backgrounds_digest": _digest(b.cpu().float().numpy() for b in transform.backgrounds),
+        "mask_source": "GrabCut" if masks is None else "supplied",
+    }
+
+
 def _describe(store: _Distorted) -> dict[str, Any]:
     """How the copies are made. Data is known by its contents, so that it may move."""
-    clean, transform = store.clean, store.transform
+    clean = store.clean
     some = range(0, len(clean.labels), -(-len(clean.labels) // _IMAGES_DIGESTED))
-    settings: dict[str, Any]
-    if isinstance(transform, PatchShuffle):
-        settings = {"distortion": "shuffle", "grid": list(transform.grid)}
-    else:
-        settings = {
-            "distortion": "composite",
-            "parts": transform.parts,
-            "backgrounds_digest": _digest(b.cpu().float().numpy() for b in transform.backgrounds),
-            "mask_source": "GrabCut" if store.masks is None else "supplied",
-        }
     return {
         "fovtransforms_format": _MANIFEST_VERSION,
-        **settings,
+        **store.distortion,
         "data_digest": _digest([clean.labels, *(clean.pixels(id)[..., :3] for id in some)]),
         "size": store.size,
         "preset": store.preset,

@@ -2,9 +2,8 @@
 
 import json
 import os
-import unicodedata
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -12,6 +11,8 @@ import numpy as np
 
 from ...io.images import SUFFIXES, is_visible
 from ..annotations import checked, read_entries, update_counts
+from ..class_names import composed
+from ..contents import fingerprint_in_pieces
 from ..errors import DataError, reading
 from ..samples import Store
 
@@ -37,11 +38,6 @@ def _images_below(root: Path, prefix: str) -> list[str]:
     for folder in folders:
         names += _images_below(root, f"{prefix}/{folder}")
     return names
-
-
-def composed(name: str) -> str:
-    """One spelling for accented letters, which macOS stores decomposed."""
-    return unicodedata.normalize("NFC", name)
 
 
 class _Annotations(NamedTuple):
@@ -76,6 +72,17 @@ class Folder(Store):
         # Building a Path takes as long as decoding a small image.
         with open(self.locate(id), "rb", buffering=0) as file:  # noqa: PTH123
             return file.read()
+
+    def fingerprint(self, id: int) -> int:
+        descriptor = os.open(self.locate(id), os.O_RDONLY)
+        try:
+            read = partial(os.pread, descriptor)
+            return fingerprint_in_pieces(read, os.fstat(descriptor).st_size)
+        finally:
+            os.close(descriptor)
+
+    def name(self, id: int) -> str:
+        return os.fsdecode(self.names[id])
 
     def locate(self, id: int) -> str:
         return f"{self.path}/{os.fsdecode(self.names[id])}"

@@ -5,6 +5,7 @@ import os
 import weakref
 import zlib
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -62,27 +63,26 @@ def checksum(data: bytes, label: int) -> int:
     return zlib.crc32(data, label)
 
 
+class _OpenFile:
+    """Closes once no thread reads it any more."""
+
+    def __init__(self, file: Path) -> None:
+        self.descriptor = os.open(file, os.O_RDONLY)
+        weakref.finalize(self, os.close, self.descriptor)
+
+
 class _OpenFiles:
     """Keeps files open, since opening is slow on network file systems. Reads survive a fork."""
 
     def __init__(self) -> None:
-        self.descriptors: dict[Path, int] = {}
-        weakref.finalize(self, self._close, self.descriptors)
+        self.open = lru_cache(_MOST_OPEN_FILES)(_OpenFile)
 
     def __reduce__(self) -> tuple:
         return type(self), ()
 
-    @staticmethod
-    def _close(descriptors: dict[Path, int]) -> None:
-        for descriptor in descriptors.values():
-            os.close(descriptor)
-
     def read(self, file: Path, offset: int, length: int) -> bytes:
-        if file not in self.descriptors:
-            if len(self.descriptors) == _MOST_OPEN_FILES:
-                os.close(self.descriptors.popitem()[1])
-            self.descriptors[file] = os.open(file, os.O_RDONLY)
-        data = os.pread(self.descriptors[file], length, offset)
+        opened = self.open(file)
+        data = os.pread(opened.descriptor, length, offset)
         if len(data) < length:
             raise ValueError("the file is cut short")
         return data
@@ -98,6 +98,7 @@ class Packed(Store):
             raise DataError(f"{self.path} holds no samples.")
         self.labels = rows["label"].astype(np.int64)
         self.named, self.shrunk_to = header.classes is not None, header.shrunk_to
+        self.numbered = not self.named
         limit = len(header.classes) if header.classes else _MOST_CLASSES
         if len(bad := np.flatnonzero((self.labels < 0) | (self.labels >= limit))):
             raise DataError(
