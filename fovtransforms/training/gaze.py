@@ -126,7 +126,7 @@ def train_gaze(
             batch_size=settings.batch_size,
             size=size,
             augmentation="none",
-            fields=["fixations"],
+            fields=["recorded_fixations"],
             workers=workers,
             seed=settings.seed,
         )

@@ -8,6 +8,7 @@ from PIL import Image
 from torchvision import transforms
 from torchvision.transforms import autoaugment, v2
 
+from fovtransforms import functional
 from fovtransforms.datasets import DataError, make_loader
 from fovtransforms.datasets.loading.policies import make_policy
 
@@ -131,7 +132,7 @@ def test_boxes_and_fixations_follow_the_pixels(
     recolourings = "fovtransforms.datasets.loading.operations._RECOLOURINGS"
     monkeypatch.setattr(recolourings, collections.defaultdict(lambda: lambda images, _: images))
     data = pack_as(format, targets, tmp_path / "out", short_side=80)
-    fields = ["boxes", "id", "fixations"]
+    fields = ["boxes", "id", "recorded_fixations"]
     options = {"size": 64, "preset": preset, "augmentation": augmentation, "fields": fields}
     images, _, boxes, ids, fixations = read_all(data, train=True, **options)
     assert (boxes.shape, fixations.shape) == ((80, 1, 4), (80, 2, 2))
@@ -144,6 +145,16 @@ def test_boxes_and_fixations_follow_the_pixels(
         torch.testing.assert_close(bright.mean(0), point, rtol=0, atol=1)
         hull = torch.cat([bright.amin(0) - 0.5, bright.amax(0) + 0.5])
         torch.testing.assert_close(hull, box, rtol=0, atol=2)
+
+
+def test_padded_fixations_are_fit_for_a_transform(targets, read_all, device):
+    fields = ["fixations", "recorded_fixations"]
+    images, _, points, recorded = read_all(targets, size=(24, 32), fields=fields, device=device)
+    assert points[0].tolist() == [[16, 12]] * 2
+    assert torch.equal(points[1::2], recorded[1::2])
+    assert torch.equal(points[2::2], recorded[2::2, [0, 0]])
+    # In float64, as on a GPU, a NaN point is not refused.
+    assert functional.rblur(images[:, None].double(), points).isfinite().all()
 
 
 @pytest.mark.parametrize(

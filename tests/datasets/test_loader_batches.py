@@ -1,8 +1,10 @@
+import gc
 import json
 import multiprocessing
 import subprocess
 import sys
 
+import psutil
 import pytest
 import torch
 import torch.distributed as dist
@@ -117,6 +119,17 @@ def test_spawned_workers(stored_animals):
         assert_same(loader(samples, workers=1), expected)
     finally:
         multiprocessing.set_start_method(before, force=True)
+
+
+def test_finished_loaders_leave_no_descriptors(animals, device):
+    def descriptors_after(passes):
+        for _ in range(passes):
+            assert order(loader(animals, train=False, workers=2, device=device))
+        gc.collect()
+        return psutil.Process().num_fds()
+
+    before = descriptors_after(1)
+    assert descriptors_after(4) < before + 8  # Threads that close the last queues may lag.
 
 
 def test_overlapping_passes_are_independent(animals):

@@ -21,7 +21,7 @@ RECIPE = Path(__file__).parents[2] / "recipes" / "train_gaze.py"
 
 def batch_of(root, size):
     samples = open_salicon(root, "train")
-    options = {"train": False, "size": size, "workers": 0, "fields": ["fixations"]}
+    options = {"train": False, "size": size, "workers": 0, "fields": ["recorded_fixations"]}
     return next(iter(make_loader(samples, batch_size=8, **options)))
 
 

@@ -1,13 +1,15 @@
 """Building one batch: the work of a loader's worker."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from ..annotations import COORDINATES, coordinates, move
-from ..errors import reading
+from ..errors import DataError, reading
 from ..samples import Store
 from .crops import Crop
 from .policies import AugmentationPolicy
@@ -26,11 +28,24 @@ class Batch(NamedTuple):
     images: torch.Tensor
     arrays: dict[str, np.ndarray]  # These are small, and cross between processes faster so.
     pending: np.ndarray | None  # pairs of operations that are left to the device
+    bad_images: dict[int, str]  # why each could not be read, by id
+
+
+class _Cropped(NamedTuple):
+    id: int
+    label: int
+    matrix: np.ndarray  # from fractions of the image's sides to pixels of the crop
+    size: tuple[int, int]  # the image's width and height
 
 
 @dataclass(frozen=True)
 class BatchBuilder:
-    """Turns a job into a batch, with no state and no randomness of its own."""
+    """Turns a plan into a batch, with no state and no randomness of its own.
+
+    Attributes:
+        spares: Ids and labels. A bad image gives its place to another of its batch, or else to one
+            of these. With none, its place is left out.
+    """
 
     store: Store
     crop: Crop
@@ -39,38 +54,85 @@ class BatchBuilder:
     policy: AugmentationPolicy | None
     defer_policy: bool
     annotation_counts: dict[str, int]
+    spares: list[tuple[int, int]]
 
-    def __call__(self, job: BatchPlan) -> Batch:
-        count = len(job.ids)
-        images = np.empty((count, 3, *self.crop.size), np.uint8)
-        arrays = {"label": job.labels, "id": job.ids}
-        for field, most in self.annotation_counts.items():
-            arrays[field] = np.full((count, most, COORDINATES[field]), np.nan, np.float32)
-        draws = [None] * count if job.draws is None else job.draws.tolist()
-        pairs = (
-            self.policy.draw(job.draws[:, -1]) if self.policy and job.draws is not None else None
-        )
-
-        for row, id in enumerate(job.ids.tolist()):
-            pixels = self.store.pixels(id)
-            with reading(self.store.locate(id)):
-                if self.resized_crop and (draw := draws[row]):
-                    matrix = self.crop.resized_into(images[row], pixels, draw)
-                else:
-                    matrix = self.crop.into(images[row], pixels, draws[row], self.pad)
-                if not self.annotation_counts:
-                    continue
-                if self.policy and pairs is not None:
-                    matrix = self.policy.matrix(pairs[row], self.crop.size) @ matrix
-                record = self.store.record(id)
-                width, height = record.get("size", pixels.shape[1::-1])
-                matrix = matrix / [width, height, 1]
-                for field in self.annotation_counts:
-                    moved = move(coordinates(record, field), matrix, self.crop.size)
-                    arrays[field][row, : len(moved)] = moved
-
-        batch = torch.from_numpy(images)
+    def __call__(self, plan: BatchPlan) -> Batch:
+        samples = list(zip(plan.ids.tolist(), plan.labels.tolist(), strict=True))
+        images = np.empty((len(samples), 3, *self.crop.size), np.uint8)
+        draws = [None] * len(samples) if plan.draws is None else plan.draws.tolist()
+        bad: dict[int, str] = {}
+        crops: list[_Cropped] = []
+        for row, draw in enumerate(draws):
+            choices: Iterable[tuple[int, int]] = [samples[row]]
+            if self.spares:
+                choices = chain(islice(samples, row, None), samples, self.spares)
+            if crop := self._crop_first_sound(images[len(crops)], choices, draw, bad):
+                crops.append(crop)
+            elif self.spares:
+                raise DataError(f"None of {len(bad)} images tried is sound. {bad[samples[row][0]]}")
+        pairs = None
+        if self.policy and plan.draws is not None:
+            pairs = self.policy.draw(plan.draws[: len(crops), -1])
+        arrays = {
+            "label": np.array([crop.label for crop in crops], np.int64),
+            "id": np.array([crop.id for crop in crops], np.int64),
+            **self._annotations(crops, pairs),
+        }
+        batch = torch.from_numpy(images[: len(crops)])
         if self.policy and pairs is not None and not self.defer_policy:
             self.policy.apply_(batch, pairs)
             pairs = None
-        return Batch(batch, arrays, pairs)
+        return Batch(batch, arrays, pairs, bad)
+
+    def _crop_first_sound(
+        self,
+        out: np.ndarray,
+        samples: Iterable[tuple[int, int]],
+        draw: list[float] | None,
+        bad: dict[int, str],
+    ) -> _Cropped | None:
+        """Crop the first of these ids and labels that can be read, adding those before to `bad`."""
+        for id, label in samples:
+            if id in bad:
+                continue
+            try:
+                pixels = self.store.pixels(id)
+                with reading(self.store.locate(id)):
+                    if self.resized_crop and draw:
+                        matrix = self.crop.resized_into(out, pixels, draw)
+                    else:
+                        matrix = self.crop.into(out, pixels, draw, self.pad)
+            except DataError as error:
+                bad[id] = str(error)
+            else:
+                return _Cropped(id, label, matrix, (pixels.shape[1], pixels.shape[0]))
+        return None
+
+    def _annotations(
+        self, crops: list[_Cropped], pairs: np.ndarray | None
+    ) -> dict[str, np.ndarray]:
+        arrays = {
+            field: np.full((len(crops), most, COORDINATES[field]), np.nan, np.float32)
+            for field, most in self.annotation_counts.items()
+        }
+        for row, (id, _, matrix, size) in enumerate(crops if arrays else ()):
+            if self.policy and pairs is not None:
+                matrix = self.policy.matrix(pairs[row], self.crop.size) @ matrix
+            with reading(self.store.locate(id)):
+                record = self.store.record(id)
+                matrix = matrix / [*record.get("size", size), 1]
+                for field, array in arrays.items():
+                    moved = move(coordinates(record, field), matrix, self.crop.size)
+                    array[row, : len(moved)] = moved
+        if "fixations" in arrays:
+            arrays["recorded_fixations"] = arrays["fixations"]
+            arrays["fixations"] = _fill_gaps(arrays["fixations"], self.crop)
+        return arrays
+
+
+def _fill_gaps(fixations: np.ndarray, crop: Crop) -> np.ndarray:
+    """Repeat each image's points over its padding, which a transform would turn into black."""
+    counts = np.isfinite(fixations[..., :1]).sum(axis=1, keepdims=True)
+    places = np.arange(fixations.shape[1])[:, None] % counts.clip(1)
+    centre = np.array([crop.width / 2, crop.height / 2], np.float32)
+    return np.where(counts, np.take_along_axis(fixations, places, axis=1), centre)

@@ -53,7 +53,9 @@ class AugmentationPolicy:
     def _groups(self, column: np.ndarray, images: Tensor) -> Iterator[tuple[Operation, Tensor]]:
         order = torch.from_numpy(np.argsort(column, kind="stable"))
         counts = np.bincount(column, minlength=len(self.operations)).tolist()
-        chunk = max(1, _CPU_CHUNK_BYTES // images[0].numel()) if images.is_cpu else len(images)
+        chunk = (
+            max(1, _CPU_CHUNK_BYTES // images.shape[1:].numel()) if images.is_cpu else len(images)
+        )
         groups = send(order, images.device).split(counts)
         for operation, rows in zip(self.operations, groups, strict=True):
             if len(rows) and operation != _IDENTITY:

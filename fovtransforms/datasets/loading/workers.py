@@ -2,7 +2,7 @@
 
 import os
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -46,17 +46,17 @@ class Workers:
     They are forked or spawned as `multiprocessing` is set to. With `count` 0, this process works.
     """
 
-    def __init__(self, function: Callable, count: int, pin_memory: bool = False) -> None:
+    def __init__(self, function: Callable, count: int) -> None:
         if count < 0:
             raise ValueError(f"workers must be 0 or more, not {count}.")
-        self._calls, self._count, self._pin_memory = _Calls(function), count, pin_memory
+        self._calls, self._count = _Calls(function), count
         # Were a DataLoader collected as part of a reference cycle, its queues would close first
         # and each worker would take five seconds to stop. The finaliser keeps it out of cycles.
         self._started: list[tuple[DataLoader, _Jobs]] = []
         self._busy: set[int] = set()
         weakref.finalize(self, self._started.clear)
 
-    def map(self, jobs: Iterable) -> Iterator:
+    def map(self, jobs: Iterable) -> Generator:
         """Yield each job's result. Passes that overlap get processes of their own."""
         slot = min(set(range(len(self._started) + 1)) - self._busy)
         if slot == len(self._started):
@@ -79,7 +79,6 @@ class Workers:
             sampler=sampler,
             num_workers=self._count,
             collate_fn=_unchanged,
-            pin_memory=self._pin_memory,
             persistent_workers=self._count > 0,
             generator=torch.Generator(),  # or it would draw a seed from the global one
         )
