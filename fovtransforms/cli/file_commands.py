@@ -1,16 +1,21 @@
 """The commands that apply a transform to files."""
 
 import argparse
-import os
 import re
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
+from torch import Tensor
+
 from .. import ForegroundComposite, GlimpseCrop, PatchShuffle, RBlur, RWarp
-from ..io.images import MAX_PIXELS, list_images, read_foreground
+from ..io.images import list_images, read_foreground
+from ..io.picture import MAX_PIXELS
+from ..transforms._grabcut import grabcut
 from . import file_plan, file_workers
+from .file_jobs import FileJobs
 
 Options = argparse.Namespace
 
@@ -56,12 +61,16 @@ def _rblur(options: Options) -> RBlur:
     )
 
 
-def _composite(options: Options) -> Callable[[Any], Any]:
-    transform = ForegroundComposite(options.backgrounds, options.parts)
-    if options.mask is None:
-        return transform
-    foreground = read_foreground(options.mask)
-    return lambda image: transform.at(image, foreground)
+class _Composite(ForegroundComposite):
+    """With one foreground for every image, or else GrabCut's."""
+
+    def __init__(self, options: Options) -> None:
+        super().__init__(options.backgrounds, options.parts)
+        self.foreground = read_foreground(options.mask) if options.mask else None
+
+    def run(self, images: Tensor, params: dict[str, Tensor]) -> Tensor:
+        masks = grabcut(images) if self.foreground is None else self.foreground
+        return super().run(images, {**params, "masks": masks})
 
 
 def _other_inputs(options: Options) -> list[Path]:
@@ -72,7 +81,9 @@ def _other_inputs(options: Options) -> list[Path]:
 def _transform_files(options: Options, build: Callable[[Options], Any]) -> int:
     jobs = file_plan.plan(options.inputs, options.output)
     file_plan.refuse_overwrites(jobs, _other_inputs(options))
-    failures = file_workers.run(jobs, build(options), options.seed, options.workers)
+    do = FileJobs(jobs, build(options), options.seed)
+    file_plan.mark_if_inside_an_input(options.inputs, options.output)
+    failures = file_workers.run(do, len(jobs), options.workers)
     if failures:
         print(f"fovtransforms: {failures} of {len(jobs)} images failed", file=sys.stderr)
     return 1 if failures else 0
@@ -85,7 +96,7 @@ def _parser(name: str, summary: str | None, fixates: bool) -> argparse.ArgumentP
     add("inputs", type=Path, nargs="+", metavar="INPUT", help="image files, or folders of them")
     add("-o", "--output", type=Path, required=True, help="a folder, or a file for one image")
     add("--seed", type=_whole, default=0, help="of whatever is random; default: 0")
-    cores = len(os.sched_getaffinity(0))
+    cores = torch.get_num_threads()
     add("--workers", type=_count, default=cores, metavar="N", help="default: one for each core")
     if fixates:
         places = "in pixels from the top left, center (the default) or random"
@@ -148,4 +159,4 @@ def composite(argv: Sequence[str] | None = None) -> int:
     add("--backgrounds", type=Path, required=True, help="an image, or a folder of them")
     add("--mask", type=Path, help="black or clear off the foreground; default: GrabCut")
     add("--parts", type=_whole, default=2, metavar="N", help="pieces a side; default: 2")
-    return _transform_files(parser.parse_args(argv), _composite)
+    return _transform_files(parser.parse_args(argv), _Composite)

@@ -1,23 +1,16 @@
-"""Pairs the command line's images with their outputs, and writes those."""
+"""Pairs the command line's inputs with their outputs."""
 
-import secrets
 import unicodedata
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import PIL.Image
 
-from ..io.images import FORMATS, SUFFIXES, list_images
+from ..io.images import SUFFIXES, format_to_write, list_images
 
-# High, so that the encoder's artefacts do not pass for the transform's.
-_SAVE_OPTIONS: dict[str, dict[str, int]] = {
-    "JPEG": {"quality": 95, "subsampling": 0},
-    "WEBP": {"lossless": True, "exact": True, "quality": 20},  # that is effort, not quality,
-    "AVIF": {"quality": 95},
-    "PNG": {"compress_level": 1},
-}
+# In an output folder that lies inside an input, so that no later run takes results for inputs.
+_MARK = ".fovtransforms-output"
 
 
 class FilePair(NamedTuple):
@@ -32,25 +25,53 @@ def plan(inputs: list[Path], output: Path) -> list[FilePair]:
     Raises:
         ValueError: If a folder has no images, or several images would go to one file.
     """
-    kind = PIL.Image.registered_extensions().get(output.suffix.lower())
-    if (kind or output.suffix.lower() in SUFFIXES) and not output.is_dir():
+    if _names_a_file(output):
         if len(inputs) > 1 or inputs[0].is_dir():
             raise ValueError(f"the output of several images must be a folder, got {output}")
-        if kind not in FORMATS:
-            raise ValueError(f"cannot write {output.suffix} files")
-        jobs = [FilePair(inputs[0], output, kind)]
-    else:
-        jobs = []
-        for path in inputs:
-            if not path.is_dir():
-                jobs.append(FilePair(path, output / path.name))
-                continue
-            found = list_images(path)
-            if not found:
-                raise ValueError(f"{path} holds no images")
+        return [FilePair(inputs[0], output, format_to_write(output))]
+    jobs = []
+    for path in inputs:
+        if path.is_dir():
             folder = output if len(inputs) == 1 else output / path.resolve().name
-            jobs += [FilePair(source, folder / source.relative_to(path)) for source in found]
+            jobs += [FilePair(path / name, folder / name) for name in _names_in(path)]
+        else:
+            jobs.append(FilePair(path, output / path.name))
     return list(dict.fromkeys(jobs))
+
+
+def _names_a_file(output: Path) -> bool:
+    suffix = output.suffix.lower()
+    is_known = suffix in SUFFIXES or (suffix and suffix in PIL.Image.registered_extensions())
+    return bool(is_known) and not output.is_dir()
+
+
+def _names_in(folder: Path) -> list[Path]:
+    @cache
+    def holds_results(inner: Path) -> bool:
+        return bool(inner.parts) and (
+            (folder / inner / _MARK).exists() or holds_results(inner.parent)
+        )
+
+    names = [file.relative_to(folder) for file in list_images(folder)]
+    names = [name for name in names if not holds_results(name.parent)]
+    if not names:
+        raise ValueError(f"{folder} holds no images")
+    return names
+
+
+def mark_if_inside_an_input(inputs: list[Path], output: Path) -> None:
+    """Keep later runs from reading an output folder.
+
+    Raises:
+        ValueError: If it has images already, which would be inputs and results at once.
+    """
+    around = set(output.resolve().parents) & {path.resolve() for path in inputs}
+    if not around or _names_a_file(output) or (output / _MARK).exists():
+        return
+    if output.is_dir() and list_images(output):
+        raise ValueError(f"{output} holds some of the inputs; name a new folder")
+    output.mkdir(parents=True, exist_ok=True)
+    (output / _MARK).touch()
 
 
 def _identity(path: Path) -> tuple[int, int] | None:
@@ -77,22 +98,3 @@ def refuse_overwrites(jobs: list[FilePair], other_inputs: list[Path]) -> None:
         name = unicodedata.normalize("NFC", str(real)).casefold()
         if taken.setdefault(name, source) != source:
             raise ValueError(f"{taken[name]} and {source} would both be written to {target}")
-
-
-def save(image: PIL.Image.Image, original: PIL.Image.Image, job: FilePair) -> None:
-    """Write the result of a job, with the format and colour profile of the `original`."""
-    kind = job.format or ("JPEG" if original.format == "MPO" else str(original.format))
-    if image.mode.startswith("I"):
-        levels, deep = np.asarray(image).clip(0, 65535), kind in ("PNG", "TIFF", "PPM")
-        pixels = levels.astype(np.uint16) if deep else (levels / 257).round().astype(np.uint8)
-        image = PIL.Image.fromarray(pixels)
-    profile = original.info.get("icc_profile") if original.mode != "CMYK" else None
-    job.target.parent.mkdir(parents=True, exist_ok=True)
-    # Renamed into place, so that an interrupted run leaves no file that looks whole.
-    partial = job.target.with_name(f".{secrets.token_hex(8)}.partial")
-    try:
-        image.save(partial, kind, icc_profile=profile, **_SAVE_OPTIONS.get(kind, {}))
-        partial.replace(job.target)
-    except BaseException:
-        partial.unlink(missing_ok=True)
-        raise

@@ -1,26 +1,31 @@
 """Finds and reads the image files that people have."""
 
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 
 import PIL.Image
-import PIL.ImageOps
 from torch import Tensor
 
 from ..core.images import count_colours, to_float
-from ..functional._types import unwrap
+from .decoding import FORMATS, decode_picture  # noqa: F401
+from .picture import Picture
 
-#: Above the largest camera frames, and checked before anything is decoded.
-MAX_PIXELS = 120_000_000
+#: Each suffix of an image file, with Pillow's name for the format.
+FORMAT_OF_SUFFIX = {
+    **dict.fromkeys([".jpg", ".jpeg", ".jpe", ".jfif"], "JPEG"),
+    **dict.fromkeys([".heic", ".heif", ".hif"], "HEIF"),
+    **dict.fromkeys([".tif", ".tiff"], "TIFF"),
+    **dict.fromkeys([".ppm", ".pgm", ".pbm", ".pnm"], "PPM"),
+    **{".png": "PNG", ".webp": "WEBP", ".avif": "AVIF", ".bmp": "BMP", ".gif": "GIF"},
+}
+SUFFIXES = tuple(FORMAT_OF_SUFFIX)
 
-# HEIC is listed so that such a file is reported as unreadable, and not passed over.
-SUFFIXES = (
-    *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".heic"),
-    *(".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm"),
-)
-# Left to itself, Pillow would hand a PostScript file to an interpreter.
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF")
+
+def format_to_write(path: Path) -> str:
+    """The format that a file's suffix asks for. Raises a ValueError if there is none."""
+    if path.suffix.lower() not in FORMAT_OF_SUFFIX:
+        raise ValueError(f"cannot write {path.suffix} files; use one of {' '.join(SUFFIXES)}")
+    return FORMAT_OF_SUFFIX[path.suffix.lower()]
 
 
 def is_visible(name: str) -> bool:
@@ -39,43 +44,32 @@ def list_images(folder: Path, ancestors: frozenset[Path] = frozenset()) -> list[
     return found
 
 
-def read_image(
-    path: Path, at_least: int | None = None, admit: Callable[[int], object] | None = None
-) -> PIL.Image.Image:
-    """Decode a file by its content, upright. A JPEG may shrink towards the side `at_least`.
-
-    `admit` is told the number of pixels before they are decoded, and may wait for room.
+def read_picture(
+    path: Path, at_least: int | None = None, admit: Callable[[int, int], object] | None = None
+) -> Picture:
+    """Read an image file, as `decode_picture` does.
 
     Raises:
-        ValueError: With the file's name, if it is unreadable, broken or over `MAX_PIXELS`.
+        ValueError: With the file's name, if it cannot be read for any reason.
     """
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", PIL.Image.DecompressionBombWarning)  # ours is below
-            with PIL.Image.open(path, formats=FORMATS) as image:
-                if image.width * image.height > MAX_PIXELS:
-                    raise PIL.Image.DecompressionBombError
-                if admit is not None:
-                    admit(image.width * image.height)
-                if at_least is not None:
-                    image.draft(None, (at_least, at_least))
-                image.load()
-                PIL.ImageOps.exif_transpose(image, in_place=True)
-                return image
-    except PIL.Image.DecompressionBombError:
-        raise ValueError(f"{path}: over the limit of {MAX_PIXELS:,} pixels") from None
-    except PIL.UnidentifiedImageError:
-        raise ValueError(f"{path}: not an image in a known format") from None
-    except Exception as error:  # Pillow's decoders raise many types
+        return decode_picture(Path(path).read_bytes(), str(path), at_least, admit)
+    except (OSError, ValueError, ImportError) as error:
         raise ValueError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def read_image(path: Path) -> PIL.Image.Image:
+    """`read_picture`, as a PIL image."""
+    pixels = read_picture(path).pixels
+    return PIL.Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
 def read_foreground(path: Path) -> Tensor:
     """Where a cut-out is opaque, or else where a mask is not black, as booleans `[H, W]`."""
-    mask = read_image(path)
-    pixels = to_float(unwrap(mask))
+    mask = read_picture(path)
+    pixels = to_float(mask.tensor())
     if len(pixels) % 2 == 0 and pixels[-1].min() < 1:
         return pixels[-1] > 0.5
     levels = pixels[: count_colours(pixels)].amax(0)
-    lossy = mask.format in ("JPEG", "WEBP", "AVIF")  # which leave ripples around edges
+    lossy = mask.format in ("JPEG", "WEBP", "AVIF", "HEIF")  # which leave ripples around edges
     return levels > (levels.max() / 2 if lossy else 0)

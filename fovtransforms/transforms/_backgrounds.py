@@ -12,7 +12,7 @@ from torchvision.transforms.v2 import functional as v2_functional
 from ..core.images import count_colours, from_float, to_float
 from ..functional._checks import check_images
 from ..functional._types import unwrap
-from ..io.images import list_images, read_image
+from ..io.images import list_images, read_picture
 
 #: A folder's images are held in memory at this side, in uint8.
 FOLDER_SIDE = 256
@@ -41,7 +41,7 @@ def load_backgrounds(backgrounds: Any) -> Tensor:
     if isinstance(backgrounds, str | os.PathLike):
         if Path(backgrounds).is_dir():
             return _load_folder(Path(backgrounds))
-        backgrounds = read_image(Path(backgrounds))
+        backgrounds = read_picture(Path(backgrounds)).tensor()
     if isinstance(backgrounds, Sequence):
         images = [unwrap(image, "backgrounds") for image in backgrounds]
         fitted = [_fit(image, images[0].shape[-2:]) for image in images]
@@ -63,6 +63,6 @@ def _load_folder(folder: Path) -> Tensor:
         )
     stack = torch.empty(len(paths), 3, FOLDER_SIDE, FOLDER_SIDE, dtype=torch.uint8)
     for slot, path in zip(stack, paths, strict=True):
-        image = unwrap(read_image(path, at_least=FOLDER_SIDE))
+        image = read_picture(path, at_least=FOLDER_SIDE).tensor()
         slot.copy_(from_float(_fit(image, slot.shape[-2:])[0], torch.uint8))
     return stack

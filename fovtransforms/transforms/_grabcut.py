@@ -11,6 +11,7 @@ from ._backgrounds import as_channels
 _ITERATIONS = 5
 _INSET = 0.05
 _LEAST_SIDE = 8
+_FLAT_SHARE = 0.9
 
 
 def grabcut(images: Tensor) -> Tensor:
@@ -33,8 +34,18 @@ def grabcut(images: Tensor) -> Tensor:
     for number, image in enumerate(pixels.numpy()):
         labels = np.zeros((height, width), np.uint8)
         cv2.setRNGSeed(0)
-        cv2.grabCut(image, labels, box, None, None, _ITERATIONS, cv2.GC_INIT_WITH_RECT)
+        cv2.grabCut(_without_ties(image), labels, box, None, None, _ITERATIONS, cv2.GC_INIT_WITH_RECT)
         masks[number] = torch.from_numpy((labels == cv2.GC_FGD) | (labels == cv2.GC_PR_FGD))
         if not masks[number].any():
             raise ValueError(f"GrabCut found no foreground in image {number}; give it a Mask")
     return masks.view(*images.shape[:-3], height, width).to(images.device)
+
+
+def _without_ties(image: np.ndarray) -> np.ndarray:
+    """Dither an image that is nearly all one colour, by one level.
+
+    Its foreground and background would be equally likely everywhere, and the cut take minutes.
+    """
+    if (image == np.median(image, (0, 1))).all(-1).mean() < _FLAT_SHARE:
+        return image
+    return image ^ np.random.default_rng(0).integers(2, size=image.shape, dtype=np.uint8)

@@ -1,22 +1,21 @@
-import multiprocessing
 import os
 import signal
 import struct
 import subprocess
 import sys
+import threading
 import time
 import zlib
 
 import numpy as np
 import PIL.Image
-import psutil
 import pytest
 import torch
 
 import fovtransforms as fov
 from fovtransforms import core, demo
 from fovtransforms import functional as F
-from fovtransforms.cli import file_plan, file_workers, main
+from fovtransforms.cli import file_jobs, file_plan, file_workers, main
 
 PHOTO = demo.photograph().resize((60, 44))
 
@@ -89,6 +88,19 @@ def test_composite_takes_a_mask_or_grabcut(photo, tmp_path):
             shown.append((np.asarray(result) != (0, 0, 255)).any(-1).sum())
     assert shown == [10 * 8] * 4 + [20 * 18]
     assert run(*command[:3], tmp_path / "sky.png", *command[4:]) == 2
+
+
+def test_grabcut_ends_on_flat_images(photo, tmp_path, capsys):
+    flat = PIL.Image.new("RGB", (245, 227), (10, 120, 250))
+    flat.putpixel((0, 0), (0, 0, 0))
+    flat.save(photo)
+    flat.paste("yellow", (100, 100, 110, 110))
+    flat.save(photo.with_name("square.png"))
+    PIL.Image.new("RGB", (5, 5)).save(black := tmp_path / "black.png")
+    assert run("composite", photo.parent, "-o", tmp_path / "out", "--backgrounds", black) == 1
+    assert "photo.png: GrabCut found no foreground" in capsys.readouterr().err
+    with PIL.Image.open(tmp_path / "out" / "square.png") as result:
+        assert np.asarray(result).any(-1).sum() == 100
 
 
 def test_reads_what_people_have(tmp_path):
@@ -193,30 +205,56 @@ def test_the_bytes_do_not_depend_on_the_workers(copies, tmp_path, words):
 
 
 def test_workers_overlap_only_while_their_pixels_fit(copies, tmp_path, monkeypatch):
-    monkeypatch.setattr(file_workers, "_SHARE", 1000)
-    monkeypatch.setattr(file_workers, "MAX_PIXELS", 8000)  # two images of three shares
-    inside, most = multiprocessing.Value("i"), multiprocessing.Value("i")
-    company = multiprocessing.Barrier(2, timeout=30)
+    monkeypatch.setattr(file_jobs, "MAX_PIXELS", 8000)  # two results of 60×60
+    inside, counts, company = [], [], threading.Barrier(2, timeout=30)
 
-    def transform(image):
-        with inside:
-            inside.value += 1
-            most.value = max(most.value, inside.value)
-        company.wait()
-        time.sleep(0.01)
-        with inside:
-            inside.value -= 1
-        return image
+    class Slow(fov.RWarp):
+        def run(self, images, params):
+            inside.append(images)
+            counts.append(len(inside))
+            company.wait()
+            time.sleep(0.01)
+            inside.pop()
+            return images
 
-    jobs = file_plan.plan([copies], tmp_path / "out")[:8]
-    assert file_workers.run(jobs, transform, seed=0, workers=4) == 0
-    assert most.value == 2
+    jobs = file_jobs.FileJobs(
+        file_plan.plan([copies], tmp_path / "out"), Slow("center", "published"), 0
+    )
+    assert file_workers.run(jobs, count=8, workers=4) == 0
+    assert max(counts) == 2
 
 
-def test_a_killed_worker_is_reported(copies, tmp_path, capsys):
-    jobs = file_plan.plan([copies], tmp_path / "out")
-    assert file_workers.run(jobs, lambda _: os._exit(1), seed=0, workers=2) == 9
-    assert "a worker was killed" in capsys.readouterr().err
+def test_a_result_past_the_limit_is_refused_and_the_rest_go_on(photo, tmp_path, capsys):
+    PIL.Image.new("RGB", (24000, 2)).save(photo.with_name("panorama.jpg"))
+    assert run("rwarp", photo.parent, "-o", tmp_path / "out", "--sampling", "published") == 1
+    assert "panorama.jpg: its result would be over the limit" in capsys.readouterr().err
+    assert list(contents(tmp_path / "out")) == [tmp_path / "out" / "photo.png"]
+
+
+def test_results_inside_the_input_are_not_inputs(photo, capsys):
+    folder = photo.parent
+    for name in ("seen", "seen", "deep/again"):
+        assert run("rblur", folder, "-o", folder / name) == 0
+    assert len(list(folder.rglob("*.png"))) == 3
+    assert run("shuffle", folder / "seen", "-o", folder / "both") == 0  # named, it is an input
+
+    (folder / "cats").mkdir()
+    PHOTO.save(folder / "cats" / "tom.png")
+    before = contents(folder)
+    assert run("rblur", folder, "-o", folder / "cats") == 2
+    assert "holds some of the inputs" in capsys.readouterr().err
+    assert contents(folder) == before
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "tif", "bmp", "ppm", "png", "webp", "gif"])
+def test_a_full_disk_replaces_nothing(photo, tmp_path, capsys, disk_with_room_for, suffix):
+    output = tmp_path / f"out.{suffix}"
+    assert run("rblur", photo, "-o", output) == 0
+    before = contents(tmp_path)
+    with disk_with_room_for(len(before[output]) // 2):
+        assert run("rblur", photo, "-o", output) == 1
+    assert f"cannot write {output}" in capsys.readouterr().err
+    assert contents(tmp_path) == before
 
 
 def test_a_failed_write_leaves_nothing(photo, tmp_path):
@@ -227,23 +265,20 @@ def test_a_failed_write_leaves_nothing(photo, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_stopping_leaves_whole_files_and_no_workers(photo, tmp_path, stop):
+def test_stopping_leaves_whole_files(photo, tmp_path, stop):
     demo.photograph().resize((900, 700)).save(photo)
     for number in range(500):
         os.link(photo, photo.with_stem(str(number)))
     output = tmp_path / "out"
     words = "-m", "fovtransforms", "rblur", photo.parent, "-o", output, "--workers", "3"
-    with psutil.Popen([sys.executable, *words], stderr=subprocess.PIPE) as job:
-        while not any(output.glob("*.png")) and job.poll() is None:
+    with subprocess.Popen([sys.executable, *words], stderr=subprocess.PIPE) as job:
+        while not any(output.glob("[!.]*.png")) and job.poll() is None:
             time.sleep(0.02)
-        workers = job.children()
-        for process in [job, *workers] if stop == signal.SIGINT else [job]:  # as a terminal does
-            process.send_signal(stop)
-        errors = job.communicate(timeout=60)[1]  # which waits until no worker holds the pipe
-    assert len(workers) == 3
+        job.send_signal(stop)
+        errors = job.communicate(timeout=60)[1]
     assert b"Traceback" not in errors
     assert job.returncode == (130 if stop == signal.SIGINT else -stop)
-    files = list(output.glob("*" if stop == signal.SIGINT else "*.png"))
+    files = list(output.glob("*" if stop == signal.SIGINT else "[!.]*.png"))
     assert len(files) < 500
     assert len({file.read_bytes() for file in files}) == 1
 
