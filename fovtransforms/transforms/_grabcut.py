@@ -34,7 +34,9 @@ def grabcut(images: Tensor) -> Tensor:
     for number, image in enumerate(pixels.numpy()):
         labels = np.zeros((height, width), np.uint8)
         cv2.setRNGSeed(0)
-        cv2.grabCut(_without_ties(image), labels, box, None, None, _ITERATIONS, cv2.GC_INIT_WITH_RECT)
+        cv2.grabCut(
+            _without_ties(image), labels, box, None, None, _ITERATIONS, cv2.GC_INIT_WITH_RECT
+        )
         masks[number] = torch.from_numpy((labels == cv2.GC_FGD) | (labels == cv2.GC_PR_FGD))
         if not masks[number].any():
             raise ValueError(f"GrabCut found no foreground in image {number}; give it a Mask")
