@@ -22,14 +22,27 @@ STABLE_TORCH_LIBRARY(fovtransforms, library) {
   library.def(
       "rwarp_adjoint(Tensor gradients, Tensor images, Tensor fixations, str sampling) -> Tensor");
   library.def(
-      "glimpse(Tensor images, Tensor boxes, Tensor index, int height, int width, bool nearest) -> "
-      "Tensor");
+      "glimpse(Tensor images, Tensor boxes, Tensor index, int height, int width, bool nearest, "
+      "bool antialias=False) -> Tensor");
   library.def(
-      "glimpse_adjoint(Tensor gradients, Tensor images, Tensor boxes, Tensor index, bool nearest) "
-      "-> Tensor");
+      "glimpse_adjoint(Tensor gradients, Tensor images, Tensor boxes, Tensor index, bool nearest, "
+      "bool antialias=False) -> Tensor");
+  library.def(
+      "log_warp(Tensor images, Tensor fixations, int height, int width, bool polar, float? radius, "
+      "float? fovea, bool nearest, bool antialias) -> Tensor");
+  library.def(
+      "log_warp_adjoint(Tensor gradients, Tensor images, Tensor fixations, bool polar, "
+      "float? radius, float? fovea, bool nearest, bool antialias) -> Tensor");
+  library.def("cortical_crops(Tensor images, Tensor fixations, int[] sides, int size) -> Tensor");
+  library.def(
+      "cortical_crops_adjoint(Tensor gradients, Tensor images, Tensor fixations, int[] sides) -> "
+      "Tensor");
 
   // Each pixel's term of the gradient of a bilinear warp's fixation, as [..., 2, H, W].
   library.def("rwarp_slopes(Tensor gradients, Tensor images, Tensor fixations) -> Tensor");
+  library.def(
+      "log_warp_slopes(Tensor gradients, Tensor images, Tensor fixations, bool polar, "
+      "float? radius, float? fovea, bool antialias) -> Tensor");
   library.def("warp_coefficients(int input_side, int output_side) -> (float, float)");
 
   library.def(

@@ -3,27 +3,34 @@
 #pragma once
 
 #include "common/affine.h"
+#include "common/cortical_crop.h"
 #include "common/glimpse.h"
 #include "common/grey.h"
+#include "common/log_warp.h"
 #include "common/noise.h"
 #include "common/patches.h"
 #include "common/rblur.h"
 #include "common/rwarp.h"
 
 // X(name, Job) for every kernel.
-#define FOV_FOR_EACH_KERNEL(X)   \
-  X(add_noise, NoiseJob)         \
-  X(rblur, RBlurJob)             \
-  X(rblur_adjoint, RBlurJob)     \
-  X(rwarp, WarpJob)              \
-  X(rwarp_adjoint, WarpJob)      \
-  X(rwarp_slopes, WarpSlopeJob)  \
-  X(glimpse, GlimpseJob)         \
-  X(glimpse_adjoint, GlimpseJob) \
-  X(shuffle_patches, ShuffleJob) \
-  X(paste, PasteJob)             \
-  X(grey, GreyJob)               \
-  X(affine_views, AffineJob)     \
+#define FOV_FOR_EACH_KERNEL(X)              \
+  X(add_noise, NoiseJob)                    \
+  X(rblur, RBlurJob)                        \
+  X(rblur_adjoint, RBlurJob)                \
+  X(rwarp, WarpJob)                         \
+  X(rwarp_adjoint, WarpJob)                 \
+  X(rwarp_slopes, WarpSlopeJob)             \
+  X(glimpse, GlimpseJob)                    \
+  X(glimpse_adjoint, GlimpseJob)            \
+  X(log_warp, LogWarpJob)                   \
+  X(log_warp_adjoint, LogWarpJob)           \
+  X(log_warp_slopes, LogWarpJob)            \
+  X(cortical_crop, CorticalCropJob)         \
+  X(cortical_crop_adjoint, CorticalCropJob) \
+  X(shuffle_patches, ShuffleJob)            \
+  X(paste, PasteJob)                        \
+  X(grey, GreyJob)                          \
+  X(affine_views, AffineJob)                \
   X(affine_views_adjoint, AffineJob)
 
 #define FOV_DECLARE_KERNEL(name, Job) void name(const Job& job);

@@ -78,30 +78,16 @@ struct WarpSlopeJob : WarpJob {
   template <class T>
   FOV_INLINE void write_term(const Warp& warp, const Image<T>& source, const Image<T>& gradient,
                              const Image<float>& target, int y, int x) const {
-    const Point point = warp.at(y, x);
-    float upstream[kMaxChannels], slope_x = 0, slope_y = 0;
+    float upstream[kMaxChannels];
     read_channels(gradient, y, x, true, upstream);
-    // A point clamped to -1 stays black whichever way the fixation moves.
-    const bool outside =
-        point.y.index + point.y.fraction == -1 || point.x.index + point.x.fraction == -1;
-    FOV_UNROLL
-    for (int corner = 0; corner < 4; ++corner) {
-      const int down = corner / 2, right = corner % 2;
-      const Tap tap(point, source, down, right);
-      float values[kMaxChannels], product = 0;
-      read_channels(source, tap.y, tap.x, tap.inside && !outside, values);
-      FOV_UNROLL
-      for (int c = 0; c < kMaxChannels; ++c) product += upstream[c] * values[c];
-      slope_x += (right ? product : -product) * tap.row_weight;
-      slope_y += (down ? product : -product) * tap.column_weight;
-    }
+    const Slope slope = slope_at(source, warp.at(y, x), upstream);
     // The point's Jacobian is (1 - a r - b) I - a d d^T / r, whose last term vanishes with r.
     const float dx = x - warp.columns.output_centre, dy = y - warp.rows.output_centre;
     const float r = sqrtf(dx * dx + dy * dy);
     const float even = warp.valid ? 1 - a * r - b : NAN;
-    const float radial = r > 0 ? a * (slope_x * dx + slope_y * dy) / r : 0;
-    target.at(0, y, x) = even * slope_x - radial * dx;
-    target.at(1, y, x) = even * slope_y - radial * dy;
+    const float radial = r > 0 ? a * (slope.x * dx + slope.y * dy) / r : 0;
+    target.at(0, y, x) = even * slope.x - radial * dx;
+    target.at(1, y, x) = even * slope.y - radial * dy;
   }
 };
 

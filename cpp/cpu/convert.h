@@ -28,8 +28,36 @@ FOV_INLINE Floats load_floats(const float* source) { return load<Floats>(source)
 FOV_INLINE void store_floats(float* target, Floats values) { store(target, values); }
 
 #ifdef __AVX2__
-// GCC converts the narrow types one lane at a time, which costs as much as a blur. These take
-// eight lanes at a time.
+// GCC converts the narrow types one lane at a time, which costs as much as a blur. So each width
+// has its own instructions to widen and to narrow. Narrowing to bytes clamps the low end.
+#if FOV_LANES == 16 && defined(__AVX512F__)
+// The forms without a mask draw false warnings from GCC 12.
+constexpr __mmask16 kAllLanes = 0xFFFF;
+
+FOV_INLINE Ints widen(const uint8_t* source) {
+  return bit_cast<Ints>(_mm512_maskz_cvtepu8_epi32(kAllLanes, load<__m128i>(source)));
+}
+
+FOV_INLINE Bits widen(const BFloat16* source) {
+  return bit_cast<Bits>(_mm512_maskz_cvtepu16_epi32(kAllLanes, load<__m256i>(source)));
+}
+
+FOV_INLINE Floats load_floats(const Half* source) {
+  return _mm512_maskz_cvtph_ps(kAllLanes, load<__m256i>(source));
+}
+
+FOV_INLINE void narrow(uint8_t* target, Ints levels) {
+  store(target, _mm512_maskz_cvtepi32_epi8(kAllLanes, bit_cast<__m512i>(levels > 0 ? levels : 0)));
+}
+
+FOV_INLINE void narrow(BFloat16* target, Bits bits) {
+  store(target, _mm512_maskz_cvtepi32_epi16(kAllLanes, bit_cast<__m512i>(bits)));
+}
+
+FOV_INLINE void store_floats(Half* target, Floats values) {
+  store(target, _mm512_maskz_cvtps_ph(kAllLanes, values, _MM_FROUND_TO_NEAREST_INT));
+}
+#else
 template <class V, class Convert>
 FOV_INLINE V join_eights(Convert convert) {
   decltype(convert(0)) parts[kLanes / 8];
@@ -50,22 +78,26 @@ FOV_INLINE __m128i to_shorts(__m256i values) {
   return _mm_packus_epi32(_mm256_castsi256_si128(values), _mm256_extracti128_si256(values, 1));
 }
 
-FOV_INLINE Floats load_floats(const uint8_t* source) {
-  const Ints levels =
-      join_eights<Ints>([&](int i) { return _mm256_cvtepu8_epi32(_mm_loadu_si64(source + i)); });
-  return to_floats(levels) * (1.0f / 255);
+FOV_INLINE Ints widen(const uint8_t* source) {
+  return join_eights<Ints>([&](int i) { return _mm256_cvtepu8_epi32(_mm_loadu_si64(source + i)); });
 }
 
-FOV_INLINE void store_floats(uint8_t* target, Floats values) {
-  // Packing clamps the low end, NaN included.
-  const Floats levels = values * 255.0f + 0.5f;
-  split_eights<__m256i>(truncate(levels > 255.0f ? broadcast(255) : levels), [&](int i, auto part) {
-    _mm_storeu_si64(target + i, _mm_packus_epi16(to_shorts(part), __m128i{}));
-  });
+FOV_INLINE Bits widen(const BFloat16* source) {
+  return join_eights<Bits>([&](int i) { return _mm256_cvtepu16_epi32(load<__m128i>(source + i)); });
 }
 
 FOV_INLINE Floats load_floats(const Half* source) {
   return join_eights<Floats>([&](int i) { return _mm256_cvtph_ps(load<__m128i>(source + i)); });
+}
+
+FOV_INLINE void narrow(uint8_t* target, Ints levels) {
+  split_eights<__m256i>(levels, [&](int i, auto part) {
+    _mm_storeu_si64(target + i, _mm_packus_epi16(to_shorts(part), __m128i{}));
+  });
+}
+
+FOV_INLINE void narrow(BFloat16* target, Bits bits) {
+  split_eights<__m256i>(bits, [&](int i, auto part) { store(target + i, to_shorts(part)); });
 }
 
 FOV_INLINE void store_floats(Half* target, Floats values) {
@@ -73,19 +105,72 @@ FOV_INLINE void store_floats(Half* target, Floats values) {
     store(target + i, _mm256_cvtps_ph(part, _MM_FROUND_TO_NEAREST_INT));
   });
 }
+#endif
+
+FOV_INLINE Floats load_unscaled(const uint8_t* source) { return to_floats(widen(source)); }
+
+FOV_INLINE Floats load_floats(const uint8_t* source) {
+  return load_unscaled(source) * (1.0f / 255);
+}
+
+FOV_INLINE void store_floats(uint8_t* target, Floats values) {
+  // NaN is truncated to the lowest integer.
+  const Floats levels = values * 255.0f + 0.5f;
+  narrow(target, truncate(levels > 255.0f ? broadcast(255) : levels));
+}
 
 FOV_INLINE Floats load_floats(const BFloat16* source) {
-  const Bits high =
-      join_eights<Bits>([&](int i) { return _mm256_cvtepu16_epi32(load<__m128i>(source + i)); });
-  return bit_cast<Floats>(high << 16);
+  return bit_cast<Floats>(widen(source) << 16);
 }
 
 FOV_INLINE void store_floats(BFloat16* target, Floats values) {
   const Bits bits = bit_cast<Bits>(values), quiet_nan = Bits{} + 0x7FC0;
   const Bits nearest_even = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
-  split_eights<__m256i>(values == values ? nearest_even : quiet_nan,
-                        [&](int i, auto part) { store(target + i, to_shorts(part)); });
+  narrow(target, values == values ? nearest_even : quiet_nan);
 }
 #endif
+
+// Copies the `count` elements, under kLanes, at the end of a row.
+template <class T>
+FOV_INLINE void copy_some(T* target, const T* source, int count) {
+#if FOV_LANES == 16 && defined(__AVX512BW__)
+  const __mmask64 bytes = (uint64_t{1} << count * sizeof(T)) - 1;
+  _mm512_mask_storeu_epi8(target, bytes, _mm512_maskz_loadu_epi8(bytes, source));
+#else
+  // Pieces of constant sizes are plain moves, where memcpy would be a call.
+  FOV_UNROLL
+  for (int piece = kLanes / 2; piece > 0; piece /= 2) {
+    if (!(count & piece)) continue;
+    memcpy(static_cast<void*>(target), source, piece * sizeof(T));
+    target += piece, source += piece;
+  }
+#endif
+}
+
+template <class T>
+FOV_INLINE Floats load_some(const T* source, int count) {
+  T elements[kLanes] = {};
+  copy_some(elements, source, count);
+  return load_floats(elements);
+}
+
+template <class T>
+FOV_INLINE void store_some(T* target, Floats values, int count) {
+  T elements[kLanes];
+  store_floats(elements, values);
+  copy_some(target, elements, count);
+}
+
+// load_floats without uint8's factor of to_float(T{1}), which a filter puts in its weights instead.
+template <class T>
+FOV_INLINE Floats load_unscaled(const T* source) {
+  if constexpr (std::is_same_v<T, uint8_t>) {
+    float lanes[kLanes];
+    for (int i = 0; i < kLanes; ++i) lanes[i] = source[i];
+    return load<Floats>(lanes);
+  } else {
+    return load_floats(source);
+  }
+}
 
 }  // namespace fov::FOV_ISA

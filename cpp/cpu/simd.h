@@ -93,16 +93,17 @@ FOV_INLINE Floats shuffle(Floats a, Floats b, Source source) {
   return shuffle(a, b, source, std::make_integer_sequence<int, kLanes>{});
 }
 
-template <class Address, int... kPair>
-FOV_INLINE Floats load_pairs(Address address, std::integer_sequence<int, kPair...>) {
-  typedef double Pairs __attribute__((vector_size(sizeof(Floats))));
-  return bit_cast<Floats>(Pairs{load<double>(address(kPair))...});
-}
-
-// Lanes 2i and 2i + 1 are the two floats at address(i).
-template <class Address>
-FOV_INLINE Floats load_pairs(Address address) {
-  return load_pairs(address, std::make_integer_sequence<int, kLanes / 2>{});
+// Lane i of the result is table[indices[i]].
+template <class T>
+FOV_INLINE Vector<T> look_up(const T (&table)[16], Ints indices) {
+#ifndef __clang__
+  if constexpr (kLanes >= 8) {
+    return __builtin_shuffle(load<Vector<T>>(table), load<Vector<T>>(table + 16 - kLanes), indices);
+  }
+#endif
+  Vector<T> values;
+  for (int i = 0; i < kLanes; ++i) values[i] = table[indices[i]];
+  return values;
 }
 
 // Transposes each square of kRows lanes, by swapping the off-diagonal blocks of ever smaller ones.

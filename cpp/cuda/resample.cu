@@ -1,5 +1,6 @@
-// Warps and glimpses.
-#include "cuda/grid.h"
+// R-Warp, affine views, glimpses and cortical crops.
+#include "cuda/scatter.h"
+#include "cuda/separable.h"
 
 namespace fov::cuda {
 namespace {
@@ -9,18 +10,10 @@ __device__ __forceinline__ void gather(const Sampler& sampler, Image<T> source, 
                                        int channels) {
   source.channels = output.channels = channels;
   fill_tile(output, [&](int y, int x, T(&results)[kMaxChannels]) {
-    const Point point = sampler.at(y, x);
     float sums[kMaxChannels];
     FOV_UNROLL
     for (int c = 0; c < kMaxChannels; ++c) sums[c] = sampler.valid ? 0 : NAN;
-    FOV_UNROLL
-    for (int corner = 0; corner < 4; ++corner) {
-      const Tap tap(point, source, corner / 2, corner % 2);
-      float values[kMaxChannels];
-      read_channels(source, tap.y, tap.x, sampler.valid && tap.counts(), values);
-      FOV_UNROLL
-      for (int c = 0; c < kMaxChannels; ++c) sums[c] += tap.weight() * values[c];
-    }
+    add_sample(source, sampler.at(y, x), sampler.valid, sums);
     FOV_UNROLL
     for (int c = 0; c < kMaxChannels; ++c) results[c] = from_float<T>(sums[c]);
   });
@@ -39,23 +32,6 @@ __global__ void gather_kernel(const __grid_constant__ Part<Job> part) {
   });
 }
 
-template <class T>
-__device__ __forceinline__ void scatter(const Image<T>& gradient, int y, int x, Point point,
-                                        const Image<float>& sums) {
-  float values[kMaxChannels];
-  read_channels(gradient, y, x, true, values);
-  FOV_UNROLL
-  for (int corner = 0; corner < 4; ++corner) {
-    const Tap tap(point, sums, corner / 2, corner % 2);
-    if (!tap.counts()) continue;
-    FOV_UNROLL
-    for (int c = 0; c < kMaxChannels; ++c) {
-      if (c < sums.channels) atomicAdd(&sums.at(c, tap.y, tap.x), tap.weight() * values[c]);
-    }
-  }
-}
-
-// The order of atomic sums varies, so torch's deterministic mode takes the twin instead.
 template <class Job>
 __global__ void scatter_kernel(const __grid_constant__ Part<Job> part) {
   const Job& job = part.job;
@@ -66,7 +42,9 @@ __global__ void scatter_kernel(const __grid_constant__ Part<Job> part) {
   with_element_type(job.output.dtype, [&](auto zero) {
     const auto gradient = job.output.template image<decltype(zero)>(part.image());
     for (int i = 0; i < kRun && tile.holds(i); ++i) {
-      scatter(gradient, tile.y(i), tile.x(), sampler.at(tile.y(i), tile.x()), sums);
+      float values[kMaxChannels];
+      read_channels(gradient, tile.y(i), tile.x(), true, values);
+      scatter(values, 1, sampler.at(tile.y(i), tile.x()), sums);
     }
   });
 }
@@ -91,9 +69,17 @@ __global__ void slope_kernel(const __grid_constant__ Part<WarpSlopeJob> part) {
 void rwarp(const WarpJob& job) { launch_on_tiles(gather_kernel<WarpJob>, job); }
 void rwarp_adjoint(const WarpJob& job) { launch_on_tiles(scatter_kernel<WarpJob>, job); }
 void rwarp_slopes(const WarpSlopeJob& job) { launch_on_tiles(slope_kernel, job); }
-void glimpse(const GlimpseJob& job) { launch_on_tiles(gather_kernel<GlimpseJob>, job); }
-void glimpse_adjoint(const GlimpseJob& job) { launch_on_tiles(scatter_kernel<GlimpseJob>, job); }
 void affine_views(const AffineJob& job) { launch_on_tiles(gather_kernel<AffineJob>, job); }
 void affine_views_adjoint(const AffineJob& job) { launch_on_tiles(scatter_kernel<AffineJob>, job); }
+void cortical_crop(const CorticalCropJob& job) { filter_images(job); }
+void cortical_crop_adjoint(const CorticalCropJob& job) { add_filter_adjoint(job); }
+
+void glimpse(const GlimpseJob& job) {
+  job.antialias ? filter_images(job) : launch_on_tiles(gather_kernel<GlimpseJob>, job);
+}
+
+void glimpse_adjoint(const GlimpseJob& job) {
+  job.antialias ? add_filter_adjoint(job) : launch_on_tiles(scatter_kernel<GlimpseJob>, job);
+}
 
 }  // namespace fov::cuda

@@ -94,6 +94,11 @@ void register_operators(StableLibrary& library) {
   FOV_REGISTER(rwarp_slopes);
   FOV_REGISTER(glimpse);
   FOV_REGISTER(glimpse_adjoint);
+  FOV_REGISTER(log_warp);
+  FOV_REGISTER(log_warp_adjoint);
+  FOV_REGISTER(log_warp_slopes);
+  FOV_REGISTER(cortical_crops);
+  FOV_REGISTER(cortical_crops_adjoint);
   FOV_REGISTER(shuffle_patches);
   FOV_REGISTER(paste);
   FOV_REGISTER(grey);

@@ -7,7 +7,7 @@ namespace fov::operators {
 namespace {
 
 GlimpseJob make_job(const Broadcast& batch, const Tensor& input, const Tensor& output,
-                    const Tensor& boxes, const Tensor& index, bool nearest) {
+                    const Tensor& boxes, const Tensor& index, bool nearest, bool antialias) {
   require(shape_of(input).channels == shape_of(output).channels,
           "gradients must have the images' channels");
   const Broadcast sources(input);
@@ -15,29 +15,28 @@ GlimpseJob make_job(const Broadcast& batch, const Tensor& input, const Tensor& o
           sources.count(),
           batch.per_image<float>("boxes", boxes, 4),
           batch.per_image<int64_t>("index", index),
-          nearest};
+          nearest,
+          antialias};
 }
 
 }  // namespace
 
 Tensor glimpse(Tensor images, Tensor boxes, Tensor index, int64_t height, int64_t width,
-               bool nearest) {
-  require(lesser(height, width) >= 1 && greater(height, width) <= kMaxSide,
-          "size must be from 1 to ", kMaxSide, ", got ", height, " by ", width);
+               bool nearest, bool antialias) {
   const Broadcast batch =
       Broadcast(images, /*indexed=*/true).with("boxes", boxes, 1).with("index", index, 0);
-  const Tensor output = batch.new_images(
-      {shape_of(images).channels, static_cast<int>(height), static_cast<int>(width)});
-  const GlimpseJob job = make_job(batch, images, output, boxes, index, nearest);
+  const Tensor output = batch.new_images(resized_shape(images, height, width));
+  const GlimpseJob job = make_job(batch, images, output, boxes, index, nearest, antialias);
   if (output.numel() > 0) kernels_for(images).glimpse(job);
   return output;
 }
 
-Tensor glimpse_adjoint(Tensor gradients, Tensor images, Tensor boxes, Tensor index, bool nearest) {
+Tensor glimpse_adjoint(Tensor gradients, Tensor images, Tensor boxes, Tensor index, bool nearest,
+                       bool antialias) {
   require(images.device() == gradients.device(), "gradients must be on the images' device");
   const Broadcast batch = Broadcast(gradients).with("boxes", boxes, 1).with("index", index, 0);
   Tensor sums = Broadcast(images).new_images(shape_of(images), /*as_float=*/true);
-  const GlimpseJob job = make_job(batch, sums, gradients, boxes, index, nearest);
+  const GlimpseJob job = make_job(batch, sums, gradients, boxes, index, nearest, antialias);
   torch::stable::zero_(sums);
   if (job.count > 0 && gradients.numel() > 0 && sums.numel() > 0) {
     kernels_for(gradients).glimpse_adjoint(job);

@@ -26,8 +26,21 @@ Tensor rwarp_adjoint(Tensor gradients, Tensor images, Tensor fixations, std::str
 Tensor rwarp_slopes(Tensor gradients, Tensor images, Tensor fixations);
 
 Tensor glimpse(Tensor images, Tensor boxes, Tensor index, int64_t height, int64_t width,
-               bool nearest);
-Tensor glimpse_adjoint(Tensor gradients, Tensor images, Tensor boxes, Tensor index, bool nearest);
+               bool nearest, bool antialias);
+Tensor glimpse_adjoint(Tensor gradients, Tensor images, Tensor boxes, Tensor index, bool nearest,
+                       bool antialias);
+
+Tensor log_warp(Tensor images, Tensor fixations, int64_t height, int64_t width, bool polar,
+                std::optional<double> radius, std::optional<double> fovea, bool nearest,
+                bool antialias);
+Tensor log_warp_adjoint(Tensor gradients, Tensor images, Tensor fixations, bool polar,
+                        std::optional<double> radius, std::optional<double> fovea, bool nearest,
+                        bool antialias);
+Tensor log_warp_slopes(Tensor gradients, Tensor images, Tensor fixations, bool polar,
+                       std::optional<double> radius, std::optional<double> fovea, bool antialias);
+
+Tensor cortical_crops(Tensor images, Tensor fixations, Sizes sides, int64_t size);
+Tensor cortical_crops_adjoint(Tensor gradients, Tensor images, Tensor fixations, Sizes sides);
 
 Tensor shuffle_patches(Tensor images, Tensor permutation, int64_t rows, int64_t columns);
 Tensor paste(Tensor images, Tensor masks, Tensor backgrounds, Tensor pieces);

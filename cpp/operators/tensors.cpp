@@ -36,6 +36,12 @@ Shape shape_of(const Tensor& images) {
   return {static_cast<int>(sizes[0]), static_cast<int>(sizes[1]), static_cast<int>(sizes[2])};
 }
 
+Shape resized_shape(const Tensor& images, int64_t height, int64_t width) {
+  require(lesser(height, width) >= 1 && greater(height, width) <= kMaxSide,
+          "size must be from 1 to ", kMaxSide, ", got ", height, " by ", width);
+  return {shape_of(images).channels, static_cast<int>(height), static_cast<int>(width)};
+}
+
 Broadcast::Broadcast(const Tensor& images, bool indexed) : images_(images) {
   shape_of(images);
   if (!indexed) with("images", images, 3);
@@ -56,6 +62,12 @@ Broadcast& Broadcast::with(const char* name, const Tensor& operand, int own_dims
     if (size != 1) common = size;
   }
   return *this;
+}
+
+Broadcast Broadcast::with_views(int64_t count) const {
+  Broadcast views = *this;
+  views.sizes_.push_back(count);
+  return views;
 }
 
 int64_t Broadcast::count() const {

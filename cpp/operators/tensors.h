@@ -17,6 +17,9 @@ using Sizes = std::vector<int64_t>;
 
 Shape shape_of(const Tensor& images);
 
+// The channels of `images`, at a size that a caller asks for.
+Shape resized_shape(const Tensor& images, int64_t height, int64_t width);
+
 // The leading dimensions of a call: those of its operands, broadcast together.
 class Broadcast {
  public:
@@ -25,6 +28,9 @@ class Broadcast {
 
   // Adds a per-image operand, whose last `own_dims` dimensions are not broadcast.
   Broadcast& with(const char* name, const Tensor& operand, int own_dims);
+
+  // A copy with a further, innermost dimension, to allocate several views of each image.
+  Broadcast with_views(int64_t count) const;
 
   int64_t count() const;
 

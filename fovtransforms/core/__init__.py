@@ -1,15 +1,17 @@
 """The operators of `torch.ops.fovtransforms`: their library, twins, shape rules and gradients."""
 
-from . import controls, glimpse, noise, patches, rblur, rwarp
+from . import controls, cortical_crops, glimpse, log_warp, noise, patches, rblur, rwarp
 from .library import CPU_LIBRARY, CUDA_LIBRARY, cpu_kernels, cuda_problem
 
 __all__ = [
     "CPU_LIBRARY",
     "CUDA_LIBRARY",
     "controls",
+    "cortical_crops",
     "cpu_kernels",
     "cuda_problem",
     "glimpse",
+    "log_warp",
     "noise",
     "patches",
     "rblur",

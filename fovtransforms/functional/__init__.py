@@ -6,7 +6,9 @@ on the integers. Per-image arguments broadcast against the images' leading dimen
 """
 
 from ._composite import composite, foreground_pieces
+from ._cortical_crops import cortical_crops
 from ._glimpse import glimpse
+from ._log_warps import cortical_warp, log_polar
 from ._noise import add_noise
 from ._rblur import AcuityTables, acuity_tables, rblur
 from ._rwarp import rwarp, rwarp_points
@@ -17,8 +19,11 @@ __all__ = [
     "acuity_tables",
     "add_noise",
     "composite",
+    "cortical_crops",
+    "cortical_warp",
     "foreground_pieces",
     "glimpse",
+    "log_polar",
     "rblur",
     "rwarp",
     "rwarp_points",

@@ -13,11 +13,12 @@ def glimpse(
     size: int | list[int],
     index: Tensor | None = None,
     sampling: str = "bilinear",
+    antialias: bool = False,
 ) -> Tensor:
     """Crop boxes from images and resize them, without copying an image for each box.
 
-    For whole-pixel boxes this equals cropping, with zeros for any overhang, and then `interpolate`
-    without antialiasing. An empty box gives black. Gradients reach the images, not the boxes.
+    For whole-pixel boxes this equals cropping, with zeros for any overhang, and then torch's
+    `interpolate`. An empty box gives black. Gradients reach the images, not the boxes.
 
     Args:
         images: `[..., C, H, W]`, with 1 to 4 channels.
@@ -27,6 +28,8 @@ def glimpse(
             `index[n]`, counted over the images' leading dimensions. Without it, boxes broadcast
             against images.
         sampling: "bilinear", or "nearest" for masks.
+        antialias: As in `interpolate`: whether the bilinear filter widens where a box shrinks. A
+            pixel on the edge of a fractional box then counts by the share that the box covers.
 
     Raises:
         ValueError: For shapes or values outside the above. A box that is inverted or not finite, or
@@ -39,13 +42,12 @@ def glimpse(
         torch.Size([3, 3, 16, 16])
     """
     if not torch.jit.is_scripting() and not is_plain(images):
-        return on_pixels(glimpse, images, boxes, size, index, sampling)
+        return on_pixels(glimpse, images, boxes, size, index, sampling, antialias)
     check_images(images)
     height, width = as_pair("size", size)
-    if sampling not in ["bilinear", "nearest"]:
-        raise ValueError(f'sampling must be "bilinear" or "nearest", got {sampling}')
+    check_interpolation(sampling)
     if not torch.jit.is_scripting():
-        _require_corners(boxes)
+        require_corners(boxes)
     if index is None:
         boxes, index = as_coordinates("boxes", boxes, 4, images), number_images(images)
     else:
@@ -57,10 +59,15 @@ def glimpse(
                 f"got {list(index.shape)}"
             )
     return torch.ops.fovtransforms.glimpse(
-        images, boxes, index, height, width, sampling == "nearest"
+        images, boxes, index, height, width, sampling == "nearest", antialias
     )
 
 
-def _require_corners(boxes: object) -> None:
+def check_interpolation(sampling: str) -> None:
+    if sampling not in ["bilinear", "nearest"]:
+        raise ValueError(f'sampling must be "bilinear" or "nearest", got {sampling}')
+
+
+def require_corners(boxes: object) -> None:
     if isinstance(boxes, BoundingBoxes) and boxes.format != BoundingBoxFormat.XYXY:
         raise ValueError(f"boxes must be in the format XYXY, got {boxes.format.name}")

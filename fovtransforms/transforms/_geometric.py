@@ -1,6 +1,7 @@
 """Keeps masks, boxes and key points aligned with an image that is moved."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -78,9 +79,8 @@ class GeometricTransform(Transform):
 
     def _transform_mask(self, mask: tv_tensors.Mask, params: dict[str, Any]) -> tv_tensors.Mask:
         values, leading = own_dimension_first(mask, 2, params)
-        exact = torch.float32 if _fits_float32(values) else torch.float64
-        moved = self.move_masks(values.to(exact)[..., None, :, :], params)[..., 0, :, :]
-        return tv_tensors.Mask(_restore(moved, leading, params).to(mask.dtype))
+        moved = on_labels(lambda planes: self.move_masks(planes, params), values)
+        return tv_tensors.Mask(_restore(moved, leading, params))
 
     def _transform_points(self, points: tv_tensors.KeyPoints, params: dict[str, Any]) -> Tensor:
         values, leading = own_dimension_first(points, 1, params)
@@ -102,6 +102,27 @@ class GeometricTransform(Transform):
         size = self.output_size(params["size"])
         wrapped = tv_tensors.wrap(_as_dtype(moved, boxes.dtype), like=boxes, canvas_size=size)
         return v2_functional.clamp_bounding_boxes(wrapped)
+
+
+def on_labels(move: Callable[[Tensor], Tensor], labels: Tensor) -> Tensor:
+    """Apply `move`, which takes float `[..., 1, H, W]`, to `[..., H, W]` of any dtype, exactly."""
+    exact = torch.float32 if _fits_float32(labels) else torch.float64
+    return move(labels.to(exact)[..., None, :, :])[..., 0, :, :].to(labels.dtype)
+
+
+def box_landmarks(boxes: Tensor, centre: Tensor) -> Tensor:
+    """`[9, ..., 2]`: the points of `boxes` that a radial warp about `centre` may send furthest.
+
+    Edges bend, and reach furthest at their ends or where they pass nearest the centre.
+    """
+    low, high = boxes[..., :2], boxes[..., 2:]
+    x, y = torch.stack(torch.broadcast_tensors(low, centre.clamp(low, high), high)).unbind(-1)
+    return torch.stack(torch.broadcast_tensors(x[:, None], y), -1).flatten(0, 1)
+
+
+def bounds_of(points: Tensor) -> Tensor:
+    """The boxes, `[..., 4]`, around `points`, `[N, ..., 2]`."""
+    return torch.cat([points.amin(0), points.amax(0)], -1)
 
 
 def on_device(params: dict[str, Any], device: torch.device) -> dict[str, Any]:

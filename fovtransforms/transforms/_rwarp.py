@@ -1,11 +1,10 @@
-import torch
 from torch import Tensor
 
 from ..core.rwarp import slip, warp_geometry
 from ..functional import rwarp, rwarp_points
 from ..functional._rwarp import check_sampling
 from ._fixating import FixatingTransform, Fixation
-from ._geometric import GeometricTransform, Params, Size
+from ._geometric import GeometricTransform, Params, Size, bounds_of, box_landmarks
 
 
 class RWarp(GeometricTransform, FixatingTransform):
@@ -41,12 +40,7 @@ class RWarp(GeometricTransform, FixatingTransform):
         return rwarp_points(points, params["fixations"], size, self.sampling)
 
     def move_boxes(self, boxes: Tensor, params: Params, size: Size) -> Tensor:
-        # Edges bend, and reach furthest at their ends or where they pass nearest the centre.
         centre = (
             warp_geometry(params["fixations"], *size, self.sampling)[1] + 0.5 - slip(self.sampling)
         )
-        low, high = boxes[..., :2], boxes[..., 2:]
-        x, y = torch.stack([low, centre.clamp(low, high), high]).unbind(-1)
-        candidates = torch.stack(torch.broadcast_tensors(x[:, None], y), -1).flatten(0, 1)
-        moved = self.move_points(candidates, params, size)
-        return torch.cat([moved.amin(0), moved.amax(0)], -1)
+        return bounds_of(self.move_points(box_landmarks(boxes, centre), params, size))

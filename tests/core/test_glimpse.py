@@ -21,15 +21,18 @@ def boxes(step=1, least=1):
     return st.lists(box, min_size=1, max_size=4).map(lambda rows: torch.tensor(rows) / step)
 
 
-@given(data=st.data(), boxes=boxes(), size=SIZES)
-def test_equals_cropping_and_then_resizing(backend, data, boxes, size):
+@given(data=st.data(), boxes=boxes(), size=SIZES, antialias=st.booleans())
+def test_equals_cropping_and_then_resizing(backend, data, boxes, size, antialias):
     images = data.draw(strategies.images(backend.device, batches=[(3,)]))
     index = torch.arange(len(boxes)) * 2 % 3
     padded = torch.nn.functional.pad(images, [20, 160, 20, 160])
-    for result, n, box in zip(F.glimpse(images, boxes, size, index), index, boxes, strict=True):
+    results = F.glimpse(images, boxes, size, index, antialias=antialias)
+    for result, n, box in zip(results, index, boxes, strict=True):
         x0, y0, x1, y1 = (box + 20).int().tolist()
         crop = padded[n, None, :, y0:y1, x0:x1]
-        expected = torch.nn.functional.interpolate(crop, size, mode="bilinear")[0]
+        expected = torch.nn.functional.interpolate(
+            crop, size, mode="bilinear", antialias=antialias
+        )[0]
         torch.testing.assert_close(result, expected, atol=1e-4, rtol=0)
 
 
@@ -47,36 +50,61 @@ def test_a_small_box_stays_exact_far_into_a_large_image(backend):
     torch.testing.assert_close(F.glimpse(image, [29980, 0, 29987, 7], 33), expected[0])
 
 
-@given(data=st.data(), boxes=boxes(step=8, least=0), nearest=st.booleans())
-def test_kernels_equal_the_twin(backend, data, boxes, nearest):
+@given(
+    data=st.data(),
+    boxes=boxes(step=8, least=0),
+    mode=st.sampled_from(["nearest", "bilinear", "antialias"]),
+)
+def test_kernels_equal_the_twin(backend, data, boxes, mode):
+    nearest, antialias = mode == "nearest", mode == "antialias"
     images = data.draw(strategies.images(backend.device, DTYPES, batches=[(2,)]))
     # With powers of two, float32 meets the same rounding ties as exact arithmetic.
     size = data.draw(st.sampled_from([(1, 16), (32, 4)]) if nearest else SIZES)
     boxes, index = boxes.to(images.device), torch.arange(len(boxes), device=images.device) % 2
-    arguments = images, boxes, index, *size, nearest
+    arguments = images, boxes, index, *size, nearest, antialias
     result = ops.glimpse(*arguments)
     assert_matches(result, core.glimpse.twin(*arguments), 5 if images.dtype == torch.float32 else 1)
-    arguments = random(*result.shape).to(images.device), images, boxes, index, nearest
+    arguments = random(*result.shape).to(images.device), images, boxes, index, nearest, antialias
     torch.testing.assert_close(
         ops.glimpse_adjoint(*arguments), ops.glimpse_adjoint_twin(*arguments), atol=2e-4, rtol=1e-4
     )
 
 
-@given(data=st.data(), boxes=boxes(step=8), size=SIZES)
-def test_gradient_is_the_adjoint(backend, data, boxes, size):
+@given(data=st.data(), boxes=boxes(step=8), size=SIZES, antialias=st.booleans())
+def test_gradient_is_the_adjoint(backend, data, boxes, size, antialias):
     images = data.draw(strategies.images(backend.device, batches=[(), (0, 1), (2, 1)]))
-    assert_adjoint(lambda x: F.glimpse(x, boxes, size), images)
+    assert_adjoint(lambda x: F.glimpse(x, boxes, size, antialias=antialias), images)
 
 
-def test_differentiates_twice():
+@pytest.mark.parametrize("antialias", [False, True])
+def test_wide_images_go_in_several_blocks(backend, antialias):
+    image = random(1, 3, 25, 700).to(backend.device).requires_grad_()
+    for size in (7, 133), (18, 900):
+        ours = F.glimpse(image, [0, 0, 700, 25], size, antialias=antialias)
+        torchs = torch.nn.functional.interpolate(image, size, mode="bilinear", antialias=antialias)
+        found = [[x, torch.autograd.grad(x, image, x.detach())[0]] for x in (ours, torchs)]
+        torch.testing.assert_close(*found, atol=2e-4, rtol=0)
+
+
+@given(boxes=boxes(step=8, least=8), size=SIZES)
+def test_antialiasing_keeps_a_flat_field_under_fractional_boxes(boxes, size):
+    result = F.glimpse(torch.ones(1, 200, 200), boxes + 25, size, antialias=True)
+    torch.testing.assert_close(result, torch.ones_like(result), atol=2e-5, rtol=0)
+
+
+@pytest.mark.parametrize("antialias", [False, True])
+def test_differentiates_twice(antialias):
     image = random(2, 5, 6).double().requires_grad_()
-    assert torch.autograd.gradgradcheck(lambda x: F.glimpse(x, [1, -1, 5, 4], 3), image)
+    assert torch.autograd.gradgradcheck(
+        lambda x: F.glimpse(x, [1, -1, 5, 4], 3, antialias=antialias), image
+    )
 
 
-def test_empty_and_huge_boxes_are_black(backend):
+@pytest.mark.parametrize("antialias", [False, True])
+def test_empty_and_huge_boxes_are_black(backend, antialias):
     boxes = [[3, 3, 3, 8], [1, 2, 5, 2], [-1e30, -1e30, 1e30, 1e30], [1e9, 0, 2e9, 5]]
     images = random(3, 9, 9).to(backend.device).requires_grad_()
-    result = F.glimpse(images, boxes, 4)
+    result = F.glimpse(images, boxes, 4, antialias=antialias)
     result.sum().backward()
     assert result.shape == (4, 3, 4, 4)
     assert not result.any()
@@ -94,9 +122,10 @@ def test_empty_and_huge_boxes_are_black(backend):
         ([0, 0, 2, 4], -1, "index must be from 0 to 1, got -1"),
     ],
 )
-def test_bad_boxes_raise_or_spoil_their_own_glimpse(backend, box, index, message):
+@pytest.mark.parametrize("antialias", [False, True])
+def test_bad_boxes_raise_or_spoil_their_own_glimpse(backend, box, index, message, antialias):
     images = random(2, 3, 9, 9).to(backend.device).requires_grad_()
-    arguments = [box, [0, 0, 4, 4]], 5, [index, 1]
+    arguments = [box, [0, 0, 4, 4]], 3, [index, 1], "bilinear", antialias
     results = [F.glimpse(images.double(), *arguments)]
     if backend.reads_values:
         with pytest.raises(ValueError, match=message):
@@ -104,12 +133,18 @@ def test_bad_boxes_raise_or_spoil_their_own_glimpse(backend, box, index, message
     else:
         results.append(F.glimpse(images, *arguments))
     for result in results:
-        assert result.isnan().flatten(1).sum(1).tolist() == [3 * 5 * 5, 0]
+        assert result.isnan().flatten(1).sum(1).tolist() == [3 * 3 * 3, 0]
         assert torch.autograd.grad(result.nansum(), images)[0].isfinite().all()
 
 
 @pytest.mark.parametrize(
-    "resample", [lambda x: F.rwarp(x, (20, 9)), lambda x: F.glimpse(x, [[2, 2, 9, 9]] * 4, 64)]
+    "resample",
+    [
+        lambda x: F.rwarp(x, (20, 9)),
+        lambda x: F.glimpse(x, [[2, 2, 9, 9]] * 4, 64),
+        lambda x: F.glimpse(x, [[2, 2, 60, 60]] * 4, 9, [0] * 4, antialias=True),
+        lambda x: F.log_polar(x, (20, 9), 24),
+    ],
 )
 def test_backward_honours_deterministic_mode(device, resample):
     images = random(4, 3, 64, 64).to(device).requires_grad_()

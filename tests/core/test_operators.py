@@ -12,16 +12,22 @@ ops = torch.ops.fovtransforms
 def arguments_of(name, images):
     points, numbers = random(3, 2).to(images.device) * 9, torch.arange(3, device=images.device)
     boxes, other = torch.cat([points, points + 5], -1), images.detach()
+    learned = points.clone().requires_grad_(images.requires_grad)
     blur = images, points, numbers, None, 0.05, True, True
     return {
         "add_noise": (images, 0.1, numbers),
         "rblur": (*blur, 0.1, numbers),
         "rblur_adjoint": blur,
-        "rwarp": (images, points.clone().requires_grad_(images.requires_grad), "bilinear"),
+        "rwarp": (images, learned, "bilinear"),
         "rwarp_adjoint": (images, other, points, "nearest"),
         "rwarp_slopes": (other, other, points),
         "glimpse": (images, boxes, numbers % 2, 5, 7, False),
         "glimpse_adjoint": (images, other[:, 0], boxes[:2, None], numbers[1], False),
+        "log_warp": (images, learned, 5, 7, True, None, 2.0, False, True),
+        "log_warp_adjoint": (images, other, points, False, 9.0, None, False, True),
+        "log_warp_slopes": (other, other, points, True, None, None, True),
+        "cortical_crops": (images, points, [3, 9], 3),
+        "cortical_crops_adjoint": (images[..., :10], other, points[:2], [20]),
         "shuffle_patches": (images, random(3, 6).argsort().to(images.device), 2, 3),
         "paste": (images, (other[..., :1, :, :] > 0.5).byte(), images, numbers[[0, 0, 2, 2, 1, 1]]),
         "grey": (images,),
@@ -33,6 +39,8 @@ def arguments_of(name, images):
 NAMES = [
     *("add_noise", "rblur", "rblur_adjoint", "rwarp", "rwarp_adjoint", "rwarp_slopes"),
     *("glimpse", "glimpse_adjoint", "shuffle_patches", "paste"),
+    *("log_warp", "log_warp_adjoint", "log_warp_slopes"),
+    *("cortical_crops", "cortical_crops_adjoint"),
     *("grey", "uniform_blur", "affine_views"),
 ]
 

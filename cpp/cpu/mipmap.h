@@ -1,0 +1,69 @@
+// The part of a mipmap that lies around a fixation, as quads.
+#pragma once
+
+#include "common/mipmap.h"
+#include "cpu/framed_quads.h"
+#include "cpu/separable.h"
+
+namespace fov::FOV_ISA {
+
+// A window on each level. They lie one below the other in a single FramedQuads, each in its own
+// frame, and keep their sizes as they follow the fixation.
+class MipmapWindows {
+ public:
+  // Level 0 serves offsets up to `inner_reach` from the fixation, and the others up to `reach`.
+  MipmapWindows(Shape image, int top, float inner_reach, float reach, int threads);
+
+  const FramedQuads& quads() const { return quads_; }
+
+  // Fills the windows around (x, y). The views of one image share its coarser levels, if those
+  // windows need not move.
+  void load(ImageOf image, float x, float y);
+
+  // The adjoint of `load`, in two steps. Between them, gradients are scattered on the quads.
+  void clear(float x, float y);
+  void unload(ImageOf sums);
+
+  // Sets the kLanes points from `x` on, at coordinates of the image, and says which are off the
+  // frame.
+  FOV_INLINE Ints locate(const RowPoints& points, int x, Ints level, Floats image_y, Floats image_x,
+                         bool nearest = false) const {
+    const Floats scale = level_scale<Floats>(level);
+    const auto place = [&](const Axis& axis, Floats coordinate) FOV_ALWAYS {
+      Floats index = level_index(coordinate, scale);
+      if (nearest) index = round_to_whole(index);
+      return in_frame(index - to_floats(look_up(axis.begins, level)),
+                      to_floats(look_up(axis.sizes, level)));
+    };
+    const Floats place_y = place(rows_, image_y), place_x = place(columns_, image_x);
+    points.set(x, place_y, place_x, look_up(first_rows_, level));
+    return (place_y == -1.0f) | (place_x == -1.0f);
+  }
+
+ private:
+  struct Axis {
+    int image_size, top;
+    int32_t begins[kMaxLevels] = {}, sizes[kMaxLevels] = {};
+
+    Axis(int image_size, int top, float inner_reach, float reach);
+    Span window(int level) const { return {begins[level], begins[level] + sizes[level]}; }
+    HalvingAxis halving_to(int level) const;
+    // Returns whether any level but 0 moved.
+    bool centre_on(float coordinate);
+  };
+
+  Shape stack_levels();
+  Images level(int level) const;
+
+  template <class T>
+  Image<T> window_of(Image<T> image) const;
+
+  const int channels_, top_, threads_;
+  Axis rows_, columns_;
+  int32_t first_rows_[kMaxLevels] = {};
+  FramedQuads quads_;
+  SeparableFilter filter_;
+  int64_t loaded_ = -1;  // the offset of the image whose coarser levels are held
+};
+
+}  // namespace fov::FOV_ISA
