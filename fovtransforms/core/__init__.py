@@ -2,6 +2,7 @@
 
 from . import controls, cortical_crops, glimpse, log_warp, noise, patches, rblur, rwarp
 from .library import CPU_LIBRARY, CUDA_LIBRARY, cpu_kernels, cuda_problem
+from .twins import use_twins
 
 __all__ = [
     "CPU_LIBRARY",
@@ -16,4 +17,5 @@ __all__ = [
     "patches",
     "rblur",
     "rwarp",
+    "use_twins",
 ]

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .images import adjoint_of, as_output, count_colours, new_images, to_float
 from .library import ops, register
-from .rblur import gaussian_blur
+from .line_blur import gaussian_blur
 from .resample import number_images, read, scattering
 
 _SHIFT_SIDE = 224  # of the image in whose pixels the shifts of affine views are given
@@ -71,13 +71,20 @@ def _affine_views_backward(ctx: Any, gradients: Tensor) -> tuple[Tensor | None, 
 
 
 # The mean is symmetric, and so its own adjoint.
-register("grey", twin=grey_twin, fake=_fake, backward=lambda ctx, gradients: ops.grey(gradients))
+register(
+    "grey",
+    twin=grey_twin,
+    fake=_fake,
+    backward=lambda ctx, gradients: ops.grey(gradients),
+    own_dims=(3,),
+)
 register(
     "uniform_blur",
     twin=uniform_blur_twin,
     fake=_fake,
     backward=_uniform_blur_backward,
     setup_context=_remember,
+    own_dims=(3,),
 )
 register(
     "affine_views",

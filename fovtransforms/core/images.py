@@ -36,8 +36,10 @@ def new_images(like: Tensor, shape: Sequence[int], as_float: bool = False) -> Te
 
 def as_output(values: Tensor, like: Tensor, as_float: bool = False) -> Tensor:
     """A twin's float result, as a kernel would have stored it."""
-    output = new_images(like, values.shape, as_float)
-    return output.copy_(from_float(values, output.dtype))
+    values = from_float(values, float_dtype(like) if as_float else like.dtype)
+    if is_channels_last(like):
+        return values.movedim(-3, -1).clone(memory_format=torch.contiguous_format).movedim(-1, -3)
+    return values.clone(memory_format=torch.contiguous_format)
 
 
 def broadcast_shape(images: Tensor, *batches: Sequence[int]) -> list[int]:

@@ -2,12 +2,15 @@
 
 import functools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from .batching import by_broadcasting, by_looping
+from .twins import TWINS, in_forward_mode
 
 CPU_LIBRARY = Path(__file__).with_name("_cpu.so")
 CUDA_LIBRARY = Path(__file__).with_name("_cuda.so")
@@ -56,28 +59,92 @@ def _warn_of_missing_cuda_kernels() -> None:
 def register(
     name: str,
     *,
-    twin: Callable[..., Any],
-    fake: Callable[..., Any],
+    twin: Callable[..., Tensor],
+    fake: Callable[..., Tensor],
     backward: Callable[..., Any],
-    setup_context: Callable[..., None] | None = None,
+    setup_context: Callable[..., None] = lambda ctx, inputs, output: None,
+    own_dims: Sequence[int] | None = None,
 ) -> None:
-    """Give the operator `name` its plain-PyTorch twin, its shape rule and its gradient.
+    """Complete the operator `name`, for every device and for all of torch's tools.
 
-    The twin runs behind the operator: for float64, which the core sends to `<name>_twin`, and on
-    devices without kernels. So it may be any Python, and the operator still scripts and compiles.
+    Args:
+        twin: The operator in plain PyTorch, with every argument annotated. It runs for float64,
+            which the core sends to `<name>_twin`, and on devices without kernels. ONNX export and
+            forward mode trace it, so it must not read a tensor's values or fix the batch size.
+        fake: The shape rule.
+        backward, setup_context: As in a `torch.autograd.Function`. Backward raises if an input
+            requires a gradient and gets None.
+        own_dims: For each tensor argument, how many of its last dimensions do not broadcast: 3 for
+            images, 1 for points. With them `vmap` is one call, and without them a loop.
     """
+    operator = getattr(ops, name)
+    schema = torch.library.infer_schema(twin, mutates_args=()).replace("SymInt", "int")
+    twin, backward = _without_autocast(twin), _refusing_lost_gradients(name, backward)
+    TWINS[operator] = TWINS[operator.default] = twin
 
-    def fall_back(images: Tensor, *arguments: Any) -> Any:
+    def fall_back(images: Tensor, *arguments: Any) -> Tensor:
         if images.is_cuda:
             _warn_of_missing_cuda_kernels()
         return twin(images, *arguments)
 
-    operator = getattr(ops, name).default
-    _library.define(str(operator._schema).replace(operator.name(), f"{name}_twin", 1))
+    _library.define(f"{name}_twin{schema}")
     _library.impl(f"{name}_twin", twin, "CompositeExplicitAutograd")
     _library.impl(name, fall_back, "CompositeExplicitAutograd")
-    for qualified in (operator.name(), f"{operator.name()}_twin"):
-        torch.library.register_fake(qualified, fake, lib=_library)
+    for variant in (name, f"{name}_twin"):
+        overload = getattr(ops, variant).default
+        torch.library.register_fake(overload, fake, lib=_library)
         torch.library.register_autograd(
-            qualified, backward, setup_context=setup_context, lib=_library
+            overload, backward, setup_context=setup_context, lib=_library
         )
+        # Only calls under torch.func pass this key, so others pay nothing for it.
+        kernel = _torch_func_kernel(overload, twin, backward, setup_context, own_dims)
+        _library.impl(variant, kernel, "FuncTorchDynamicLayerFrontMode")
+
+
+def _without_autocast(twin: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def run(images: Tensor, *arguments: Any) -> Tensor:
+        device = images.device.type
+        if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
+            with torch.autocast(device, enabled=False):
+                return twin(images, *arguments)
+        return twin(images, *arguments)
+
+    return run
+
+
+def _refusing_lost_gradients(name: str, backward: Callable[..., Any]) -> Callable[..., Any]:
+    def run(ctx: Any, gradients: Tensor) -> Any:
+        results = backward(ctx, gradients)
+        if isinstance(results, tuple):
+            for place, needed in enumerate(ctx.needs_input_grad):
+                if needed and results[place] is None:
+                    raise RuntimeError(
+                        f"argument {place + 1} of {name} requires a gradient, which that operator "
+                        "cannot give; detach it"
+                    )
+        return results
+
+    return run
+
+
+def _torch_func_kernel(
+    operator: Callable[..., Tensor],
+    twin: Callable[..., Tensor],
+    backward: Callable[..., Any],
+    setup_context: Callable[..., None],
+    own_dims: Sequence[int] | None,
+) -> Callable[..., Tensor]:
+    """`grad` and `vmap` keep the native kernels. `jvp` takes the twin, and so nests rightly."""
+
+    def vmap(info: Any, mapped_dims: Sequence[Any], *arguments: Any) -> tuple[Tensor, int]:
+        if own_dims is None:
+            return by_looping(operator, arguments, mapped_dims, info.batch_size), 0
+        return by_broadcasting(operator, arguments, mapped_dims, own_dims), 0
+
+    def forward(*arguments: Any) -> Tensor:
+        return operator(*arguments)
+
+    rules = {"forward": forward, "setup_context": setup_context, "backward": backward, "vmap": vmap}
+    methods = {key: staticmethod(rule) for key, rule in rules.items()}
+    function: Any = type("Operator", (torch.autograd.Function,), methods)
+    return lambda *arguments: (twin if in_forward_mode() else function.apply)(*arguments)

@@ -58,4 +58,4 @@ def _backward(ctx: Any, gradients: Tensor) -> tuple[Tensor, None, None]:
     return gradients, None, None  # autograd sums over what was broadcast
 
 
-register("add_noise", twin=twin, fake=_fake, backward=_backward)
+register("add_noise", twin=twin, fake=_fake, backward=_backward, own_dims=(3, 0))

@@ -82,7 +82,7 @@ def _paste_backward(ctx: Any, gradients: Tensor) -> tuple[Tensor | None, ...]:
     shown = sources >= 0
     targets = sources.clamp(min=0).long().expand_as(gradients).flatten(-2)
     sums = gradients.new_zeros(*gradients.shape[:-2], height * width)
-    sums = sums.scatter_add_(-1, targets, gradients.where(shown, 0).flatten(-2))
+    sums = sums.scatter_add(-1, targets, gradients.where(shown, 0).flatten(-2))
     background = gradients.masked_fill(shown, 0) if ctx.needs_input_grad[2] else None
     return sums.unflatten(-1, (height, width)), None, background, None
 
@@ -93,6 +93,7 @@ register(
     fake=_shuffle_fake,
     backward=_shuffle_backward,
     setup_context=_shuffle_remember,
+    own_dims=(3, 1),
 )
 register(
     "paste",
@@ -100,4 +101,5 @@ register(
     fake=_paste_fake,
     backward=_paste_backward,
     setup_context=_paste_remember,
+    own_dims=(3, 3, 3, 1),
 )

@@ -1,6 +1,5 @@
 """The `rblur` operator and its adjoint."""
 
-import math
 from typing import Any
 
 import torch
@@ -17,30 +16,10 @@ from .images import (
     to_float,
 )
 from .library import ops, register
+from .line_blur import blur_lines
+from .twins import constants
 
-
-def gaussian_blur(planes: Tensor, sigma: float, radius: int) -> Tensor:
-    """One Gaussian over reflect padding. Plain sums keep TF32 and autocast out of it."""
-    taps = [math.exp(-0.5 * (k / sigma) ** 2) for k in range(-radius, radius + 1)]
-    total = sum(taps)
-    for dim in (-2, -1):
-        size = planes.shape[dim]
-        period = max(2 * (size - 1), 1)
-        phases = torch.arange(-radius, size + radius, device=planes.device) % period
-        padded = planes.index_select(dim, torch.minimum(phases, period - phases))
-        planes = torch.zeros_like(planes)
-        for start, tap in enumerate(taps):
-            planes = planes.add(padded.narrow(dim, start, size), alpha=tap / total)
-    return planes
-
-
-def _pathway(planes: Tensor, table: Tensor, rings: Tensor, radius: int) -> tuple[Tensor, Tensor]:
-    """Each pixel's acuity, and its value under the blur of its ring."""
-    blurred = torch.zeros_like(planes)
-    for ring in rings.unique().tolist():
-        sigma = float(table[ring, 2])
-        blurred = torch.where(rings == ring, gaussian_blur(planes, sigma, radius), blurred)
-    return table[:, 1].to(planes)[rings], blurred
+Rings = list[list[list[float]]]  # for each pathway, rows of (half-width, acuity, sigma)
 
 
 def _whole_distances(size: int, fixations: Tensor) -> Tensor:
@@ -48,6 +27,20 @@ def _whole_distances(size: int, fixations: Tensor) -> Tensor:
     pixels = torch.arange(size, device=fixations.device)
     index = (fixations[..., None].nan_to_num() - 0.5).clamp(-(2**20), 2**20)
     return torch.maximum(pixels - index.ceil(), index.floor() - pixels).long()
+
+
+def _on_device(numbers: list[Any], dtype: torch.dtype, like: Tensor) -> Tensor:
+    return torch.tensor(numbers, dtype=dtype, device="cpu").to(like.device, non_blocking=True)
+
+
+def _levels(far: Tensor, shift: Tensor, rings: Rings, pathway: int, quantize: bool) -> Tensor:
+    """The row of a pathway's table for lines that are `far`, at the viewing distance `shift`."""
+    half_widths = [int(ring[0]) for ring in rings[pathway if quantize else 0]]
+    edges = _on_device(half_widths, torch.int64, far)
+    if quantize:
+        return ((far[..., None] >= edges[:-1]).sum(-1) - shift).clamp(min=0)
+    offset = edges[shift.clamp(max=len(half_widths) - 1)] - half_widths[0]
+    return (far - offset).clamp(0, half_widths[-1] - 1)
 
 
 def twin(
@@ -61,45 +54,54 @@ def twin(
     noise_std: float = 0.0,
     seeds: Tensor | None = None,
 ) -> Tensor:
-    """R-Blur by its definition: blur the whole image once for each ring, and pick by pixel."""
+    """R-Blur in two wedges: blur once by each row's ring and once by each column's, and pick."""
     values = to_float(images) if seeds is None else noise.twin(to_float(images), noise_std, seeds)
-    values = values.expand(broadcast_shape(values, fixations.shape[:-1], viewing_distances.shape))
-    if values.numel() == 0:
-        return as_output(values, images)
-    height, width = images.shape[-2:]
+    shape = broadcast_shape(values, fixations.shape[:-1], viewing_distances.shape)
+    height, width = map(int, images.shape[-2:])
+    if height * width == 0:
+        return as_output(values.expand(shape), images)
     field = max(height, width) if visual_field is None else visual_field
-    *rings, _ = ops.acuity_tables(field, beta, True)
-    *tables, radius = ops.acuity_tables(field, beta, quantize)
-    edges = [table[:, 0].long().to(images.device) for table in rings]
+    *rings, _ = constants(ops.acuity_tables, field, beta, True)
+    *tables, radius = constants(ops.acuity_tables, field, beta, quantize)
 
     if viewing_distances.is_floating_point():
         choices = max(min(map(len, rings)) - 1, 1)
         viewing_distances = (viewing_distances * choices).long().clamp(0, choices - 1)
     valid = fixations.isfinite().all(-1) & (viewing_distances >= 0)
-    shift = viewing_distances.clamp(min=0)[..., None, None, None]
-    far = torch.maximum(
-        _whole_distances(height, fixations[..., 1])[..., None, :, None],
-        _whole_distances(width, fixations[..., 0])[..., None, None, :],
-    ).contiguous()
-    if quantize:
-        levels = [(torch.bucketize(far, e[:-1], right=True) - shift).clamp(min=0) for e in edges]
-    else:
-        offset = edges[0][shift.clamp(max=len(edges[0]) - 1)] - edges[0][0]
-        levels = [(far - offset).clamp(0, field - 1)] * 2
+    shift = viewing_distances.clamp(min=0)[..., None, None]
+    dy = _whole_distances(height, fixations[..., 1])[..., None, :]
+    dx = _whole_distances(width, fixations[..., 0])[..., None, :]
+    by_row = dy[..., :, None] >= dx[..., None, :]
 
-    colours, alpha = values.tensor_split([count_colours(images)], -3)
-    c, result = _pathway(colours, tables[0], levels[0], radius)
+    def pathway(planes: Tensor, which: int) -> tuple[Tensor, Tensor]:
+        """Each pixel's acuity, and its value under the blur of its ring."""
+        _, acuities, sigmas = _on_device(tables[which], planes.dtype, planes).unbind(-1)
+        rows, columns = (_levels(far, shift, rings, which, quantize) for far in (dy, dx))
+        acuity = acuities[rows][..., :, None].where(by_row, acuities[columns][..., None, :])
+        return acuity, torch.where(by_row, *blur_lines(planes, sigmas, radius, rows, columns))
+
+    count = count_colours(images)
+    colours, alpha = values[..., :count, :, :], values.expand(shape)[..., count:, :, :]
+    c, result = pathway(colours, 0)
     if desaturate:
-        g, grey = _pathway(colours.mean(-3, keepdim=True), tables[1], levels[1], radius)
-        result = (c * result + g * grey) / (c + g)
+        g, grey = pathway(colours.mean(-3, keepdim=True), 1)
+        result = result.lerp(grey, g / (c + g))
     result = result * nan_unless(valid, result.new_ones(()))  # a product spoils the gradient too
-    return as_output(torch.cat([result, alpha], -3), images)
+    return as_output(torch.cat([result, alpha], -3) if alpha.shape[-3] else result, images)
 
 
-def adjoint_twin(gradients: Tensor, fixations: Tensor, distances: Tensor, *options: Any) -> Tensor:
-    shape = broadcast_shape(gradients, fixations.shape[:-1], distances.shape)
-    result = adjoint_of(lambda x: twin(x, fixations, distances, *options), shape, gradients)
-    return as_output(result, gradients)
+def adjoint_twin(
+    gradients: Tensor,
+    fixations: Tensor,
+    viewing_distances: Tensor,
+    visual_field: int | None,
+    beta: float,
+    quantize: bool,
+    desaturate: bool,
+) -> Tensor:
+    options = fixations, viewing_distances, visual_field, beta, quantize, desaturate
+    shape = broadcast_shape(gradients, fixations.shape[:-1], viewing_distances.shape)
+    return as_output(adjoint_of(lambda x: twin(x, *options), shape, gradients), gradients)
 
 
 def _fake(images: Tensor, fixations: Tensor, distances: Tensor, *options: Any) -> Tensor:
@@ -122,11 +124,19 @@ def _adjoint_backward(ctx: Any, gradients: Tensor) -> tuple[Tensor | None, ...]:
     return ops.rblur(gradients, *ctx.saved_tensors, *ctx.options, 0.0, None), *ctx.others
 
 
-register("rblur", twin=twin, fake=_fake, backward=_backward, setup_context=_remember)
+register(
+    "rblur",
+    twin=twin,
+    fake=_fake,
+    backward=_backward,
+    setup_context=_remember,
+    own_dims=(3, 1, 0, 0),
+)
 register(
     "rblur_adjoint",
     twin=adjoint_twin,
     fake=_fake,
     backward=_adjoint_backward,
     setup_context=_remember,
+    own_dims=(3, 1, 0),
 )

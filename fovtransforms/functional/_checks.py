@@ -1,6 +1,7 @@
 """Scriptable argument checks. They read shapes alone, so they never wait for a GPU."""
 
 import numbers
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,8 +11,10 @@ from torch.autograd import forward_ad
 from torchvision.tv_tensors import KeyPoints, TVTensor
 
 from ..core.images import float_dtype
+from ..core.twins import in_forward_mode
 
 _INTEGERS = (int, numbers.Integral, torch.SymInt)  # int first, as an abstract class is slow to test
+_PLANES_TO_CHECK = 24
 
 
 def check_images(images: Tensor, name: str = "images") -> None:
@@ -25,16 +28,48 @@ def check_images(images: Tensor, name: str = "images") -> None:
             f"{name} must have shape [..., C, H, W] with 1 to 4 channels, "
             f"got {list(images.shape)}{hint}"
         )
-    if not images.is_floating_point() and images.dtype != torch.uint8:
+    if images.dtype not in (torch.float32, torch.uint8, torch.bfloat16, torch.half, torch.double):
         raise TypeError(f"{name} must be float or uint8, got {images.dtype}")
+
+
+def refuse_gradient(name: str, values: Tensor) -> None:
+    """Raise for an argument that is being differentiated, if its gradient would be lost."""
+    wanted = values.requires_grad and torch.is_grad_enabled()
     if not torch.jit.is_scripting():
-        _refuse_tangents(name, images)
+        wanted = wanted or _has_tangent(values)
+    if wanted:
+        raise ValueError(
+            f"{name} require a gradient, which this transform cannot give: pass {name}.detach(). "
+            "Foveate, LogPolar, CorticalWarp and bilinear RWarp can learn where to look"
+        )
 
 
-def _refuse_tangents(name: str, values: Tensor) -> None:
-    # The operators would drop them, and the derivative would come out as zero.
-    if not torch.compiler.is_compiling() and forward_ad.unpack_dual(values).tangent is not None:
-        raise RuntimeError(f"{name} cannot be differentiated in forward mode; use backward")
+def _has_tangent(values: Tensor) -> bool:
+    if torch.compiler.is_compiling() or not in_forward_mode():
+        return False
+    return forward_ad.unpack_dual(values).tangent is not None
+
+
+def point_out_range(images: Tensor) -> bool:
+    """Warn of float images that are plainly normalised, or run to 255. Eager code only.
+
+    Returns whether it looked, which it does only at real values on the CPU: that needs no wait.
+    """
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or type(images) is not Tensor:
+        return False
+    if not images.is_cpu or images.numel() == 0 or torch.func.debug_unwrap(images) is not images:
+        return False
+    if not images.is_floating_point():
+        return True
+    # Noise leaves [0, 1] by right, but its mean over a block of 16×16 stays near the image's.
+    planes = images.detach().reshape(-1, *images.shape[-2:])[:_PLANES_TO_CHECK].float()
+    blocks = [max(side // 16, 1) for side in images.shape[-2:]]
+    low, high = map(float, torch.nn.functional.adaptive_avg_pool2d(planes, blocks).aminmax())
+    if high > 8 and low > -0.5:
+        warnings.warn("images seem to run to 255: divide them by 255, or pass uint8", stacklevel=2)
+    elif (low < -0.5 or high > 1.5) and planes[0].numel() >= 256:
+        warnings.warn("images seem to be normalised: pass them in [0, 1]", stacklevel=2)
+    return True
 
 
 def _check_ending(name: str, values: Tensor, own: list[int]) -> None:
@@ -85,9 +120,7 @@ def as_points(name: str, values: Any, images: Tensor) -> Tensor:
     is_flat = isinstance(values, (tuple, list)) and all(isinstance(v, (int, float)) for v in values)
     if is_flat and values:
         return filled(list(map(float, values)), float_dtype(images), images.device)
-    values = as_tensor(name, values)
-    _refuse_tangents(name, values)
-    return values
+    return as_tensor(name, values)
 
 
 def filled(entries: list[float], dtype: torch.dtype, device: torch.device) -> Tensor:

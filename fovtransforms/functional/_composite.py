@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ..core.images import from_float, to_float
-from ._checks import as_tensor, check_images, check_per_image
+from ._checks import as_tensor, check_images, check_per_image, refuse_gradient
 from ._types import is_plain, on_pixels, unwrap
 
 
@@ -39,6 +39,7 @@ def composite(
         positions = as_tensor("positions", positions)
     foreground = as_foreground(masks, images)
     pieces = foreground_pieces(foreground, parts)
+    refuse_gradient("positions", positions)
     check_per_image("positions", positions, [parts * parts, 2], images)
     return paste(images, foreground, backgrounds, pieces, positions.to(images.device))
 
@@ -75,6 +76,7 @@ def as_foreground(masks: Tensor, images: Tensor) -> Tensor:
     if not torch.jit.is_scripting():
         masks = as_tensor("masks", np.array(masks) if isinstance(masks, PIL.Image.Image) else masks)
     check_images(images)
+    refuse_gradient("masks", masks)
     check_per_image("masks", masks, list(images.shape[-2:]), images)
     return masks.to(images.device, torch.bool)
 

@@ -3,7 +3,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ._checks import as_coordinates, as_integers, check_images
+from ._checks import as_coordinates, as_integers, check_images, refuse_gradient
 from ._types import is_plain, on_pixels
 
 
@@ -23,7 +23,8 @@ def rblur(
     Args:
         images: `[..., C, H, W]`. With two or four channels the last is alpha, and passes through.
         fixations: `[..., 2]`, as (x, y) in pixels. They may lie off the image. `images[:, None]`
-            with `[B, K, 2]` gives K views of each image.
+            with `[B, K, 2]` gives K views of each image. They must not require a gradient: rings
+            have none.
         viewing_distance: The number of rings by which the sharpest region grows; an int, or
             integers `[...]`. The paper tests with 3 at 224×224, and with 0 on CIFAR-10.
         visual_field: The width of the visual field in pixels, up to 32,768. Default: max(H, W).
@@ -46,9 +47,11 @@ def rblur(
     check_images(images)
     if isinstance(viewing_distance, int):
         check_viewing_distance(viewing_distance)
+    fixations = as_coordinates("fixations", fixations, 2, images)
+    refuse_gradient("fixations", fixations)
     return torch.ops.fovtransforms.rblur(
         images,
-        as_coordinates("fixations", fixations, 2, images),
+        fixations,
         as_integers("viewing_distance", viewing_distance, images),
         visual_field,
         beta,

@@ -9,12 +9,20 @@ import torch
 from torch import Tensor
 from torchvision import tv_tensors
 
+from ..core.twins import needs_twins, use_twins
+
 _WHITE_16_BIT = 65535
+
+
+def is_untyped(leaf: Any) -> bool:
+    """Whether `leaf` is a tensor that torchvision does not mark as an image, a mask or the like."""
+    return isinstance(leaf, Tensor) and not isinstance(leaf, tv_tensors.TVTensor)
 
 
 @torch.jit.unused
 def is_plain(images: Any) -> bool:
-    return isinstance(images, Tensor) and not isinstance(images, tv_tensors.TVTensor)
+    """Whether the operators can take `images` as they are. If not, go through `on_pixels`."""
+    return is_untyped(images) and not needs_twins()
 
 
 def pil_to_tensor(image: PIL.Image.Image) -> Tensor:
@@ -46,7 +54,7 @@ def unwrap(images: object, name: str = "images") -> Tensor:
         return pil_to_tensor(images)
     if isinstance(images, tv_tensors.Image | tv_tensors.Video):
         return images.as_subclass(Tensor)
-    if isinstance(images, Tensor) and is_plain(images):
+    if isinstance(images, Tensor) and is_untyped(images):
         return images
     hint = ""
     if isinstance(images, np.ndarray):
@@ -64,5 +72,8 @@ def rewrap(result: Tensor, like: object) -> Any:
 
 
 def on_pixels(operation: Callable[..., Tensor], images: object, *arguments: Any) -> Any:
-    """Call `operation(pixels, *arguments)`, and return the type that came in."""
+    """Call `operation(pixels, *arguments)`, on twins if need be; return the type that came in."""
+    if needs_twins():
+        with use_twins():
+            return on_pixels(operation, images, *arguments)
     return rewrap(operation(unwrap(images), *arguments), images)

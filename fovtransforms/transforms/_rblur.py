@@ -5,7 +5,7 @@ from torch import Tensor
 
 from ..core.images import count_colours, from_float, to_float
 from ..functional import acuity_tables
-from ..functional._checks import check_deviation
+from ..functional._checks import check_deviation, refuse_gradient
 from ..functional._rblur import check_viewing_distance
 from ._fixating import FixatingTransform, Fixation
 from ._seeds import draw_seeds, parse_seed
@@ -85,6 +85,8 @@ class RBlur(FixatingTransform):
     def run(self, images: Tensor, params: dict[str, Tensor]) -> Tensor:
         if not torch.jit.is_scripting():
             self._follow(images.device)
+            self._check_range_once(images)
+        refuse_gradient("fixations", params["fixations"])
         pattern = self.noise_pattern
         if pattern is None:
             return self._blur(images, params)

@@ -10,7 +10,7 @@ from torch import Tensor
 from torchvision import tv_tensors
 
 from ..functional._checks import check_images
-from ..functional._types import is_plain, rewrap, unwrap
+from ..functional._types import is_untyped, on_pixels, unwrap
 
 IMAGES = (PIL.Image.Image, tv_tensors.Image, tv_tensors.Video)
 ANNOTATIONS = (tv_tensors.Mask, tv_tensors.BoundingBoxes, tv_tensors.KeyPoints)
@@ -19,7 +19,7 @@ ANNOTATIONS = (tv_tensors.Mask, tv_tensors.BoundingBoxes, tv_tensors.KeyPoints)
 def find_images(leaves: list[Any]) -> list[Any]:
     """As in torchvision, the first plain tensor is the image only if nothing is typed as one."""
     typed = [leaf for leaf in leaves if isinstance(leaf, IMAGES)]
-    return typed or [leaf for leaf in leaves if is_plain(leaf)][:1]
+    return typed or [leaf for leaf in leaves if is_untyped(leaf)][:1]
 
 
 def size_of(image: Any) -> tuple[int, ...]:
@@ -73,5 +73,5 @@ def shape_to_draw_for(leaves: list[Any]) -> tuple[list[int], torch.device]:
 
 def on_typed(run: Callable[..., Tensor], draw: Callable[..., Any], images: Any, *given: Any) -> Any:
     """`run(pixels, *given, params)` on a PIL image or a tensor subclass, which keeps its type."""
-    pixels = unwrap(images)
-    return rewrap(run(pixels, *given, draw(*shape_to_draw_for([images]))), images)
+    unwrap(images)  # refuses what is no image
+    return on_pixels(run, images, *given, draw(*shape_to_draw_for([images])))

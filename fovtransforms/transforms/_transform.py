@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torchvision.transforms import v2
 
-from ..functional._checks import check_images
-from ..functional._types import is_plain, on_pixels
+from ..functional._checks import check_images, point_out_range
+from ..functional._types import is_plain, is_untyped, on_pixels
 from ._samples import ANNOTATIONS, refuse_ambiguous, shape_to_draw_for
 
 
@@ -28,7 +28,7 @@ class Transform(v2.Transform):
         # A lone image needs none of torchvision's walk over the sample, which outlasts a small one.
         if len(inputs) == 1 and is_plain(inputs[0]):
             return self._forward_tensor(inputs[0])
-        if len(inputs) == 1 and isinstance(inputs[0], PIL.Image.Image):
+        if len(inputs) == 1 and (isinstance(inputs[0], PIL.Image.Image) or is_untyped(inputs[0])):
             return on_pixels(self._forward_tensor, inputs[0])
         return super().forward(*inputs)
 
@@ -44,6 +44,11 @@ class Transform(v2.Transform):
             if device.type != "meta":  # which would lose its values
                 with torch.inference_mode(False):  # or a later backward could not use it
                     self._buffers[name] = buffer.to(device)
+
+    def _check_range_once(self, images: Tensor) -> None:
+        """For results that depend on where white is. A pipeline that is wrong is so at once."""
+        if not torch.compiler.is_compiling() and not self.__dict__.get("_range_checked"):
+            self.__dict__["_range_checked"] = point_out_range(images)
 
     def check_inputs(self, flat_inputs: list[Any]) -> None:
         refuse_ambiguous(flat_inputs)
