@@ -16,7 +16,6 @@ void blur(const RBlurJob& job) {
 }  // namespace
 
 int64_t images_per_part(const RBlurJob& job, int64_t scratch_per_image) {
-  constexpr int64_t kLeastBudget = 16 << 20;
   int64_t output_bytes = job.count * job.output.channels * job.output.pixels();
   with_element_type(job.output.dtype, [&](auto zero) { output_bytes *= sizeof zero; });
   const int64_t most = clamped<int64_t>(greater(output_bytes, kLeastBudget) / scratch_per_image, 1,

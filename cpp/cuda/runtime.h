@@ -14,6 +14,9 @@
 
 namespace fov::cuda {
 
+// The scratch that a call may take however small its output. Each further part costs about 25 us.
+constexpr int64_t kLeastBudget = 160 << 20;
+
 inline void check(cudaError_t status) {
   if (status != cudaSuccess) {
     throw std::runtime_error(std::string("fovtransforms: ") + cudaGetErrorString(status));

@@ -36,6 +36,9 @@ inline void atomicAdd(float* sum, float term) {
 
 namespace fov::cuda {
 
+// A tenth of a GPU's, so that a batch which the host can manage is taken in parts.
+constexpr int64_t kLeastBudget = 16 << 20;
+
 template <class Arguments>
 void launch(void (*kernel)(Arguments), dim3 blocks, int threads, const Arguments& arguments) {
   static_assert(sizeof(Arguments) <= 4096, "CUDA's limit on the arguments of a kernel");
