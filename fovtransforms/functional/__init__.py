@@ -6,6 +6,7 @@ on the integers. Per-image arguments broadcast against the images' leading dimen
 """
 
 from ._composite import composite, foreground_pieces
+from ._controls import grey, uniform_blur
 from ._cortical_crops import cortical_crops
 from ._glimpse import glimpse
 from ._log_warps import cortical_warp, log_polar
@@ -23,9 +24,11 @@ __all__ = [
     "cortical_warp",
     "foreground_pieces",
     "glimpse",
+    "grey",
     "log_polar",
     "rblur",
     "rwarp",
     "rwarp_points",
     "shuffle_patches",
+    "uniform_blur",
 ]

@@ -3,24 +3,30 @@
 from ._composite import ForegroundComposite
 from ._controls import AffineViews, GaussianNoise, Grey, UniformBlur
 from ._crops import CorticalCrops, GlimpseCrop
+from ._fixating import FixatingTransform
+from ._geometric import GeometricTransform
 from ._grabcut import grabcut
 from ._log_warps import CorticalWarp, LogPolar
 from ._rblur import RBlur
 from ._rwarp import RWarp
 from ._shuffle import PatchShuffle
+from ._transform import Transform
 
 __all__ = [
     "AffineViews",
     "CorticalCrops",
     "CorticalWarp",
+    "FixatingTransform",
     "ForegroundComposite",
     "GaussianNoise",
+    "GeometricTransform",
     "GlimpseCrop",
     "Grey",
     "LogPolar",
     "PatchShuffle",
     "RBlur",
     "RWarp",
+    "Transform",
     "UniformBlur",
     "grabcut",
 ]

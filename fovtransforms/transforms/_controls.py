@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..functional import add_noise
+from ..functional import add_noise, grey, uniform_blur
 from ..functional._checks import check_deviation
+from ..functional._controls import check_sigma
 from ._geometric import GeometricTransform
 from ._seeds import draw_seeds, parse_seed
 from ._transform import Transform
@@ -30,6 +31,8 @@ class GaussianNoise(Transform):
         return {"seeds": draw_seeds(self.seed, shape, device)}
 
     def run(self, images: Tensor, params: dict[str, Tensor]) -> Tensor:
+        if not torch.jit.is_scripting():
+            self._check_range_once(images)
         return add_noise(images, self.std, params["seeds"])
 
 
@@ -45,25 +48,20 @@ class UniformBlur(Transform):
 
     def __init__(self, sigma: float = 10.5) -> None:
         super().__init__()
-        if not 0 < sigma < math.inf:
-            raise ValueError(f"sigma must be positive and finite, got {sigma}")
+        check_sigma(sigma)
         self.sigma = float(sigma)
 
     def run(self, images: Tensor, params: dict[str, Tensor]) -> Tensor:
-        radius = 2 * int(self.sigma + 1)
-        if min(images.size(-2), images.size(-1)) <= radius:
-            raise ValueError(
-                f"images must be over {radius} pixels a side for sigma {self.sigma}, "
-                f"got {images.size(-2)}x{images.size(-1)}"
-            )
-        return torch.ops.fovtransforms.uniform_blur(images, self.sigma, radius, False)
+        return uniform_blur(images, self.sigma)
 
 
 class Grey(Transform):
     """The plain mean of the colour channels, in each of them. torchvision's grey is weighted."""
 
     def run(self, images: Tensor, params: dict[str, Tensor]) -> Tensor:
-        return torch.ops.fovtransforms.grey(images)
+        if not torch.jit.is_scripting():
+            self._check_range_once(images)
+        return grey(images)
 
 
 # Angle in degrees; shift (x, y) in pixels at 224×224; shear (x, y) in degrees.

@@ -37,11 +37,27 @@ def refuse_ambiguous(leaves: list[Any]) -> None:
                 f"the sample holds a NumPy array of shape {list(leaf.shape)}, which would be "
                 "skipped; convert it with v2.ToImage() or tv_tensors.Mask()"
             )
+    if images and is_untyped(images[0]):
+        _refuse_likelier_image(images[0], leaves)
     for image in images[1:]:
         if isinstance(image, PIL.Image.Image) and image.mode in ("P", "1"):
             raise TypeError(
                 f"the sample holds a further PIL image of mode {image.mode}, which may be a mask; "
                 'wrap it in tv_tensors.Mask(), or call .convert("RGB") on it'
+            )
+
+
+def _refuse_likelier_image(first: Tensor, leaves: list[Any]) -> None:
+    """Points `[B, K, 2]` and masks `[B, H, W]` pass for one image when B is at most 4."""
+    for leaf in filter(is_untyped, leaves):
+        if leaf.dim() < 3 or leaf.shape[-3] > 4 or min(size_of(leaf)) <= 4:
+            continue
+        is_batch_of_it = leaf.dim() > first.dim() and len(leaf) == len(first)
+        if min(size_of(first)) <= 4 or is_batch_of_it:
+            raise TypeError(
+                f"the sample's first plain tensor, of shape {list(first.shape)}, would be taken "
+                f"for the image in place of the one of shape {list(leaf.shape)}; put the image "
+                "first, or wrap it in tv_tensors.Image()"
             )
 
 

@@ -1,5 +1,6 @@
 """Our transforms inside kornia's `AugmentationSequential`. Needs the extra "kornia"."""
 
+from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -48,6 +49,12 @@ class KorniaAdapter(augmentation.IntensityAugmentationBase2D):
             raise TypeError(
                 "transform must be one of fovtransforms that returns one image for each, "
                 f"got {type(transform).__name__}"
+            )
+        installed = tuple(map(int, version("kornia").split(".")[:2]))
+        if isinstance(transform, GeometricTransform) and installed < (0, 9):
+            raise ImportError(
+                f"{type(transform).__name__} needs kornia 0.9 or later, as older ones "
+                "leave key points behind: pip install --upgrade kornia"
             )
         super().__init__(p=p, same_on_batch=same_on_batch, keepdim=keepdim)
         self.transform = transform

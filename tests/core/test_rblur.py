@@ -47,8 +47,17 @@ def test_kernels_match_the_authors(backend, number):
 
 
 @pytest.mark.parametrize("number", range(len(CASES)))
-def test_twin_matches_the_authors(number):
-    check_golden(number, "cpu", torch.float64)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_twin_matches_the_authors(number, dtype):
+    with core.use_twins():
+        check_golden(number, "cpu", dtype)
+
+
+@pytest.mark.parametrize("size", [(3, 4100), (4100, 2)])
+def test_twin_goes_tap_by_tap_along_very_long_sides(size):
+    image = random(3, *size)
+    expected = F.rblur(image, (2.2, 1.0), 1, visual_field=90)
+    assert_matches(F.rblur(image.double(), (2.2, 1.0), 1, visual_field=90).float(), expected)
 
 
 def test_smooth_acuity_matches_its_definition():
@@ -148,11 +157,10 @@ def test_threads_change_nothing(field):
 
 
 def test_a_batch_that_cuda_takes_in_parts(backend):
-    images, fixations = (
-        random(3, 3, 410, 410).to(backend.device),
-        random(3, 2).to(backend.device) * 410,
-    )
-    seeds, distance = torch.arange(3, device=backend.device), torch.tensor(0).to(backend.device)
+    count = 40 if backend.device == "cuda" else 3  # over 160 MB of scratch, or the emulation's 16
+    images = random(count, 3, 410, 410).to(backend.device)
+    fixations = random(count, 2).to(backend.device) * 410
+    seeds, distance = torch.arange(count, device=backend.device), torch.tensor(0).to(backend.device)
     arguments = images, fixations, distance, 20, 0.05, True, True, 0.1, seeds
     assert_matches(ops.rblur(*arguments), core.rblur.twin(*arguments))
 

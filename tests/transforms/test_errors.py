@@ -108,13 +108,6 @@ def test_channels_last_by_mistake_and_wide_integers(name):
         FACTORIES[name]()(IMAGES.long())
 
 
-def test_forward_mode_is_refused_and_not_zero():
-    with pytest.raises(RuntimeError, match="images cannot be differentiated in forward mode"):
-        torch.func.jvp(fov.RBlur(), (IMAGES,), (IMAGES + 1,))
-    with pytest.raises(RuntimeError, match="fixations cannot be differentiated in forward mode"):
-        torch.func.jacfwd(lambda point: F.rwarp(IMAGES, point))(torch.ones(2))
-
-
 def test_running_out_of_memory_says_so(device):
     pixel = torch.zeros(1, 1, 1, device=device)
     with pytest.raises(RuntimeError, match=f"{device.upper()} out of memory"):

@@ -56,3 +56,10 @@ def test_refusals():
         K.AugmentationSequential(KorniaAdapter(fov.RWarp()), data_keys=keys)(*inputs)
     with pytest.raises(TypeError, match="one image for each, got AffineViews"):
         KorniaAdapter(fov.AffineViews())
+
+
+def test_an_old_kornia_may_blur_but_not_warp(monkeypatch):
+    monkeypatch.setattr("fovtransforms.transforms.kornia.version", lambda name: "0.8.2")
+    KorniaAdapter(fov.RBlur())
+    with pytest.raises(ImportError, match=r"RWarp needs kornia 0\.9"):
+        KorniaAdapter(fov.RWarp())

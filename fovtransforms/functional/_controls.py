@@ -1,0 +1,52 @@
+import math
+
+import torch
+from torch import Tensor
+
+from ._checks import check_images
+from ._types import is_plain, on_pixels
+
+
+def uniform_blur(images: Tensor, sigma: float = 10.5) -> Tensor:
+    """Blur with one Gaussian everywhere, of radius 2·floor(σ + 1), over reflect padding.
+
+    Args:
+        images: `[..., C, H, W]`. With two or four channels the last is alpha, and passes through.
+        sigma: In pixels, and positive.
+
+    Raises:
+        ValueError: For any other `sigma`, or images with a side no longer than the radius.
+
+    Example:
+        >>> uniform_blur(torch.rand(8, 3, 32, 32), 1.5).shape
+        torch.Size([8, 3, 32, 32])
+    """
+    if not torch.jit.is_scripting() and not is_plain(images):
+        return on_pixels(uniform_blur, images, sigma)
+    check_images(images)
+    check_sigma(sigma)
+    radius = 2 * int(sigma + 1)
+    if min(images.size(-2), images.size(-1)) <= radius:
+        raise ValueError(
+            f"images must be over {radius} pixels a side for sigma {sigma}, "
+            f"got {images.size(-2)}x{images.size(-1)}"
+        )
+    return torch.ops.fovtransforms.uniform_blur(images, sigma, radius, False)
+
+
+def check_sigma(sigma: float) -> None:
+    if not (sigma > 0 and sigma < math.inf):
+        raise ValueError(f"sigma must be positive and finite, got {sigma}")
+
+
+def grey(images: Tensor) -> Tensor:
+    """Put the plain mean of the colour channels of `[..., C, H, W]` in each. Alpha passes through.
+
+    Example:
+        >>> grey(torch.tensor([0.0, 0.5, 1.0]).view(3, 1, 1)).flatten()
+        tensor([0.5000, 0.5000, 0.5000])
+    """
+    if not torch.jit.is_scripting() and not is_plain(images):
+        return on_pixels(grey, images)
+    check_images(images)
+    return torch.ops.fovtransforms.grey(images)
