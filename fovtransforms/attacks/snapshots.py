@@ -9,15 +9,16 @@ from torch import nn
 
 from .._utils.imagenet import imagenet_classes
 from ..models import Classifier, ClassifierConfig, load
-from ..models.checkpoints import BEST, LAST, read_tensors
+from ..models.checkpoints import BEST, LAST
 from ..models.state import copy_modules
+from ..models.weights.files import read_weights
 
 SNAPSHOTS = "snapshots"  # within the run folder that collected them
 PUBLISHED_BACKBONE = "resnet50.tv_in1k"
 
 
-def _read(path: Path, device: torch.device | str) -> dict[str, Any]:
-    stored = read_tensors(path, device)
+def _read(path: Path) -> dict[str, Any]:
+    stored = read_weights(path)
     if not isinstance(stored, dict) or not stored.keys() & {"fovtransforms_format", "state_dict"}:
         raise ValueError(f"{path} is no fovtransforms checkpoint, and has no 'state_dict' entry")
     return stored
@@ -40,7 +41,7 @@ class Snapshots(Sequence[nn.Module]):
         if isinstance(index, slice):
             return Snapshots(self.paths[index], self.first)
         path, like = self.paths[index], next(self.first.parameters())
-        stored = _read(path, like.device)
+        stored = _read(path)
         # Only the modules are copied, since the file's tensors then take the place of these.
         model = copy_modules(self.first)
         try:
@@ -54,7 +55,7 @@ class Snapshots(Sequence[nn.Module]):
                 f"{path} holds another architecture than the folder's first file, or than "
                 f"`backbone` if it is a published one: {str(error)[:300]}"
             ) from error
-        return model.to(like.dtype)
+        return model.to(like)
 
 
 def load_snapshots(
@@ -81,7 +82,7 @@ def load_snapshots(
         raise FileNotFoundError(
             f"There are no snapshots (*.pt) in {within}. recipes/collect_lgv.py collects them"
         )
-    if "fovtransforms_format" in _read(paths[0], "cpu"):
+    if "fovtransforms_format" in _read(paths[0]):
         model = load(paths[0])
     else:
         with torch.random.fork_rng(devices=[]):  # initial weights must not use the caller's draws

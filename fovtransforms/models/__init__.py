@@ -1,12 +1,16 @@
 """Classifiers with foveated front ends, and their checkpoints."""
 
 from .active import Falcon, FalconConfig, GFNet, GFNetConfig
+from .backbones import register_backbone
 from .checkpoints import load, save
-from .classifier import Classifier, ClassifierConfig
+from .classifier import Classifier
+from .config import ClassifierConfig
+from .front_ends import register_front_end
 from .gaze import GazeConfig, GazeModel
 from .scanpaths import Scanpaths, use_scanpaths
 from .voneblock import VOneBlock
 from .weights.active_authors import import_falcon, import_gfnet
+from .weights.opening import open_model
 from .weights.rblur_authors import import_published
 
 __all__ = [
@@ -24,6 +28,9 @@ __all__ = [
     "import_gfnet",
     "import_published",
     "load",
+    "open_model",
+    "register_backbone",
+    "register_front_end",
     "save",
     "use_scanpaths",
 ]

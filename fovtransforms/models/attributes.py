@@ -1,20 +1,20 @@
 """What any module may say about the images that it takes and the classes that it gives."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
-from .backbones import family
-from .classifier import Classifier
+from .config import Interpolation, Preset
 
 
-def takes_one_size(model: nn.Module) -> bool:
-    """Whether the model is known to fail on images of any size but its own."""
-    if not isinstance(model, Classifier):
-        return getattr(model, "fixed_size", False)
-    if getattr(model.backbone, "pretrained_cfg", {}).get("fixed_input_size"):
-        return True
-    return family(model.config.backbone) in ("mixer", "vit")
+class Crop(NamedTuple):
+    """How a photograph becomes a model's input, as `make_loader`'s arguments of these names."""
+
+    size: int | None  # None if the model does not say
+    preset: Preset = "short-side"
+    crop_ratio: float | None = None
+    interpolation: Interpolation = "bilinear"
 
 
 def attribute(model: nn.Module, name: str, default: Any = None) -> Any:
@@ -25,3 +25,45 @@ def attribute(model: nn.Module, name: str, default: Any = None) -> Any:
             if (value := getattr(owner, name, None)) is not None:
                 return value
     return default
+
+
+def crop_of(model: nn.Module) -> Crop:
+    """The crop that a model states: in attributes or a config, or else as timm's models do."""
+    stated = {name: attribute(model, name) for name in Crop._fields}
+    stated = {name: value for name, value in stated.items() if value is not None}
+    crop = Crop(None)
+    if defaults := _timm_cfg(model):
+        # A ratio belongs to its preset, so a model that states a preset takes none of timm's.
+        crop = Crop(timm_crop(defaults).size) if "preset" in stated else timm_crop(defaults)
+    return crop._replace(**stated)
+
+
+def timm_crop(defaults: dict[str, Any]) -> Crop:
+    """The crop of a timm model's `pretrained_cfg`."""
+    return Crop(
+        defaults["input_size"][-1],
+        "squash" if defaults.get("crop_mode") == "squash" else "short-side",
+        defaults["crop_pct"],
+        "bilinear" if defaults["interpolation"] == "bilinear" else "bicubic",
+    )
+
+
+def takes_one_size(model: nn.Module) -> bool:
+    """Whether the model is known to fail on images of any size but its own."""
+    if hasattr(model, "fixed_size"):
+        return bool(model.fixed_size)
+    if hasattr(model, "config"):  # FALcon and GFNet resize for their networks
+        return False
+    return bool(attribute(model, "fixed_size") or _timm_cfg(model).get("fixed_input_size"))
+
+
+def trained_on(model: nn.Module) -> Tensor | None:
+    """The fingerprints of the images on which any part of the model is known to have trained."""
+    parts = (getattr(module, "trained_on", None) for module in model.modules())
+    known = [part for part in parts if part is not None]
+    return torch.cat(known).unique() if known else None
+
+
+def _timm_cfg(model: nn.Module) -> dict[str, Any]:
+    stated = (getattr(module, "pretrained_cfg", None) for module in model.modules())
+    return next(filter(None, stated), {})

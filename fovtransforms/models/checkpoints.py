@@ -1,23 +1,31 @@
 """Checkpoints: tensors and plain data, written atomically and read without running code."""
 
+import copy
 import dataclasses
 import io
-import pickle
+import json
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from .._utils.atomic_files import write_atomically
 from .active import BoxRegressor, BoxRegressorConfig, Falcon, FalconConfig, GFNet, GFNetConfig
-from .classifier import Classifier, ClassifierConfig
+from .classifier import Classifier
+from .config import ClassifierConfig
+from .fixations import POLICIES
 from .gaze import GazeConfig, GazeModel
+from .scanpaths import Scanpaths, use_scanpaths
+from .weights.files import read_weights
 
 FORMAT_VERSION = 1
 BEST = "best.pt"
 LAST = "last.pt"
+DESCRIPTION = "config.json"  # with the next, an exported folder
+SAFETENSORS = "model.safetensors"
+_GAZE = "gaze_model."  # before the names of the weights of a classifier's scanpath policy
 
 # What a checkpoint can hold. Each model is built from one dataclass, which it keeps as `.config`.
 # One whose constructor takes something else has a `from_config`.
@@ -30,6 +38,52 @@ KINDS: dict[str, tuple[type[nn.Module], type]] = {
 }
 
 
+def describe(model: nn.Module) -> dict[str, Any]:
+    """Return all that `rebuild` needs but the weights, as JSON data.
+
+    Raises a TypeError if `rebuild` could not give the same model back.
+    """
+    description = {
+        "fovtransforms_format": FORMAT_VERSION,
+        "kind": kind_of(model),
+        "config": dataclasses.asdict(cast(Any, model.config)),
+    }
+    if isinstance(model, Classifier) and isinstance(model.policy, Scanpaths):
+        gaze = describe(model.policy.gaze_model)
+        description["scanpaths"] = {"count": model.policy.count, "gaze_model": gaze}
+    elif isinstance(model, Classifier) and model.foveated:
+        description["config"] = dataclasses.asdict(model.config) | {"fixations": _policy_of(model)}
+    return without_numpy(description)
+
+
+def weights_of(model: nn.Module) -> dict[str, Tensor]:
+    """Return the weights that `rebuild` needs: the state dict, and that of any gaze model."""
+    return model.state_dict() | _gaze_weights(model)
+
+
+def rebuild(description: dict[str, Any], weights: dict[str, Tensor], **changes: Any) -> Any:
+    """Return the model that `describe` and `weights_of` were given. `changes` are as for `load`."""
+    model_type, config_type = KINDS[description["kind"]]
+    if newer := description["config"].keys() - {f.name for f in dataclasses.fields(config_type)}:
+        raise ValueError(f"This model's config has {sorted(newer)}: upgrade fovtransforms")
+    names = ("front_end", "backbone") if model_type is Classifier else ()
+    parts = {name: changes.pop(name) for name in names if isinstance(changes.get(name), nn.Module)}
+    build = getattr(model_type, "from_config", model_type)
+    with torch.random.fork_rng(devices=[]):  # initial weights must not use up the caller's draws
+        model = build(config_type(**description["config"] | changes), **parts)
+
+    gaze_names = [name for name in weights if name.startswith(_GAZE)]
+    own = copy.copy(weights)  # which keeps a state dict's versions
+    gaze = {name.removeprefix(_GAZE): own.pop(name) for name in gaze_names}
+    try:
+        model.load_state_dict(own)
+    except RuntimeError as error:
+        raise ValueError(f"The saved weights do not fit the model. {str(error)[:600]}") from None
+    if (scanpaths := description.get("scanpaths")) and "fixations" not in changes:
+        use_scanpaths(model, rebuild(scanpaths["gaze_model"], gaze), scanpaths["count"])
+    return model.eval()
+
+
 def kind_of(model: nn.Module) -> str:
     """Return the key of `model` in `KINDS`; a TypeError if it cannot be saved."""
     if reason := getattr(model, "why_unsaveable", None):
@@ -37,7 +91,25 @@ def kind_of(model: nn.Module) -> str:
     for kind, (model_type, _) in KINDS.items():
         if type(model) is model_type:
             return kind
-    raise TypeError(f"A {type(model).__name__} is not among the kinds of model: {list(KINDS)}")
+    raise TypeError(
+        f"A {type(model).__name__} is not among the kinds of model: {list(KINDS)}. To save a "
+        "network of your own, make it a backbone: Classifier(config, backbone=network)"
+    )
+
+
+def _policy_of(classifier: Classifier) -> str:
+    for name, policy in POLICIES.items():
+        if policy is classifier.policy:
+            return name
+    raise TypeError(
+        "A checkpoint holds no code, so it would lose this classifier's policy. Save it after "
+        'set_views(fixations="five"), and set its policy again after loading'
+    )
+
+
+def _gaze_weights(model: nn.Module) -> dict[str, Tensor]:
+    policy = getattr(model, "policy", None)
+    return policy.gaze_model.state_dict(prefix=_GAZE) if isinstance(policy, Scanpaths) else {}
 
 
 def without_numpy(value: Any) -> Any:
@@ -52,17 +124,22 @@ def without_numpy(value: Any) -> Any:
 
 
 def save(model: nn.Module, path: str | Path, **extras: Any) -> None:
-    """Write `model` for `load`. `extras`, tensors or plain data, are stored beside it.
+    """Write `model` for `load`, with any scanpath policy and `trained_on`.
 
-    Makes any missing folder. Raises a TypeError, and writes nothing, if `load` would refuse the
-    file.
+    Args:
+        model: A `Classifier`, `GazeModel`, `Falcon` or `GFNet`, on any device.
+        path: The file, which is replaced whole or not at all. Any missing folder is made.
+        extras: Tensors or plain data to store beside the model.
+
+    Raises:
+        TypeError: If `load` would refuse the file or give another model, as for a policy that is a
+            function of your own. Nothing is then written.
     """
-    kind, config = kind_of(model), cast(Any, model.config)
-    checkpoint = {
-        "fovtransforms_format": FORMAT_VERSION,
-        "kind": kind,
-        "config": dataclasses.asdict(config),
+    trained_on = {name: getattr(part, "trained_on", None) for name, part in model.named_modules()}
+    checkpoint = describe(model) | {
         "weights": model.state_dict(),
+        "gaze_weights": _gaze_weights(model),
+        "trained_on": {name: known for name, known in trained_on.items() if known is not None},
     }
     contents = io.BytesIO()  # writing to a file, torch hides a full disk behind its own error
     torch.save(without_numpy(checkpoint | extras), contents)
@@ -74,53 +151,54 @@ def save(model: nn.Module, path: str | Path, **extras: Any) -> None:
     write_atomically(path, contents.getvalue())
 
 
-def read_tensors(path: Path, device: torch.device | str = "cpu") -> Any:
-    """Return what `torch.save` wrote; a ValueError unless it is all tensors and plain data."""
-    with path.open("rb") as file:
-        try:
-            return torch.load(file, map_location=device, weights_only=True)
-        except torch.OutOfMemoryError:
-            raise
-        except (pickle.UnpicklingError, RuntimeError, OSError, EOFError, LookupError) as error:
-            raise ValueError(
-                f"{path} is damaged, or is not a fovtransforms checkpoint: those hold no more than "
-                "tensors and data"
-            ) from error
-
-
 def read_checkpoint(path: Path) -> dict[str, Any]:
     """Return the contents of a checkpoint file, on the CPU; a ValueError if it is not one."""
-    checkpoint = read_tensors(path)
-    version = checkpoint.get("fovtransforms_format") if isinstance(checkpoint, dict) else None
+    return _checked(read_weights(path), path)
+
+
+def _checked(description: Any, path: Path) -> dict[str, Any]:
+    version = description.get("fovtransforms_format") if isinstance(description, dict) else None
     if version is None:
         raise ValueError(
-            f"{path} is not a fovtransforms checkpoint. recipes/import_published.py converts the "
-            "R-Blur authors' files, and recipes/import_active.py FALcon's and GFNet's"
+            f"{path} is not a fovtransforms checkpoint. A timm architecture's weights open as "
+            "ARCHITECTURE=FILE. recipes/import_published.py converts the R-Blur authors' files, "
+            "and recipes/import_active.py FALcon's and GFNet's"
         )
-    if version > FORMAT_VERSION or checkpoint["kind"] not in KINDS:
+    if version > FORMAT_VERSION or description["kind"] not in KINDS:
         raise ValueError(
-            f"{path} holds a {checkpoint['kind']} in format {version}: upgrade fovtransforms"
+            f"{path} holds a {description['kind']} in format {version}: upgrade fovtransforms"
         )
-    return checkpoint
+    return description
 
 
 def load(path: str | Path, **changes: Any) -> Any:
-    """Return the model in a checkpoint or run folder, on the CPU and in evaluation mode.
+    """Return a saved model, on the CPU and in evaluation mode. Nothing in the file is run.
 
-    It takes images in [0, 1] and gives logits. A run folder gives its best checkpoint, or its last
-    if it has not been validated. `changes` replace fields of the model's config, as in
-    `load(run, fixations="center", viewing_distance=0)`.
+    Args:
+        path: A checkpoint; a run folder, which gives its best checkpoint, or its last if it has not
+            been validated; or an exported folder of safetensors.
+        changes: Replace fields of the model's config, as in `load(run, viewing_distance=0)`.
+            `fixations` also replaces a saved scanpath policy. A classifier that was passed its
+            `front_end` or `backbone` as a module takes one like it here, for the saved weights.
+
+    Raises:
+        FileNotFoundError: If there is no such file, or the folder holds no model.
+        ValueError: If the file is damaged, another program's or a later release's, or names a front
+            end or backbone that has not been registered.
     """
     path = Path(path).expanduser()
     if path.is_dir():
-        found = [path / name for name in (BEST, LAST) if (path / name).exists()]
+        found = [path / name for name in (BEST, LAST, SAFETENSORS) if (path / name).exists()]
         if not found:
-            raise FileNotFoundError(f"{path} holds neither {BEST} nor {LAST}")
+            raise FileNotFoundError(f"{path} holds neither {BEST} nor {LAST}, nor {SAFETENSORS}")
         path = found[0]
+    if path.name == SAFETENSORS:
+        description = _checked(json.loads(path.with_name(DESCRIPTION).read_bytes()), path)
+        return rebuild(description, read_weights(path), **changes)
+
     checkpoint = read_checkpoint(path)
-    model_type, config_type = KINDS[checkpoint["kind"]]
-    build = getattr(model_type, "from_config", model_type)
-    with torch.random.fork_rng(devices=[]):  # initial weights must not use up the caller's draws
-        model = build(config_type(**checkpoint["config"] | changes))
-    model.load_state_dict(checkpoint["weights"])
-    return model.eval()
+    checkpoint["weights"].update(checkpoint.get("gaze_weights", {}))
+    model = rebuild(checkpoint, checkpoint["weights"], **changes)
+    for name, known in checkpoint.get("trained_on", {}).items():
+        model.get_submodule(name).trained_on = known
+    return model

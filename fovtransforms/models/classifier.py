@@ -1,74 +1,23 @@
 """The one wrapper that joins a front end, a fixation policy and a backbone."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import Any, Final
 
 import torch
 from torch import Tensor, nn
 
-from .._utils.checks import check_amount, check_choice
-from ..transforms import AffineViews, GaussianNoise, Grey, RBlur, RWarp, UniformBlur
-from .backbones import make_backbone
+from ..transforms import AffineViews, GaussianNoise
+from .backbones import backbone_for, family
+from .config import ClassifierConfig
 from .fixations import POLICIES, FixationPolicy, SeeingPolicy
+from .front_ends import make_front_end
 from .frozen_noise import FrozenNoise
 from .inputs import as_float
+from .normalisation import is_bare, normalisation_for
+from .registry import name_of_given
 from .voneblock import VOneBlock
 
-FRONT_ENDS = ("none", "rblur", "rwarp", "voneblock", "blur", "grey")
-_CPU_PIXELS = 2**18  # five views at 224
-
-
-@dataclass(frozen=True)
-class ClassifierConfig:
-    """Everything but the weights. Checkpoints store these fields, so never rename one."""
-
-    classes: tuple[str, ...] = ()
-    backbone: str = "xresnet-18-2"
-    size: int = 224
-    front_end: str = "none"
-    noise_std: float = 0.0  # added before the front end, in units of [0, 1] pixels
-    beta: float = 0.05  # R-Blur's strength of blur
-    desaturate: bool = True  # R-Blur's loss of colour
-    blur_sigma: float = 10.5  # of the uniform blur, in pixels
-
-    # These four act in evaluation only.
-    fixations: str = "five"
-    viewing_distance: int = 3
-    test_noise: bool = True
-    affine_views: bool = False
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "classes", tuple(self.classes))
-        check_choice("front_end", self.front_end, FRONT_ENDS)
-        check_choice("fixations", self.fixations, POLICIES)
-        check_amount("noise_std", self.noise_std)
-        if self.size < 1:
-            raise ValueError(f"size must be at least 1, not {self.size}")
-
-
-def _front_ends(config: ClassifierConfig) -> tuple[nn.Module, nn.Module]:
-    """Return the front end for training, with its noise, and for evaluation, without."""
-    if config.front_end == "rblur":
-
-        def rblur(viewing_distance: int | str, noise_std: float) -> RBlur:
-            return RBlur(
-                viewing_distance=viewing_distance,
-                noise_std=noise_std,
-                beta=config.beta,
-                desaturate=config.desaturate,
-            )
-
-        return rblur("random", config.noise_std), rblur(config.viewing_distance, 0.0)
-
-    transform: nn.Module = nn.Identity()
-    if config.front_end == "rwarp":
-        transform = RWarp(sampling="published")
-    elif config.front_end == "blur":
-        transform = UniformBlur(config.blur_sigma)
-    elif config.front_end == "grey":
-        transform = Grey()
-    noise = GaussianNoise(config.noise_std) if config.noise_std else nn.Identity()
-    return nn.Sequential(noise, transform), transform
+VIEWS = "fixations", "viewing_distance", "test_noise", "affine_views"
 
 
 class Classifier(nn.Module):
@@ -76,74 +25,184 @@ class Classifier(nn.Module):
 
     Images are `[B, 3, H, W]`, float in [0, 1] or uint8, and logits are `[B, classes]`. In training
     each image has one view, with fresh noise and a random fixation and viewing distance. After
-    `.eval()` nothing is random: the noise is frozen, and `policy`, which may be replaced by any
-    function from images to `[B, K, 2]` points, says where to look.
+    `.eval()` nothing is random: the noise is frozen, and `policy` says where to look.
 
-    `pretrained` starts a timm backbone from its published weights.
+    Args:
+        config: What to build. It must name the classes.
+        pretrained: Start a timm backbone from its published weights, and keep their normalisation.
+        front_end, backbone: Modules to use in place of those that `config` names, as described in
+            `register_front_end` and `register_backbone`. `load` must be given them again.
+
+    Attributes:
+        policy: Any function from images to `[B, K, 2]` points (x, y). It may be replaced.
+        foveated: Whether the front end takes fixations.
+        fixed_size: Whether the backbone takes images of `config.size` alone.
+        channels_last: Whether the backbone is known to take that layout, which `view` may refuse.
+        trained_on: The int64 fingerprints of its training images, if they are known.
+
+    Raises:
+        ValueError: For a name that is not registered, or options that its builder does not take.
     """
 
-    def __init__(self, config: ClassifierConfig, pretrained: bool = False) -> None:
+    __jit_unused_properties__ = ["config", "classes", "why_unsaveable"]  # noqa: RUF012
+    __jit_ignored_attributes__ = ["trained_on", "_config"]  # noqa: RUF012
+    foveated: Final[bool]
+
+    def __init__(
+        self,
+        config: ClassifierConfig,
+        pretrained: bool = False,
+        *,
+        front_end: nn.Module | None = None,
+        backbone: nn.Module | None = None,
+    ) -> None:
         super().__init__()
         if not config.classes:
             raise ValueError("A classifier's config must name its classes")
-        has_v1 = config.front_end == "voneblock"
-        self.config = config
-        self.foveated = config.front_end in ("rblur", "rwarp")
-        self.policy: FixationPolicy = POLICIES[config.fixations]
+        if front_end is None:
+            self.front_end, self.training_front_end = make_front_end(config)
+        else:
+            config = replace(config, front_end=name_of_given(front_end))
+            self.front_end, self.training_front_end = front_end, None
+        self.noise = GaussianNoise(config.noise_std) if config.noise_std else nn.Identity()
         self.frozen_noise = FrozenNoise(3, config.size, config.size)
-        self.training_front_end, self.front_end = _front_ends(config)
-        self.affine_views = AffineViews() if config.affine_views else None
-        self.v1 = VOneBlock(config.size) if has_v1 else nn.Identity()
-        self.normalise, self.backbone = make_backbone(
-            config.backbone, len(config.classes), config.size, has_v1, pretrained
-        )
+        self.v1 = VOneBlock(config.size) if config.front_end == "voneblock" else nn.Identity()
+        if backbone is None:
+            self.normalise, self.backbone = backbone_for(config, pretrained)
+        elif pretrained or config.front_end == "voneblock":
+            raise ValueError("A backbone that is passed takes neither `pretrained` nor a VOneBlock")
+        else:
+            config = replace(config, backbone=name_of_given(backbone))
+            self.normalise, self.backbone = normalisation_for(backbone), backbone
+
+        kind, stated = family(config.backbone), getattr(self.backbone, "pretrained_cfg", {})
+        self.size, self.class_count = int(config.size), len(config.classes)
+        self.foveated = hasattr(self.front_end, "at")
+        self.fixed_size = kind in ("mixer", "vit") or stated.get("fixed_input_size", False)
+        self.channels_last = kind != "own" or is_bare(self.backbone)
+        self.policy: FixationPolicy = POLICIES[config.fixations]
+        self.trained_on: Tensor | None = None
+        self._built_from = self._part_types()
+        self._config = config
+        self.config = config
+
+    @property
+    def config(self) -> ClassifierConfig:
+        """What it was built from, with the views that it now takes."""
+        return self._config
+
+    @config.setter
+    def config(self, config: ClassifierConfig) -> None:
+        if config.fixations != self._config.fixations:
+            self.policy = POLICIES[config.fixations]
+        if config.front_end == "rblur":
+            self.front_end.viewing_distance = config.viewing_distance  # type: ignore[assignment]
+        self.test_noise_std = float(config.noise_std) if config.test_noise else 0.0
+        self.affine_views = AffineViews().train(self.training) if config.affine_views else None
+        self._config = config
 
     @property
     def classes(self) -> tuple[str, ...]:
         """The name of each logit."""
         return self.config.classes
 
+    def acting_views(self) -> tuple[str, ...]:
+        """The names of those arguments of `set_views` that can change this model's logits."""
+        acts = {
+            "fixations": self.foveated,
+            "viewing_distance": self.config.front_end == "rblur",
+            "test_noise": self.config.noise_std > 0,
+            "affine_views": True,
+        }
+        return tuple(name for name in VIEWS if acts[name])
+
+    def set_views(self, **changes: Any) -> None:
+        """Change `fixations`, `viewing_distance`, `test_noise` or `affine_views`, as in the config.
+
+        `fixations` also replaces any other policy. Any other name raises a ValueError.
+        """
+        if others := sorted(changes.keys() - set(VIEWS)):
+            raise ValueError(f"A built model can change {', '.join(VIEWS)}, but not {others[0]}")
+        self.config = replace(self.config, **changes)
+        if "fixations" in changes:
+            self.policy = POLICIES[self.config.fixations]
+
+    @property
+    def why_unsaveable(self) -> str | None:
+        """Why `load` would not give this model back, if it would not."""
+        if self._part_types() != self._built_from:
+            return (
+                "This classifier's front_end or backbone was replaced, so its config no longer "
+                "describes it. Pass the module instead: Classifier(config, front_end=, backbone=)"
+            )
+        rblur = self.config.front_end == "rblur"
+        if rblur and repr(self.front_end) != repr(make_front_end(self.config)[0]):
+            return "This classifier's R-Blur differs from its config. Change it with set_views"
+        return None
+
+    def _part_types(self) -> list[str]:
+        return [type(self.front_end).__name__, type(self.backbone).__name__]
+
     def forward(self, images: Tensor, fixations: Tensor | None = None) -> Tensor:
         """Return logits. `fixations`, `[B, K, 2]` or `[1, K, 2]`, replace the policy's."""
         return self.view_logits(images, fixations).mean(1)
 
     def view_logits(self, images: Tensor, fixations: Tensor | None = None) -> Tensor:
-        """Return each view's logits, `[B, K, classes]`."""
-        if fixations is None and not self.training and isinstance(self.policy, SeeingPolicy):
-            return self.policy.view_logits(images)
+        """Return each view's logits, `[B, K, classes]`, from one call of the backbone."""
+        if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript must not see the rest)
+            if fixations is None and not self.training and isinstance(self.policy, SeeingPolicy):
+                return self.policy.view_logits(images)
         views = self.normalise(self.views(images, fixations))
         if self.affine_views is not None and not self.training:
             # After normalisation, as published: the corners fill with the mean colour.
             views = self.affine_views(views).flatten(1, 2)
-        batch = views.flatten(0, 1).contiguous(memory_format=torch.channels_last)
-        pieces: Sequence[Tensor] = [batch]
-        if batch.is_cpu and views.shape[1] > 1:  # Each view costs a CPU more in a large batch.
-            pieces = batch.split(max(len(images), _CPU_PIXELS // batch.shape[2:].numel(), 1))
-        logits = torch.cat([self.backbone(self.v1(piece)) for piece in pieces])
-        return logits.unflatten(0, views.shape[:2])
+        return self._classify(views.flatten(0, 1)).unflatten(0, views.shape[:2])
 
     def views(self, images: Tensor, fixations: Tensor | None = None) -> Tensor:
         """Return the front end's output, `[B, K, 3, H, W]`, neither normalised nor clamped."""
         images = as_float(images, self.normalise.mean.dtype)
         if fixations is not None:
-            self._check_fixations(fixations, len(images))
+            self._check_fixations(fixations, images.shape[0])
         if self.training:
-            if fixations is not None:
-                raise ValueError("Training draws its own fixations: call .eval() to give them")
-            return self.training_front_end(images)[:, None]
+            if self.training_front_end is not None:
+                return self.training_front_end(images)[:, None]
+            return self.front_end(self.noise(images))[:, None]
 
-        if self.foveated and fixations is None:
-            fixations = self.policy(images)
-        if self.config.test_noise and self.config.noise_std:
-            images = images.add(self.frozen_noise(images), alpha=self.config.noise_std)
-        if fixations is None:
-            return self.front_end(images)[:, None]
-        return self.front_end.at(images[:, None], fixations)  # type: ignore[operator]
+        noisy = images
+        if self.test_noise_std > 0:
+            noisy = images.add(self.frozen_noise(images), alpha=self.test_noise_std)
+        if not self.foveated:
+            return self.front_end(noisy)[:, None]
+        # which TorchScript compiles only if the front end has `at`
+        points = self.policy(images) if fixations is None else fixations
+        return self.front_end.at(noisy[:, None], points)  # type: ignore[operator]
+
+    def _classify(self, views: Tensor) -> Tensor:
+        if self.fixed_size and (views.shape[2] != self.size or views.shape[3] != self.size):
+            raise ValueError(
+                f"This backbone takes {self.size}x{self.size} pixels, not {views.shape[2]}x"
+                f"{views.shape[3]}. models.prepare_images(model, images) resizes and crops as the "
+                "model expects"
+            )
+        if self.channels_last:  # `contiguous` can give this layout too, but not under vmap
+            views = views.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
+        else:
+            views = views.contiguous()
+        output = self.backbone(self.v1(views))
+        logits = output[0] if isinstance(output, tuple) else output  # less any auxiliary heads
+        if logits.numel() != views.shape[0] * self.class_count:
+            raise ValueError(
+                f"The backbone must give {self.class_count} logits for each of {views.shape[0]} "
+                f"views, not {list(logits.shape)}"
+            )
+        return logits.reshape(views.shape[0], self.class_count)  # Some squeeze a batch of one.
 
     def _check_fixations(self, fixations: Tensor, batch_size: int) -> None:
         if not self.foveated:
-            raise ValueError(f"The front end {self.config.front_end!r} takes no fixations")
+            raise ValueError("This classifier's front end takes no fixations")
+        if self.training:
+            raise ValueError("Training draws its own fixations: call .eval() to give them")
         # [N, 2] could be a point for each image or N for all, so it is refused.
         shape = list(fixations.shape)
-        if len(shape) != 3 or shape[0] not in (1, batch_size) or shape[1] < 1 or shape[2] != 2:
+        if len(shape) != 3 or shape[0] not in (batch_size, 1) or shape[1] < 1 or shape[2] != 2:
             raise ValueError(f"fixations must be [{batch_size}, K, 2] or [1, K, 2], not {shape}")

@@ -1,7 +1,7 @@
 """Fixation policies. A policy maps `[B, C, H, W]` images to `[B, K, 2]` points (x, y)."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -20,15 +20,15 @@ class SeeingPolicy(ABC):
         """Return the `[B, K, classes]` logits of the views at the points that it chooses."""
 
 
-def _for_each(images: Tensor, points: Sequence[tuple[int, int]]) -> Tensor:
+def _for_each(images: Tensor, points: list[list[int]]) -> Tensor:
     on_host = torch.tensor(points, dtype=torch.float32)
-    return on_host.to(images.device, non_blocking=True).expand(len(images), -1, -1)
+    return on_host.to(images.device, non_blocking=True).expand(images.shape[0], -1, -1)
 
 
 def centre(images: Tensor) -> Tensor:
     """Look once, at the middle of each image."""
     height, width = images.shape[-2:]
-    return _for_each(images, [(width // 2, height // 2)])
+    return _for_each(images, [[width // 2, height // 2]])
 
 
 def five_fixed(images: Tensor) -> Tensor:
@@ -36,8 +36,8 @@ def five_fixed(images: Tensor) -> Tensor:
     height, width = images.shape[-2:]
     left, top = width // 6, height // 6
     right, bottom = width - left, height - top
-    middle = width // 2, height // 2
-    return _for_each(images, [(left, top), (right, top), middle, (left, bottom), (right, bottom)])
+    middle = [width // 2, height // 2]
+    return _for_each(images, [[left, top], [right, top], middle, [left, bottom], [right, bottom]])
 
 
 POLICIES: dict[str, FixationPolicy] = {"center": centre, "five": five_fixed}

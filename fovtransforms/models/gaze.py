@@ -13,7 +13,8 @@ from torch.nn.functional import interpolate, softplus
 
 from .backbones import family
 from .backbones.xresnet import XResNet
-from .classifier import Classifier, ClassifierConfig
+from .classifier import Classifier
+from .config import ClassifierConfig
 
 _CELL = 4  # pixels on a side of the readout's grid
 _REACH = 512  # cells beyond the grid that the blur can weigh

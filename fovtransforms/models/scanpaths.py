@@ -1,14 +1,17 @@
 """The fixation policy that follows a gaze model, with inhibition of return."""
 
+import weakref
 from collections.abc import Iterator
-from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from ..functional import acuity_tables
+from ..transforms import RWarp
+from ..transforms._geometric import GeometricTransform
+from .backbones.xresnet import XResNet
 from .classifier import Classifier
 from .fixations import SeeingPolicy
 from .gaze import GazeModel, late_maps
@@ -29,11 +32,8 @@ class Scanpaths(SeeingPolicy):
     """A `Classifier.policy` that chooses each fixation from the view at the one before.
 
     A path starts in the top left corner, which is not among its `count` points. The gaze model
-    stays out of the classifier's parameters and checkpoints, and moves to the images' device.
-
-    Attributes:
-        shares_trunk: Whether the two models had the same trunk when they were joined. If so, the
-            classifier's trunk serves both.
+    stays out of the classifier's parameters, and moves to the images' device. `use_scanpaths` makes
+    one, and states the arguments and errors.
     """
 
     def __init__(self, classifier: Classifier, gaze_model: GazeModel, count: int = 5) -> None:
@@ -42,12 +42,47 @@ class Scanpaths(SeeingPolicy):
                 f"Scanpaths need a gaze model, not a {type(gaze_model).__name__}. "
                 "recipes/train_gaze.py trains one"
             )
-        if not getattr(classifier, "foveated", False):
-            raise ValueError("Only a classifier with R-Blur or R-Warp can follow scanpaths")
+        if not getattr(classifier, "foveated", False) or _moves_the_map(classifier.front_end):
+            raise ValueError(
+                "Only a classifier with R-Blur or R-Warp, or another front end that fixates and "
+                "leaves pixels in place, can follow scanpaths"
+            )
         if count < 1:
             raise ValueError(f"A scanpath needs at least 1 fixation, not {count}")
-        self.classifier, self.gaze_model, self.count = classifier, gaze_model, count
-        self.shares_trunk = _same_trunk(classifier, gaze_model.classifier)
+        self.gaze_model, self.count = gaze_model, count
+        # The classifier holds its policy, so a strong reference would keep dead copies on the GPU.
+        self._classifier = weakref.ref(classifier)
+        self._compared: list[tuple[int, int]] | None = None
+        self._same_weights = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_classifier": self.classifier, "_compared": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _classifier=weakref.ref(state["_classifier"]))
+
+    @property
+    def classifier(self) -> Classifier:
+        """The classifier whose views it follows."""
+        if (classifier := self._classifier()) is None:
+            raise ReferenceError("This policy's classifier is gone: keep the model, not its policy")
+        return classifier
+
+    @property
+    def shares_trunk(self) -> bool:
+        """Whether the two models' trunks are the same now, so that one pass can serve both."""
+        models = self.classifier, self.gaze_model.classifier
+        if not all(type(model.backbone) is XResNet and not _is_hooked(model) for model in models):
+            return False
+        ours, theirs = map(_trunk_tensors, models)
+        # Comparing makes a GPU's host wait, so there it is done only after torch has seen a write.
+        state = [(t.data_ptr(), 0 if t.is_inference() else t._version) for t in ours + theirs]
+        if ours[0].is_cpu or state != self._compared:
+            self._compared = state
+            self._same_weights = len(ours) == len(theirs) and all(
+                torch.equal(a, b.to(a)) for a, b in zip(ours, theirs, strict=True)
+            )
+        return self._same_weights
 
     @torch.no_grad()
     def __call__(self, images: Tensor) -> Tensor:
@@ -59,7 +94,7 @@ class Scanpaths(SeeingPolicy):
         if not self._shares_pass(images):
             return self.classifier.view_logits(images, self(images))
         logits = []
-        for index, step in enumerate(self.steps(images)):
+        for index, step in enumerate(self._steps(images, shared=True)):
             if index and step.logits is not None:
                 logits.append(step.logits[:, None])
         return torch.cat(
@@ -67,10 +102,12 @@ class Scanpaths(SeeingPolicy):
         )
 
     def steps(self, images: Tensor) -> Iterator[Step]:
-        """Yield `count` steps, the first from the corner. Nothing here waits for the device."""
+        """Yield `count` steps for `[B, 3, H, W]` images, the first from the corner."""
         images = as_float(images, self.classifier.normalise.mean.dtype)
+        return self._steps(images, self._shares_pass(images))
+
+    def _steps(self, images: Tensor, shared: bool) -> Iterator[Step]:
         classifier, size = self.classifier, images.shape[-2:]
-        shared = self._shares_pass(images)
         gaze = self.gaze_model.readout if shared else self.gaze_model
         weight = next(gaze.parameters())
         if weight.device != images.device:
@@ -98,18 +135,21 @@ class Scanpaths(SeeingPolicy):
     def spread(self, side: int) -> float:
         """The σ of the inhibition in pixels: for R-Blur, a quarter of its sharpest region."""
         config = self.classifier.config
-        if config.front_end == "rwarp":
+        if config.front_end != "rblur":
             return side / 8
-        half_widths = acuity_tables(side, config.beta).colour[:, 0]
+        field = config.front_end_options.get("visual_field") or side
+        half_widths = acuity_tables(field, config.beta).colour[:, 0]
         return half_widths[min(config.viewing_distance, len(half_widths) - 1)].item() / 2
 
     def _shares_pass(self, images: Tensor) -> bool:
         """Whether both models would give the trunk the very same input."""
         config, size = self.classifier.config, self.gaze_model.config.classifier.size
         height, width = images.shape[-2:]
-        keeps_shape = height == width or config.front_end == "rblur"
+        keeps_shape = config.front_end in ("rblur", "foveate") or (
+            config.front_end == "rwarp" and height == width
+        )
         unscaled = keeps_shape and min(height, width) == size
-        return self.shares_trunk and unscaled and not config.affine_views
+        return unscaled and not config.affine_views and self.shares_trunk
 
 
 def _log_mask(points: Tensor, size: torch.Size, spread: float) -> Tensor:
@@ -123,26 +163,30 @@ def _log_mask(points: Tensor, size: torch.Size, spread: float) -> Tensor:
     return (1 - down[:, :, None] * across[:, None] + 1e-8).log()
 
 
-def _same_trunk(first: Classifier, second: Classifier) -> bool:
-    def tensors(model: Classifier) -> list[Tensor]:
-        parts = model.normalise, model.backbone.get_submodule("trunk")
-        return list(chain.from_iterable(part.state_dict().values() for part in parts))
+def _moves_the_map(front_end: nn.Module) -> bool:
+    """Whether a place in its views is another in the image. The paper lets that pass for R-Warp."""
+    return isinstance(front_end, GeometricTransform) and not isinstance(front_end, RWarp)
 
-    if type(first.backbone) is not type(second.backbone):
-        return False
-    ours, theirs = tensors(first), tensors(second)
-    pairs = zip(ours, theirs, strict=False)
-    return len(ours) == len(theirs) and all(torch.equal(a, b.to(a)) for a, b in pairs)
+
+def _is_hooked(model: Classifier) -> bool:
+    """A hook may change what the trunk gives, and expects to see one call."""
+    return any(part._forward_hooks or part._forward_pre_hooks for part in model.backbone.modules())
+
+
+def _trunk_tensors(model: Classifier) -> list[Tensor]:
+    parts = model.normalise, model.backbone.get_submodule("trunk")
+    return [tensor for part in parts for tensor in (*part.parameters(), *part.buffers())]
 
 
 def use_scanpaths(classifier: Classifier, gaze_model: GazeModel, count: int = 5) -> Classifier:
     """Make `classifier` look at `count` points that `gaze_model` predicts, and return it.
 
     `classifier.policy(images)` then gives the `[B, count, 2]` points, which an attack can freeze
-    by calling `classifier(images, points)`. Call this again if the classifier's weights change.
+    by calling `classifier(images, points)`. `save` stores the gaze model with the classifier.
 
     Raises:
-        ValueError: If the classifier does not foveate, or the other model is not a gaze model.
+        ValueError: If the classifier does not foveate, the other model is not a gaze model, or
+            `count` is less than 1.
     """
     classifier.policy = Scanpaths(classifier, gaze_model, count)
     return classifier

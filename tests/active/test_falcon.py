@@ -190,7 +190,7 @@ def test_bytes_empty_batches_and_autocast():
         assert model.predict(pixels).boxes.dtype == torch.float32
     with pytest.raises(ValueError, match=r"\[B, 3, H, W\]"):
         model(pixels[0])
-    with pytest.raises(TypeError, match="pil_to_tensor"):
+    with pytest.raises(TypeError, match="prepare_images"):
         model(Image.new("RGB", (30, 30)))
 
 

@@ -115,7 +115,7 @@ def test_bytes_empty_batches_and_autocast():
         assert model.predict(pixels, [0.6] * 3).boxes.dtype == torch.float32
     with pytest.raises(ValueError, match="at least 8×8"):
         model(pixels[..., :7])
-    with pytest.raises(TypeError, match="pil_to_tensor"):
+    with pytest.raises(TypeError, match="prepare_images"):
         model(Image.new("RGB", (30, 30)))
 
 

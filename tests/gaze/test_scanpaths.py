@@ -77,10 +77,11 @@ def test_logits_and_gradients_are_those_of_the_frozen_path(shared, count, device
 @pytest.mark.parametrize(("shared", "passes"), [(True, 6), (False, 10)])
 def test_a_shared_trunk_sees_each_view_once(shared, passes):
     classifier, gaze = joined(shared=shared)
-    seen = []
-    for model in (classifier, gaze.classifier):
-        model.backbone.trunk[0].register_forward_hook(lambda _, __, out: seen.append(len(out)))
-    classifier(torch.rand(2, 3, 64, 64))
+    stems, seen = [model.backbone.trunk[0] for model in (classifier, gaze.classifier)], []
+    with torch.nn.modules.module.register_module_forward_hook(
+        lambda module, _, out: seen.append(len(out)) if module in stems else None
+    ):
+        classifier(torch.rand(2, 3, 64, 64))
     assert sum(seen) == 2 * passes
 
 
@@ -119,11 +120,3 @@ def test_wrong_pairs_are_refused():
         use_scanpaths(small_classifier("none"), gaze)
     with pytest.raises(ValueError, match="at least 1"):
         use_scanpaths(classifier, gaze, 0)
-
-
-@torch.no_grad()
-def test_views_that_are_classified_in_pieces_keep_their_order(monkeypatch):
-    classifier, images = small_classifier(), torch.rand(3, 3, 64, 64)
-    whole = classifier.view_logits(images)
-    monkeypatch.setattr("fovtransforms.models.classifier._CPU_PIXELS", 4 * 64 * 64)
-    torch.testing.assert_close(classifier.view_logits(images), whole, atol=1e-4, rtol=1e-4)

@@ -1,7 +1,8 @@
 import pytest
 import torch
 
-from fovtransforms.models.backbones import make_backbone
+from fovtransforms.models import Classifier, ClassifierConfig
+from fovtransforms.models.backbones import backbone_for, make_backbone
 
 
 def count(module):
@@ -28,7 +29,7 @@ def test_sizes_are_those_of_the_published_networks(name, classes, parameters):
 def test_xresnet_has_the_published_shapes():
     with torch.device("meta"):
         _, network = make_backbone("xresnet", 10, 224)
-        _, behind_v1 = make_backbone("xresnet", 10, 224, after_v1=True)
+        _, behind_v1 = backbone_for(ClassifierConfig("abcdefghij", front_end="voneblock"))
         x, shapes = torch.empty(2, 3, 224, 224), []
     for module in network.trunk:
         x = module(x)
@@ -62,7 +63,7 @@ def test_timm_transformers_are_built_for_the_size():
 @pytest.mark.parametrize("name", ["resnet-fifty", "local-dir:resnet18"])
 def test_only_timms_own_names_reach_timm(name):
     pytest.importorskip("timm")
-    with pytest.raises(ValueError, match="no backbone"):
+    with pytest.raises(ValueError, match="backbone must be one of"):
         make_backbone(name, 3, 32)
 
 
@@ -73,10 +74,11 @@ def test_only_timms_own_names_reach_timm(name):
         ("xresnet-50-1", {}, "depth"),
         ("mixer-1-8", {"size": 40}, "16 divides"),
         ("vit-1-12", {}, "heads"),
-        ("wideresnet", {"after_v1": True}, "needs an xresnet"),
+        ("wideresnet", {"front_end": "voneblock"}, "needs an xresnet"),
         ("xresnet", {"pretrained": True}, "Only timm"),
     ],
 )
 def test_impossible_backbones_are_refused(name, options, message):
+    pretrained = options.pop("pretrained", False)
     with pytest.raises(ValueError, match=message):
-        make_backbone(name, 3, **{"size": 32} | options)
+        Classifier(ClassifierConfig("abc", name, **{"size": 32} | options), pretrained)

@@ -5,9 +5,9 @@ from PIL import Image
 from fovtransforms import AffineViews
 from fovtransforms import functional as F
 from fovtransforms.models import Classifier, ClassifierConfig, GazeModel, use_scanpaths
-from fovtransforms.models.classifier import FRONT_ENDS
 from fovtransforms.models.fixations import centre, five_fixed
 
+FRONT_ENDS = "none", "rblur", "rwarp", "voneblock", "blur", "grey"
 MEAN = torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1)
 STD = torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1)
 FIVE = [(5, 5), (27, 5), (16, 16), (5, 27), (27, 27)]
@@ -142,5 +142,5 @@ def test_a_pil_image_is_refused_with_advice(scanpaths):
     model = small(front_end="rblur").eval()
     if scanpaths:
         use_scanpaths(model, GazeModel.on(model))
-    with pytest.raises(TypeError, match="pil_to_tensor"):
+    with pytest.raises(TypeError, match=r"models\.predict"):
         model(Image.new("RGB", (32, 32)))

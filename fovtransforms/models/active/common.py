@@ -8,8 +8,6 @@ import torch
 from torch import Tensor, nn
 from torchvision.models.vgg import make_layers
 
-from ..backbones import Normalise, imagenet_normalise
-
 _STACK = re.compile(r"[1-9]\d*(,([1-9]\d*|M))*")
 
 
@@ -25,15 +23,6 @@ def warn_untrained(name: str, recipe: str) -> None:
         UntrainedWarning,
         stacklevel=3,
     )
-
-
-def with_own_normalisation(network: nn.Module) -> nn.Module:
-    """Make a bare timm or torchvision classifier take [0, 1] images, and leave others alone."""
-    if not type(network).__module__.startswith(("timm.models.", "torchvision.models.")):
-        return network
-    stated = getattr(network, "pretrained_cfg", {})
-    normalise = Normalise(stated["mean"], stated["std"]) if stated else imagenet_normalise()
-    return nn.Sequential(normalise.to(next(network.parameters(), normalise.mean)), network)
 
 
 def at_least_float32(values: Tensor) -> Tensor:

@@ -13,7 +13,6 @@ VGG = {
     "vgg11": "64,M,128,M,256,256,M,512,512,M,512,512",
     "vgg16": "64,64,M,128,128,M,256,256,256,M,512,512,512,M,512,512,512",
 }
-_WINOGRAD_WIDTH, _WINOGRAD_BATCH = 64, 16  # the least for which it is the faster
 
 
 class Dorsal(nn.Module):
@@ -33,48 +32,14 @@ class Dorsal(nn.Module):
         self.saccade_control = _perceptron(channels, width, 1)
 
     def forward(self, glimpses: Tensor) -> Tensor:
-        if self.layers in VGG and _suits_winograd(glimpses):
-            # NNPACK keeps a workspace that grows with the batch.
-            pieces = glimpses.tensor_split(len(glimpses) // _WINOGRAD_BATCH)
-            pooled = torch.cat([self._winograd_features(piece).mean((2, 3)) for piece in pieces])
-        else:
-            pooled = self.features(glimpses).mean((2, 3))
+        pooled = self.features(glimpses).mean((2, 3))
         logits = torch.cat([self.fovea_control(pooled), self.saccade_control(pooled)], 1)
         return at_least_float32(logits)
-
-    def _winograd_features(self, maps: Tensor) -> Tensor:
-        """`features` with fewer multiplications, by NNPACK, which torch ranks below oneDNN.
-
-        The public way to it is to turn oneDNN off, which would do so for every thread.
-        """
-        for layer in self.features:
-            if isinstance(layer, nn.Conv2d) and layer.in_channels >= _WINOGRAD_WIDTH:
-                weight = layer.weight.contiguous()
-                maps = torch._nnpack_spatial_convolution(maps.contiguous(), weight, layer.bias, 1)
-            elif isinstance(layer, nn.MaxPool2d):  # torch's own is slow on NNPACK's layout
-                maps = torch.maximum(maps[..., :-1:2, :], maps[..., 1::2, :])
-                maps = torch.maximum(maps[..., :-1:2], maps[..., 1::2])
-            else:
-                maps = layer(maps)
-        return maps
 
     def start_from_imagenet(self) -> None:
         """Give the convolutions of a named VGG their ImageNet weights, which timm downloads."""
         vgg = require("timm", "train").create_model(f"{self.layers}.tv_in1k", pretrained=True)
         self.features.load_state_dict(vgg.features.state_dict())
-
-
-def _suits_winograd(glimpses: Tensor) -> bool:
-    return (
-        glimpses.is_cpu
-        and glimpses.dtype == torch.float32
-        and len(glimpses) >= _WINOGRAD_BATCH
-        and not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"))
-        and not torch.compiler.is_compiling()
-        and torch.backends.cpu.get_cpu_capability() == "AVX2"  # NNPACK has nothing wider
-        and torch.backends.nnpack.is_available()
-        and hasattr(torch, "_nnpack_spatial_convolution")
-    )
 
 
 def _perceptron(*widths: int) -> nn.Sequential:

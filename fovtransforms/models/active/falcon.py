@@ -8,10 +8,13 @@ from torch import Tensor, nn
 
 from ..._utils.checks import require_positive
 from ...functional import glimpse
-from ..backbones import imagenet_normalise
-from ..classifier import Classifier, ClassifierConfig
+from ..classifier import Classifier
+from ..config import ClassifierConfig
+from ..fixations import POLICIES
 from ..inputs import as_float
-from .common import at_least_float32, warn_untrained, with_own_normalisation
+from ..normalisation import imagenet_normalise, with_own_normalisation
+from ..registry import is_given
+from .common import at_least_float32, warn_untrained
 from .dorsal import Dorsal, centres
 from .search import Search, search, suppress
 
@@ -138,9 +141,14 @@ class Falcon(nn.Module):
 
     @property
     def why_unsaveable(self) -> str | None:
-        if type(self.ventral) is Classifier and self.ventral.config == self.config.ventral:
-            return None
-        return "A Falcon can be saved only around the `Classifier` that it was built with"
+        ventral = self.ventral
+        if type(ventral) is not Classifier or ventral.config != self.config.ventral:
+            return "A Falcon can be saved only around the `Classifier` that it was built with"
+        if is_given(ventral.config.front_end) or is_given(ventral.config.backbone):
+            return "A Falcon can be saved only around a classifier whose parts are registered"
+        if ventral.policy is not POLICIES[ventral.config.fixations]:
+            return "A Falcon can be saved only around a classifier with its config's fixations"
+        return ventral.why_unsaveable
 
     def train(self, mode: bool = True) -> "Falcon":
         super().train(mode)

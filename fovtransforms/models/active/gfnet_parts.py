@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..backbones import Normalise, family, imagenet_normalise, make_backbone
+from ..backbones import family, make_backbone
+from ..normalisation import Normalise, imagenet_normalise
 from .common import at_least_float32, is_stack, make_stack
 
 

@@ -1,85 +1,118 @@
 """Networks from normalised images to logits, chosen by name."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable
+from typing import Any
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
 from ..._utils.extras import require
+from ..config import ClassifierConfig
+from ..normalisation import Normalise, imagenet_normalise, normalisation_for
+from ..registry import Builder, Registry, is_given
 from .patches import Mixer, ViT
 from .wideresnet import WideResNet
 from .xresnet import XResNet
 
+BACKBONES = Registry("backbone")
+
 _NAME = re.compile(r"(wideresnet|xresnet|mixer|vit)(?:-([1-9]\d*)-(\d+(?:\.\d+)?))?")
 _PAPER_SHAPES = {"wideresnet": (22, 4), "xresnet": (18, 2), "mixer": (8, 512), "vit": (8, 512)}
+# timm's other options include files and addresses, which a checkpoint must not make it open.
+_TIMM_OPTIONS = "drop_rate", "drop_path_rate", "drop_block_rate", "global_pool", "output_stride"
 
 
-class Normalise(nn.Module):
-    """Standardises each channel of `[..., 3, H, W]` images, with constants that are saved."""
+def register_backbone(name: str) -> Callable[[Builder], Builder]:
+    """Decorate `build(config, **options)`, so that a config can name the network that it returns.
 
-    mean: Tensor
-    std: Tensor
+    `options` are the config's `backbone_options`. The network maps the front end's float
+    `[B, 3, H, W]` output to `[B, len(config.classes)]` logits. One of timm's or torchvision's own
+    gets the normalisation that its weights expect, and any other gets none.
 
-    def __init__(self, mean: Sequence[float], std: Sequence[float]) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.tensor(mean).view(1, 3, 1, 1))
-        self.register_buffer("std", torch.tensor(std).view(1, 3, 1, 1))
-
-    def forward(self, images: Tensor) -> Tensor:
-        return (images - self.mean) / self.std
-
-
-def imagenet_normalise() -> Normalise:
-    return Normalise((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+    Raises:
+        ValueError: If `name` is of one of the paper's backbones, or another Python module has
+            registered it.
+    """
+    if isinstance(name, str) and _NAME.fullmatch(name):
+        raise ValueError(f"The backbone {name!r} is taken, by the paper's")
+    return BACKBONES.register(name)
 
 
 def family(name: str) -> str:
-    """Return "wideresnet", "xresnet", "mixer" or "vit" for the paper's backbones, else "timm"."""
-    match = _NAME.fullmatch(name)
-    return match[1] if match else "timm"
+    """Return "wideresnet", "xresnet", "mixer" or "vit" for the paper's; "timm"; or else "own"."""
+    if match := _NAME.fullmatch(name):
+        return match[1]
+    return "own" if name in BACKBONES or is_given(name) else "timm"
+
+
+def backbone_for(config: ClassifierConfig, pretrained: bool = False) -> tuple[Normalise, nn.Module]:
+    """Return the backbone that `config` names, and the normalisation that goes before it."""
+    name, kind = config.backbone, family(config.backbone)
+    after_v1 = config.front_end == "voneblock"
+    if after_v1 and kind != "xresnet":
+        raise ValueError(f"A VOneBlock needs an xresnet behind it, not {name!r}")
+    if pretrained and kind != "timm":
+        raise ValueError(f"Only timm's backbones come with pretrained weights, not {name!r}")
+    if kind in _PAPER_SHAPES:
+        _check_options(config, ())
+        symmetric = after_v1 or kind == "vit"
+        normalise = Normalise([0.5] * 3, [0.5] * 3) if symmetric else imagenet_normalise()
+        return normalise, _from_paper(config, after_v1)
+    network = BACKBONES.build(config) if kind == "own" else _from_timm(config, pretrained)
+    return normalisation_for(network), network
 
 
 def make_backbone(
-    name: str, num_classes: int, size: int, after_v1: bool = False, pretrained: bool = False
+    name: str, num_classes: int, size: int, pretrained: bool = False
 ) -> tuple[Normalise, nn.Module]:
-    """Return the backbone `name` and the normalisation that goes before it.
+    """`backbone_for`, for a network whose outputs have no names."""
+    classes = tuple(map(str, range(num_classes)))
+    return backbone_for(ClassifierConfig(classes, name, size), pretrained)
 
-    `name` is one of the paper's families, alone or as FAMILY-DEPTH-WIDTH ("xresnet-18-2"), or any
-    timm model, which alone can be `pretrained`. `after_v1` fits an XResNet behind a VOneBlock.
-    """
-    if after_v1 and family(name) != "xresnet":
-        raise ValueError(f"A VOneBlock needs an xresnet behind it, not {name!r}")
-    match = _NAME.fullmatch(name)
-    if match is None:
-        return _from_timm(name, num_classes, size, pretrained)
-    if pretrained:
-        raise ValueError(f"Only timm's backbones come with pretrained weights, not {name!r}")
 
-    kind = match[1]
-    depth, width = (int(match[2]), float(match[3])) if match[2] else _PAPER_SHAPES[kind]
-    network: nn.Module
+def _from_paper(config: ClassifierConfig, after_v1: bool) -> nn.Module:
+    kind, *shape = config.backbone.split("-")
+    depth, width = (int(shape[0]), float(shape[1])) if shape else _PAPER_SHAPES[kind]
+    outputs = len(config.classes)
     if kind == "wideresnet":
-        network = WideResNet(num_classes, depth, width)
-    elif kind == "xresnet":
-        network = XResNet(num_classes, depth, width, after_v1)
-    else:
-        network = (Mixer if kind == "mixer" else ViT)(num_classes, size, depth, round(width))
-    symmetric = after_v1 or kind == "vit"
-    return Normalise([0.5] * 3, [0.5] * 3) if symmetric else imagenet_normalise(), network
+        return WideResNet(outputs, depth, width)
+    if kind == "xresnet":
+        return XResNet(outputs, depth, width, after_v1)
+    return (Mixer if kind == "mixer" else ViT)(outputs, config.size, depth, round(width))
 
 
-def _from_timm(
-    name: str, num_classes: int, size: int, pretrained: bool
-) -> tuple[Normalise, nn.Module]:
+def timm_defaults(name: str) -> Any:
+    """timm's `PretrainedCfg` for an architecture or its tagged weights, or None if it has none."""
     timm = require("timm", "train")
     # timm would also follow an address or a path here, which a checkpoint must not make it do.
     if ":" in name or not timm.is_model(name):
+        return None
+    try:
+        return timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
+    except RuntimeError:  # an unknown tag
+        return None
+
+
+def _from_timm(config: ClassifierConfig, pretrained: bool) -> nn.Module:
+    if (defaults := timm_defaults(config.backbone)) is None:
+        names = ", ".join([*BACKBONES, *_PAPER_SHAPES])
+        choices = f"{names}, the last four as FAMILY-DEPTH-WIDTH, or timm.list_models()"
+        raise BACKBONES.unknown(config.backbone, choices)
+    if pretrained and not defaults.has_weights:
+        raise ValueError(f"timm has no weights for {config.backbone}: see timm.list_pretrained()")
+    _check_options(config, _TIMM_OPTIONS)
+    options = {"img_size": config.size} if defaults.fixed_input_size else {}
+    return require("timm", "train").create_model(
+        config.backbone,
+        pretrained=pretrained,
+        num_classes=len(config.classes),
+        **options | config.backbone_options,
+    )
+
+
+def _check_options(config: ClassifierConfig, allowed: tuple[str, ...]) -> None:
+    if others := sorted(config.backbone_options.keys() - set(allowed)):
         raise ValueError(
-            f"There is no backbone {name!r}. Give one of {', '.join(_PAPER_SHAPES)}, the same as "
-            "FAMILY-DEPTH-WIDTH, or a name from timm.list_models()"
+            f"The backbone {config.backbone!r} takes {', '.join(allowed) or 'no options'}, not "
+            f"{others[0]}. To build it otherwise, use models.register_backbone"
         )
-    defaults = timm.get_pretrained_cfg(name)
-    options = {"img_size": size} if defaults and defaults.fixed_input_size else {}
-    network = timm.create_model(name, pretrained=pretrained, num_classes=num_classes, **options)
-    return Normalise(network.pretrained_cfg["mean"], network.pretrained_cfg["std"]), network

@@ -39,15 +39,12 @@ class Mixer(nn.Module):
     def __init__(self, num_classes: int, size: int = 224, depth: int = 8, width: int = 512) -> None:
         super().__init__()
         tokens = _count_patches(size)
-        self.size = size
         self.embed = nn.Conv2d(3, width, PATCH, PATCH)
         self.norm = nn.LayerNorm(width)
         self.blocks = nn.Sequential(*(MixerBlock(tokens, width) for _ in range(depth)))
         self.head = nn.Linear(width, num_classes)
 
     def forward(self, images: Tensor) -> Tensor:
-        if images.shape[-2:] != (self.size, self.size):
-            raise ValueError(f"This Mixer takes images of side {self.size}, not {images.shape}")
         tokens = self.norm(self.embed(images).flatten(2).mT)
         return self.head(self.blocks(tokens).mean(1))
 

@@ -7,7 +7,8 @@ from torch import nn
 
 from ..active.falcon import Falcon
 from ..active.gfnet import GFNet
-from .foreign import is_state_dict, read_inert
+from .files import read_weights
+from .foreign import is_state_dict
 
 # Their entry for each of our parts.
 _GFNET_ENTRIES = {
@@ -24,7 +25,7 @@ def import_falcon(path: str | Path, ventral: nn.Module, **changes: Any) -> Falco
     Nothing in the file is run. `changes` replace fields of the config. Raises a ValueError that
     names the keys that are missing, left over or of the wrong shape.
     """
-    contents = read_inert(path)
+    contents = read_weights(path, skip_objects=True)
     model = Falcon(ventral, **changes)
     _load(model.dorsal, contents, "model", path)
     model.trained.fill_(True)
@@ -37,7 +38,7 @@ def import_gfnet(path: str | Path, **changes: Any) -> GFNet:
     Released files state their patch size and steps. For those that the authors' training script
     writes, give any that are not the default.
     """
-    contents = read_inert(path)
+    contents = read_weights(path, skip_objects=True)
     stated = contents if isinstance(contents, dict) else {}
     if (name := stated.get("model_name", "resnet50")) != "resnet50":
         raise ValueError(f"{path} holds a {name} GFNet; only resnet50 can be imported")

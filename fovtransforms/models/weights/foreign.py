@@ -1,73 +1,46 @@
 """Weights that other people's training scripts saved."""
 
-import pickle
-import zipfile
-from collections import OrderedDict
 from pathlib import Path
 from typing import Any, TypeGuard
 
-import torch
 from torch import Tensor, nn
 
-_ENTRIES = "state_dict", "model"
+from .files import read_weights
+
+_ENTRIES = "state_dict", "model", "model_state_dict", "net"
 
 
-class _Inert:
-    """Stands in for each class or function that a file names, and builds an empty dict."""
-
-    def __new__(cls, *arguments: Any) -> Any:
-        return OrderedDict()
-
-
-class _InertArray:
-    """Stands in for NumPy's arrays, scalars and types, whose state is not a dict."""
-
-    def __init__(self, *arguments: Any) -> None: ...
-    def __setstate__(self, state: Any) -> None: ...
-
-
-# torch cannot list the names in a file from before its version 1.6, so only these are allowed.
-_NUMPY_NAMES = ["numpy.dtype", "numpy.ndarray"] + [
-    f"numpy.{core}.multiarray.{name}"
-    for core in ("core", "_core")
-    for name in ("scalar", "_reconstruct")
-]
+def read_state_dict(path: str | Path) -> dict[str, Tensor]:
+    """Return the state dict in a file: bare, or under a usual key. A ValueError if it has none."""
+    contents = read_weights(path, skip_objects=True)
+    entries = [contents.get(entry) for entry in _ENTRIES] if isinstance(contents, dict) else []
+    for entry in (*entries, contents):
+        if is_state_dict(entry):
+            return entry
+    raise ValueError(
+        f"{path} holds no state dict, bare or under one of {', '.join(_ENTRIES)}. If it is a whole "
+        "pickled module that you trust, load it with its authors' code and save its .state_dict()"
+    )
 
 
-def read_inert(path: str | Path) -> Any:
-    """Return the tensors and plain data in a `torch.save` file, and placeholders for the rest."""
-    path = Path(path).expanduser()
-    # Lightning pickles schedulers and settings beside the weights, which torch's safe reader would
-    # refuse outright.
-    try:
-        names = _NUMPY_NAMES
-        if zipfile.is_zipfile(path):
-            names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
-        stand_ins: list[Any] = [(_InertArray if n in _NUMPY_NAMES else _Inert, n) for n in names]
-        with torch.serialization.safe_globals(stand_ins):
-            return torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, ValueError, EOFError, LookupError) as error:
-        raise ValueError(f"{path} is damaged, or cannot be read without running code") from error
+def foreign_weights(network: nn.Module, path: str | Path) -> dict[str, Tensor]:
+    """Return the state dict in a file, less any prefix that `network`'s keys lack.
+
+    Wrappers add one, such as "module." or "module.attacker.model.". Keys without it are left out.
+    """
+    theirs, ours = read_state_dict(path), list(network.state_dict())
+    prefixes = [key.removesuffix(ours[0]) for key in theirs if key.endswith(ours[0])]
+    prefix = max(prefixes, key=lambda start: sum(start + key in theirs for key in ours), default="")
+    return {key.removeprefix(prefix): w for key, w in theirs.items() if key.startswith(prefix)}
 
 
 def load_foreign(network: nn.Module, path: str | Path) -> None:
-    """Fill `network` from a `torch.save` file. Nothing in the file is run.
+    """Fill `network` with its `foreign_weights`. Nothing in the file is run.
 
-    The weights may be bare, or under "state_dict" (CutMix) or "model" (Madry's robust models and
-    RVT), and their keys may share any prefix, such as "module." or "module.attacker.model.". Raises
-    a ValueError that names the keys that are missing, left over or of the wrong shape.
+    Raises a ValueError that names the keys that are missing, left over or of the wrong shape.
     """
-    contents = read_inert(path)
-    entries = [contents.get(entry) for entry in _ENTRIES] if isinstance(contents, dict) else []
-    theirs = next(filter(is_state_dict, [*entries, contents]), None)
-    if theirs is None:
-        raise ValueError(f"{path} holds no state dict: bare, or under one of {_ENTRIES}")
-    ours = list(network.state_dict())
-    prefixes = [key.removesuffix(ours[0]) for key in theirs if key.endswith(ours[0])]
-    prefix = max(prefixes, key=lambda start: sum(start + key in theirs for key in ours), default="")
-    weights = {key.removeprefix(prefix): w for key, w in theirs.items() if key.startswith(prefix)}
     try:
-        network.load_state_dict(weights)
+        network.load_state_dict(foreign_weights(network, path))
     except RuntimeError as error:
         raise ValueError(f"{path} does not fit. {str(error)[:600]}") from None
 

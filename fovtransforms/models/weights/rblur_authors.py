@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from ..backbones import family
-from ..classifier import Classifier, ClassifierConfig
-from .foreign import is_state_dict, read_inert
+from ..classifier import Classifier
+from ..config import ClassifierConfig
+from .foreign import read_state_dict
 
 # (their prefix, ours). The first match renames a key.
 _FRONT_END_PREFIXES = (
@@ -58,9 +59,9 @@ def import_published(path: str | Path, config: ClassifierConfig) -> Classifier:
     The file is a state dict, bare or in a Lightning checkpoint. Nothing in it is run. Raises a
     ValueError that names the keys that are missing, left over or of the wrong shape.
     """
-    if family(config.backbone) == "timm":
+    if family(config.backbone) in ("timm", "own"):
         raise ValueError(f"The authors trained no {config.backbone!r}")
-    theirs = _read_state_dict(path)
+    theirs = {key.removeprefix("model."): value for key, value in read_state_dict(path).items()}
     model = Classifier(config)
     ours = model.state_dict()
 
@@ -92,18 +93,6 @@ def import_published(path: str | Path, config: ClassifierConfig) -> Classifier:
         raise ValueError(f"{path} does not fit {config.backbone}: {'; '.join(problems[:10])}{more}")
     model.load_state_dict(ours | weights)
     return model.eval()
-
-
-def _read_state_dict(path: str | Path) -> dict[str, Tensor]:
-    contents = read_inert(path)
-    if isinstance(contents, dict):
-        contents = contents.get("state_dict", contents)
-    if not is_state_dict(contents):
-        raise ValueError(
-            f"{path} holds no state dict. If it is a whole pickled module that you trust, load it "
-            "with the authors' code and save its .state_dict()"
-        )
-    return {key.removeprefix("model."): value for key, value in contents.items()}
 
 
 def _join_attention(weights: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -6,7 +6,7 @@ import timm
 import torch
 
 from fovtransforms import models
-from fovtransforms.evaluation import open_model
+from fovtransforms.models import open_model
 
 NAME = "test_resnet.r160_in1k"
 
@@ -37,7 +37,7 @@ def test_a_named_file_fills_the_architecture(layout, network, tmp_path):
     torch.save(layout(network), tmp_path / "eps=8.pt")
     model, images = open_model(f"{NAME}={tmp_path}/eps=8.pt"), torch.rand(2, 3, 32, 32)
     torch.testing.assert_close(model(images), network((images - 0.5) / 0.5))
-    assert (model.preset, model.fixed_size) == ("margin", False)
+    assert (model.config.preset, model.fixed_size) == ("margin", False)
 
 
 def test_a_files_code_is_not_run(network, tmp_path):

@@ -1,0 +1,86 @@
+"""The description of a classifier, which its checkpoint stores beside the weights."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+from .._utils.checks import check_amount, check_choice, check_count
+from ..functional._rblur import check_viewing_distance
+from .fixations import POLICIES
+
+Preset = Literal["short-side", "margin", "squash"]
+Interpolation = Literal["bilinear", "bicubic"]
+
+
+@dataclass(frozen=True)
+class ClassifierConfig:
+    """Everything but the weights. Checkpoints store these fields, so never rename one.
+
+    Attributes:
+        classes: The name of each logit.
+        backbone: One of the paper's, as FAMILY-DEPTH-WIDTH; a timm name; or a registered name.
+        size: The side of the crops that it takes, in pixels.
+        front_end: A built-in or registered name.
+        noise_std: Of the Gaussian noise added before the front end, where white is 1.
+        beta, desaturate: R-Blur's strength of blur, and its loss of colour.
+        blur_sigma: Of the front end "blur", in pixels.
+        fixations: Where a front end that fixates looks in evaluation: "five" or "center".
+        viewing_distance: R-Blur's, in evaluation.
+        test_noise: Whether evaluation adds a frozen pattern of noise.
+        affine_views: Whether evaluation averages five fixed affine views.
+        front_end_options, backbone_options: Keyword arguments for their builders, as JSON data.
+        preset, crop_ratio, interpolation: How a photograph becomes a crop, as in `make_loader`.
+
+    Raises:
+        ValueError: For a value outside the above. Names are looked up by `Classifier`.
+    """
+
+    classes: tuple[str, ...] = ()
+    backbone: str = "xresnet-18-2"
+    size: int = 224
+    front_end: str = "none"
+    noise_std: float = 0.0
+    beta: float = 0.05
+    desaturate: bool = True
+    blur_sigma: float = 10.5
+
+    fixations: str = "five"
+    viewing_distance: int = 3
+    test_noise: bool = True
+    affine_views: bool = False
+
+    front_end_options: dict[str, Any] = field(default_factory=dict, hash=False)
+    backbone_options: dict[str, Any] = field(default_factory=dict, hash=False)
+
+    preset: Preset = "short-side"
+    crop_ratio: float | None = None
+    interpolation: Interpolation = "bilinear"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "classes", tuple(self.classes))
+        for part in ("front_end", "backbone"):
+            if not isinstance(getattr(self, part), str):
+                raise ValueError(
+                    f"A config holds the name of its {part}. Give a module to the classifier: "
+                    f"Classifier(config, {part}=module)"
+                )
+            name = f"{part}_options"
+            object.__setattr__(self, name, _as_json(name, getattr(self, name)))
+        check_count("size", self.size)
+        check_amount("noise_std", self.noise_std)
+        check_choice("fixations", self.fixations, POLICIES)
+        check_viewing_distance(self.viewing_distance)
+        check_choice("preset", self.preset, get_args(Preset))
+        check_choice("interpolation", self.interpolation, get_args(Interpolation))
+        if self.crop_ratio is not None and not 0 < self.crop_ratio < 2:
+            raise ValueError(f"crop_ratio is a fraction, such as 0.875, not {self.crop_ratio}")
+
+
+def _as_json(name: str, options: dict[str, Any]) -> dict[str, Any]:
+    """A copy of `options` as any file would give them back, so that a builder sees no change."""
+    try:
+        return json.loads(json.dumps(dict(options), default=lambda array: array.tolist()))
+    except (AttributeError, TypeError, ValueError):
+        raise ValueError(
+            f"{name} must be a dict of numbers, text, lists and dicts, not {options!r}"
+        ) from None

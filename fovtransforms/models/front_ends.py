@@ -1,0 +1,69 @@
+"""What a classifier does to its images before its backbone sees them, chosen by name."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch import nn
+
+from ..transforms import Grey, RBlur, RWarp, UniformBlur
+from .config import ClassifierConfig
+from .registry import Builder, Registry
+
+FRONT_ENDS = Registry("front_end")
+
+
+def register_front_end(name: str) -> Callable[[Builder], Builder]:
+    """Decorate `build(config, **options)`, so that a config can name the module that it returns.
+
+    `options` are the config's `front_end_options`. The module maps float `[B, 3, H, W]` images, in
+    [0, 1] plus any noise, to `[B, 3, H', W']`. Its weights are trained and saved. If it has a
+    method `at(images, fixations)`, from `[B, 1, 3, H, W]` and `[B or 1, K, 2]` points (x, y) to
+    `[B, K, 3, H', W']`, evaluation calls that with the classifier's fixations.
+
+    `build` may return a pair instead: that module, and another for training alone, which adds the
+    config's noise itself.
+
+    Raises:
+        ValueError: If another Python module has registered `name`.
+    """
+    return FRONT_ENDS.register(name)
+
+
+def make_front_end(config: ClassifierConfig) -> tuple[nn.Module, nn.Module | None]:
+    """Return the front end that `config` names, and any other that stands in for it in training."""
+    built = FRONT_ENDS.build(config)
+    return built if isinstance(built, tuple) else (built, None)
+
+
+@register_front_end("none")
+@register_front_end("voneblock")  # which comes after the normalisation, as the backbone's stem
+def _nothing(config: ClassifierConfig) -> nn.Module:
+    return nn.Identity()
+
+
+@register_front_end("rblur")
+def _rblur(
+    config: ClassifierConfig, training_distance: int | str = "random", **options: Any
+) -> tuple[nn.Module, nn.Module]:
+    if fields := sorted(options.keys() & vars(config).keys()):
+        raise ValueError(f"Set {fields[0]} in the config itself, not in front_end_options")
+    options |= {"beta": config.beta, "desaturate": config.desaturate}
+    return (
+        RBlur(viewing_distance=config.viewing_distance, noise_std=0, **options),
+        RBlur(viewing_distance=training_distance, noise_std=config.noise_std, **options),
+    )
+
+
+@register_front_end("rwarp")
+def _rwarp(config: ClassifierConfig, **options: Any) -> nn.Module:
+    return RWarp(**{"sampling": "published"} | options)
+
+
+@register_front_end("blur")
+def _blur(config: ClassifierConfig) -> nn.Module:
+    return UniformBlur(config.blur_sigma)
+
+
+@register_front_end("grey")
+def _grey(config: ClassifierConfig) -> nn.Module:
+    return Grey()
