@@ -24,7 +24,8 @@ from .derived.distorted import distort, write_distorted
 from .errors import DataError
 from .formats.discovery import open_samples
 from .loading.crops import PRESETS
-from .loading.loader import Loader, make_loader
+from .loading.factory import make_ffcv_loader, make_loader
+from .loading.loader import Loader
 from .loading.policies import AUGMENTATIONS
 from .packing import FORMATS, pack
 from .samples import Samples
@@ -43,6 +44,7 @@ __all__ = [
     "distort",
     "imagenet_classes",
     "load_splits",
+    "make_ffcv_loader",
     "make_loader",
     "open_samples",
     "pack",

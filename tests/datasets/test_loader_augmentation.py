@@ -88,7 +88,7 @@ def test_the_device_augments_as_the_workers_do(animals, read_all):
 
 @pytest.mark.parametrize(("augmentation", "pad"), [("crop-flip", 0), ("autoaugment", 4)])
 def test_random_crops_cover_every_offset_and_flip(tmp_path, monkeypatch, augmentation, pad):
-    monkeypatch.setattr("fovtransforms.datasets.loading.loader.make_policy", lambda *_: None)
+    monkeypatch.setattr("fovtransforms.datasets.loading.factory.make_policy", lambda *_: None)
     pixels = assorted_images(8)[0, :, :6, : 6 if pad else 8]
     (tmp_path / "a").mkdir()
     v2.functional.to_pil_image(pixels).save(tmp_path / "a/0.png")

@@ -33,6 +33,14 @@ class Schedule:
             return min(self.batch_size, self.count)
         return -(-self.batch_size // self.ranks) * self.ranks
 
+    def step_size_of(self, rank: int) -> int:
+        """A rank's share of a full batch."""
+        return len(range(rank, self._step_size, self.ranks))
+
+    @property
+    def own_step_size(self) -> int:
+        return self.step_size_of(self.rank)
+
     def __len__(self) -> int:
         if self.train:
             return self.count // self._step_size
@@ -40,13 +48,19 @@ class Schedule:
 
     def steps(self, epoch: int, start: int) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
         """From step `start` on, this rank's positions `[B]` and their draws `[B, draws]`."""
-        size, mine = self._step_size, slice(self.rank, None, self.ranks)
-        order = self._random(epoch).permutation(self.count) if self.train else np.arange(self.count)
+        size = self._step_size
+        order = self.random(epoch).permutation(self.count) if self.train else np.arange(self.count)
         for step in range(start, len(self)):
-            draws = (
-                self._random(epoch, step).random((size, self.draws))[mine] if self.draws else None
-            )
-            yield order[step * size : (step + 1) * size][mine], draws
+            batch = order[step * size : (step + 1) * size]
+            yield batch[self.rank :: self.ranks], self.draws_at(epoch, step)
 
-    def _random(self, *key: int) -> np.random.Generator:
+    def draws_at(self, epoch: int, step: int) -> np.ndarray | None:
+        """This rank's uniform numbers for a step, if its samples need any."""
+        if not self.draws:
+            return None
+        draws = self.random(epoch, step).random((self._step_size, self.draws))
+        return draws[self.rank :: self.ranks]
+
+    def random(self, *key: int) -> np.random.Generator:
+        """A generator that depends on the seed and `key` alone."""
         return np.random.default_rng(np.random.SeedSequence(int(self.seed) % 2**64, spawn_key=key))
