@@ -45,7 +45,7 @@ def _draw_panel(axes: Any, rows: Sequence[Row]) -> None:
     for times, marker, colour, label in (
         (ours, "o", _OURS, "fovtransforms"),
         (peers, "s", _PEER, "the fastest peer"),
-        (floors, "|", _FLOOR, "a copy of the output"),
+        (floors, "|", _FLOOR, "a copy"),
     ):
         axes.scatter(
             list(times.values()), list(times), 50, colour, marker=marker, label=label, zorder=2

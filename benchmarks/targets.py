@@ -91,6 +91,9 @@ def _others(row: _Rows, on_gpu: bool) -> Iterator[Target]:
         )
         fed = partial(row.ratio, "training", "R-Blur", "R-Blur, from webdataset")
         yield Target("Training's rate: from shards ÷ from the device", fed, at_least=0.9)
+    for subject, name in (("log_polar", "Log-polar"), ("cortical_warp", "The cortical warp")):
+        copies = partial(row.floors, subject, f"{_BASE}, 1080×1920")
+        yield Target(f"{name}, 1080p to 224² ÷ a copy of the input", copies, 4)
     yield Target(
         "Seconds that `import fovtransforms` adds to torchvision",
         lambda: row.micro("import", "fovtransforms") / 1e6,

@@ -29,7 +29,7 @@ def test_every_transform_gets_its_rows(load, tmp_path, capsys, device):
         ["transforms", *flags.split(), *interfaces, "--device", device, "--json", str(file)]
     )
     printed, rows = capsys.readouterr().out, load("rows").Run.load(file).rows
-    assert len({row.subject for row in rows}) == 10
+    assert {row.subject for row in rows} == set(load("suites.catalogue").TRANSFORMS)
     rblur = {row.case.removesuffix(", 24×28"): row for row in rows if row.subject == "rblur"}
     assert {"transform", "functional, backward", "functional, uint8, channels last"} < rblur.keys()
     assert (rblur["functional"].count, rblur["functional, one image"].count) == (2, 1)

@@ -13,7 +13,8 @@ from torch import Tensor
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
-from .catalogue import TRANSFORMS, OnBatch
+from .catalogue import TRANSFORMS
+from .subject import OnBatch
 
 INTERFACES = ("functional", "transform", "pil", "script", "compile")
 _BASE_SIZE, _TINY, _LARGEST = (224, 224), (32, 32), (2240, 2240)
@@ -78,8 +79,11 @@ class _Batch:
         self.subject = subject = TRANSFORMS[name](self.images)
         self.output = (subject.functional or self._calling(subject.transform))(self.images)
         # With backward, the input's gradient must be written too.
-        written = [self.output, self.images] if form.backward else [self.output]
-        self.floor = "a copy", lambda: [tensor.clone() for tensor in written]
+        copied = [self.images if subject.reads_all else self.output]
+        if form.backward:
+            copied.append(self.images)
+        floor_name = "a copy of the input" if subject.reads_all else "a copy"
+        self.floor = floor_name, lambda: [tensor.clone() for tensor in copied]
         self.peers = {name: self._timed(peer) for name, peer in subject.peers.items()}
         in_numpy = form.dtype != torch.bfloat16 and not (form.backward or options.on_gpu)
         if subject.opencv and in_numpy:

@@ -1,0 +1,56 @@
+"""What a transform gives the benchmark, and what helps to set one up."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+OnBatch = Callable[[Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class Subject:
+    """One transform.
+
+    Attributes:
+        masks: What `transform.at` takes after the images, if it needs anything.
+        peers: Differentiable, on a batch of any dtype.
+        opencv, pillow: Peers on one `[H, W, 3]` array, and on one picture.
+        others: More ways to call ours, which are timed in the base case alone.
+        error: The most by which the functional misses its definition at this size.
+        reads_all: Whether a small output depends on the whole input, whose copy is then the floor.
+    """
+
+    detail: str
+    transform: Any
+    functional: OnBatch | None = None
+    masks: Tensor | None = None
+    peers: dict[str, OnBatch] = field(default_factory=dict)
+    opencv: Callable[[np.ndarray], Any] | None = None
+    pillow: Callable[[Image.Image], object] | None = None
+    others: dict[str, OnBatch] = field(default_factory=dict)
+    error: Callable[[], float] | None = None
+    reads_all: bool = False
+
+
+def in_float(peer: OnBatch) -> OnBatch:
+    """Let a peer that needs float32 take other images, as its users would."""
+
+    def converting(images: Tensor) -> Tensor:
+        result = peer(images.float())
+        return (result.round_() if images.dtype == torch.uint8 else result).to(images.dtype)
+
+    return converting
+
+
+def extent_of(images: Tensor) -> Tensor:
+    return torch.tensor(images.shape[:-3:-1], dtype=torch.float32, device=images.device)
+
+
+def random_points(images: Tensor) -> Tensor:
+    """A random point of each image."""
+    return torch.rand(len(images), 2, device=images.device) * extent_of(images)
