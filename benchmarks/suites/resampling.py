@@ -17,7 +17,7 @@ from torchvision.transforms import v2
 import fovtransforms as fov
 from fovtransforms import functional as F
 from fovtransforms.core.log_geometry import pixel_centres
-from fovtransforms.transforms._controls import AFFINE_VIEWS
+from fovtransforms.functional._affine_views import view_parameters
 
 from .subject import Subject, extent_of, in_float, random_points
 
@@ -185,20 +185,27 @@ def cortical(images: Tensor) -> Subject:
             )
         return np.concatenate(views)
 
-    transform = fov.CorticalCrops([size, 2 * size, 4 * size, 6 * size], size)
+    sides = [size, 2 * size, 4 * size, 6 * size]
+    fixations = extent_of(images) / 2  # where no square hangs over the edge, which is less work
     return Subject(
-        "Four views, the widest of the whole image.", transform, opencv=by_opencv, reads_all=True
+        "Four views, the widest of the whole image.",
+        fov.CorticalCrops(sides, size),
+        lambda images: F.cortical_crops(images, fixations, sides, size),
+        opencv=by_opencv,
+        reads_all=True,
     )
 
 
 def affine(images: Tensor) -> Subject:
     height, width = images.shape[2:]
-    turns = [cv2.getRotationMatrix2D((width / 2, height / 2), view[0], 1) for view in AFFINE_VIEWS]
+    turns = [
+        cv2.getRotationMatrix2D((width / 2, height / 2), view[0], 1) for view in view_parameters()
+    ]
 
     def by_torchvision(image: Any) -> list[Any]:
         return [
             v2.functional.affine(image, angle, list(shift), 1, list(shear))
-            for angle, shift, shear in AFFINE_VIEWS
+            for angle, shift, shear in view_parameters()
         ]
 
     def by_opencv(array: np.ndarray) -> np.ndarray:
@@ -208,6 +215,7 @@ def affine(images: Tensor) -> Subject:
     return Subject(
         "Five views of each image.",
         fov.AffineViews(),
+        F.affine_views,
         peers={"torchvision": lambda images: torch.stack(by_torchvision(images), 1)},
         opencv=by_opencv,
         pillow=by_torchvision,

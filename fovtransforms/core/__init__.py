@@ -1,12 +1,23 @@
 """The operators of `torch.ops.fovtransforms`: their library, twins, shape rules and gradients."""
 
-from . import controls, cortical_crops, glimpse, log_warp, noise, patches, rblur, rwarp
+from . import (
+    affine_views,
+    controls,
+    cortical_crops,
+    glimpse,
+    log_warp,
+    noise,
+    patches,
+    rblur,
+    rwarp,
+)
 from .library import CPU_LIBRARY, CUDA_LIBRARY, cpu_kernels, cuda_problem
 from .twins import use_twins
 
 __all__ = [
     "CPU_LIBRARY",
     "CUDA_LIBRARY",
+    "affine_views",
     "controls",
     "cortical_crops",
     "cpu_kernels",

@@ -81,11 +81,19 @@ def _adjoint_backward(ctx: Any, images: Tensor) -> tuple[Tensor | None, ...]:
     return ops.cortical_crops(images, *ctx.saved_tensors, ctx.sides, ctx.size), None, None, None
 
 
-register("cortical_crops", twin=twin, fake=_fake, backward=_backward, setup_context=_remember)
+register(
+    "cortical_crops",
+    twin=twin,
+    fake=_fake,
+    backward=_backward,
+    setup_context=_remember,
+    own_dims=(3, 1),
+)
 register(
     "cortical_crops_adjoint",
     twin=_adjoint_twin,
     fake=_adjoint_fake,
     backward=_adjoint_backward,
     setup_context=_adjoint_remember,
+    own_dims=(4, 3, 1),
 )

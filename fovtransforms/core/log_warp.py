@@ -174,12 +174,17 @@ def _refuse(ctx: Any, gradients: Tensor) -> None:
     raise RuntimeError("the gradient of a warp's fixations cannot be differentiated again")
 
 
-register("log_warp", twin=twin, fake=_fake, backward=_backward, setup_context=_remember)
+register(
+    "log_warp", twin=twin, fake=_fake, backward=_backward, setup_context=_remember, own_dims=(3, 1)
+)
 register(
     "log_warp_adjoint",
     twin=_adjoint_twin,
     fake=_adjoint_fake,
     backward=_adjoint_backward,
     setup_context=_remember,
+    own_dims=(3, 3, 1),
 )
-register("log_warp_slopes", twin=_slopes_twin, fake=_slopes_fake, backward=_refuse)
+register(
+    "log_warp_slopes", twin=_slopes_twin, fake=_slopes_fake, backward=_refuse, own_dims=(3, 3, 1)
+)

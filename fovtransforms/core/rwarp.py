@@ -16,11 +16,19 @@ from .images import (
 )
 from .library import ops, register
 from .resample import interpolate, number_images, read, scattering, stand_in
+from .twins import constants
 
 
 def slip(sampling: str) -> int:
     """The published code pads the image by two pixels, and forgets to when it reads."""
     return 2 if sampling == "published" else 0
+
+
+def _coefficients(input_side: int, output_side: int) -> tuple[float, float]:
+    if torch.jit.is_scripting():
+        return torch.ops.fovtransforms.warp_coefficients(input_side, output_side)
+    a, b = constants(ops.warp_coefficients, int(input_side), int(output_side))
+    return a, b
 
 
 def warp_geometry(
@@ -32,9 +40,9 @@ def warp_geometry(
     """
     fixations, side = fixations.clamp(-(1 << 20), 1 << 20), max(height, width)
     if sampling != "published":
-        a, b = torch.ops.fovtransforms.warp_coefficients(side, side)
+        a, b = _coefficients(side, side)
         return fixations - 0.5, fixations - 0.5, a, b
-    a, b = torch.ops.fovtransforms.warp_coefficients(min(height, width), side)
+    a, b = _coefficients(min(height, width), side)
     middle = torch.stack([fixations.new_full([], size / 2) for size in (width, height)])
     gaze = (fixations.floor() - middle).trunc()
     return gaze + (side - 1) / 2, gaze + middle, a, b
@@ -122,12 +130,15 @@ def _refuse(ctx: Any, gradients: Tensor) -> None:
     raise RuntimeError("the gradient of R-Warp's fixations cannot be differentiated again")
 
 
-register("rwarp", twin=twin, fake=_fake, backward=_backward, setup_context=_remember)
+register(
+    "rwarp", twin=twin, fake=_fake, backward=_backward, setup_context=_remember, own_dims=(3, 1)
+)
 register(
     "rwarp_adjoint",
     twin=_adjoint_twin,
     fake=_adjoint_fake,
     backward=_adjoint_backward,
     setup_context=_remember,
+    own_dims=(3, 3, 1),
 )
-register("rwarp_slopes", twin=_slopes_twin, fake=_slopes_fake, backward=_refuse)
+register("rwarp_slopes", twin=_slopes_twin, fake=_slopes_fake, backward=_refuse, own_dims=(3, 3, 1))

@@ -5,6 +5,7 @@ type, dtype, device and memory format of its input. Points are (x, y) in pixels,
 on the integers. Per-image arguments broadcast against the images' leading dimensions.
 """
 
+from ._affine_views import affine_views
 from ._composite import composite, foreground_pieces
 from ._controls import grey, uniform_blur
 from ._cortical_crops import cortical_crops
@@ -19,6 +20,7 @@ __all__ = [
     "AcuityTables",
     "acuity_tables",
     "add_noise",
+    "affine_views",
     "composite",
     "cortical_crops",
     "cortical_warp",

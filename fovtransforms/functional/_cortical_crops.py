@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from ._checks import as_coordinates, check_images
+from ._checks import as_coordinates, check_images, refuse_gradient
 from ._types import is_plain, on_pixels
 
 
@@ -30,6 +30,7 @@ def cortical_crops(images: Tensor, fixations: Tensor, sides: list[int], size: in
     check_images(images)
     check_sides(sides, size)
     fixations = as_coordinates("fixations", fixations, 2, images)
+    refuse_gradient("fixations", fixations)
     return torch.ops.fovtransforms.cortical_crops(images, fixations, sides, size)
 
 

@@ -3,7 +3,7 @@ from torch import Tensor
 from torchvision.tv_tensors import BoundingBoxes, BoundingBoxFormat
 
 from ..core.resample import number_images
-from ._checks import as_coordinates, as_int64, as_pair, check_images
+from ._checks import as_coordinates, as_int64, as_pair, check_images, refuse_gradient
 from ._types import is_plain, on_pixels
 
 
@@ -58,6 +58,7 @@ def glimpse(
                 f"index must have shape {list(boxes.shape[:-1])}, one for each box, "
                 f"got {list(index.shape)}"
             )
+    refuse_gradient("boxes", boxes)
     return torch.ops.fovtransforms.glimpse(
         images, boxes, index, height, width, sampling == "nearest", antialias
     )

@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from ._checks import as_coordinates, as_pair, check_images
+from ._checks import as_coordinates, as_pair, check_images, refuse_gradient
 from ._glimpse import check_interpolation
 from ._types import is_plain, on_pixels
 
@@ -101,6 +101,8 @@ def _log_warp(
     check_length("fovea", fovea)
     check_interpolation(sampling)
     fixations, nearest = as_coordinates("fixations", fixations, 2, images), sampling == "nearest"
+    if nearest:
+        refuse_gradient("fixations", fixations)
     return torch.ops.fovtransforms.log_warp(
         images, fixations, height, width, polar, radius, fovea, nearest, antialias
     )

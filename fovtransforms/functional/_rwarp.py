@@ -2,7 +2,7 @@ import torch
 from torch import Tensor
 
 from ..core.rwarp import slip, warp_geometry
-from ._checks import as_coordinates, as_points, as_tensor, check_images
+from ._checks import as_coordinates, as_points, as_tensor, check_images, refuse_gradient
 from ._types import is_plain, on_pixels
 
 
@@ -37,6 +37,8 @@ def rwarp(images: Tensor, fixations: Tensor, sampling: str = "bilinear") -> Tens
             f"got {height}x{width}"
         )
     fixations = as_coordinates("fixations", fixations, 2, images)
+    if sampling != "bilinear":
+        refuse_gradient("fixations", fixations)
     return torch.ops.fovtransforms.rwarp(images, fixations, sampling)
 
 

@@ -1,7 +1,8 @@
 """Transforms for torchvision's `Compose`: each draws its parameters and calls a functional."""
 
+from ._affine_views import AffineViews
 from ._composite import ForegroundComposite
-from ._controls import AffineViews, GaussianNoise, Grey, UniformBlur
+from ._controls import GaussianNoise, Grey, UniformBlur
 from ._crops import CorticalCrops, GlimpseCrop
 from ._fixating import FixatingTransform
 from ._geometric import GeometricTransform

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..functional import cortical_crops, glimpse
-from ..functional._checks import parse_pair
+from ..functional._checks import parse_pair, refuse_gradient
 from ..functional._cortical_crops import check_sides
 from ._fixating import FixatingTransform, Fixation
 from ._geometric import GeometricTransform, Params, Size
@@ -54,13 +54,14 @@ class GlimpseCrop(GeometricTransform, FixatingTransform):
         return _window(params["fixations"], self.window[0], self.window[1])
 
     def run(self, images: Tensor, params: dict[str, Tensor]) -> Tensor:
+        refuse_gradient("fixations", params["fixations"])
         return glimpse(images, self._boxes(params), self.size, antialias=self.antialias)
 
     def output_size(self, size: Size) -> Size:
         return self.size[0], self.size[1]
 
     def move_masks(self, masks: Tensor, params: Params) -> Tensor:
-        return glimpse(masks, self._boxes(params), self.size, sampling="nearest")
+        return glimpse(masks, self._boxes(params).detach(), self.size, sampling="nearest")
 
     def move_points(self, points: Tensor, params: Params, size: Size) -> Tensor:
         scale = points.new_tensor([self.size[1] / self.window[1], self.size[0] / self.window[0]])

@@ -9,7 +9,7 @@ from torch import Tensor
 from torchvision import tv_tensors
 from torchvision.transforms.v2 import functional as v2_functional
 
-from ..functional._types import is_plain
+from ..functional._types import is_untyped
 from ._samples import ANNOTATIONS, find_images, shape_to_draw_for, size_of
 from ._transform import Transform
 
@@ -48,7 +48,7 @@ class GeometricTransform(Transform):
         super().check_inputs(flat_inputs)
         for image in find_images(flat_inputs)[:1]:
             for leaf in flat_inputs:
-                if is_plain(leaf) and leaf is not image and size_of(leaf) == size_of(image):
+                if is_untyped(leaf) and leaf is not image and size_of(leaf) == size_of(image):
                     raise TypeError(
                         f"the sample holds a plain tensor of shape {list(leaf.shape)}, which would "
                         "not move with the image; wrap it in tv_tensors.Mask() or Image()"

@@ -97,7 +97,7 @@ class LogWarp(GeometricTransform, FixatingTransform):
         return self.size[0], self.size[1]
 
     def move_masks(self, masks: Tensor, params: Params) -> Tensor:
-        return self._warp(masks, params["fixations"], "nearest")
+        return self._warp(masks, params["fixations"].detach(), "nearest")
 
     def move_points(self, points: Tensor, params: Params, size: Size) -> Tensor:
         return self._geometry(size).to_points(points - params["fixations"])

@@ -34,7 +34,7 @@ class RWarp(GeometricTransform, FixatingTransform):
 
     def move_masks(self, masks: Tensor, params: Params) -> Tensor:
         sampling = "nearest" if self.sampling == "bilinear" else self.sampling
-        return rwarp(masks, params["fixations"], sampling)
+        return rwarp(masks, params["fixations"].detach(), sampling)
 
     def move_points(self, points: Tensor, params: Params, size: Size) -> Tensor:
         return rwarp_points(points, params["fixations"], size, self.sampling)

@@ -32,6 +32,6 @@ def test_affine_views_equal_the_twin(backend, data, maps):
     images = data.draw(strategies.images(backend.device, DTYPES, batches=[(1,), (2, 1), (0, 1)]))
     views = images.expand(*images.shape[:-4], len(maps), -1, -1, -1)
     numbers = [float(number) for view in maps for number in view]
-    expected = core.controls.affine_views_twin(views, numbers, False)
+    expected = core.affine_views.twin(views, numbers, False)
     torch.testing.assert_close(ops.affine_views(views, numbers, False), expected, atol=0, rtol=0)
     assert_adjoint(lambda x: ops.affine_views(x, numbers, False), core.images.to_float(views))

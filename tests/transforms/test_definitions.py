@@ -10,7 +10,7 @@ from torchvision.transforms import v2
 
 import fovtransforms as fov
 from fovtransforms import functional as F
-from fovtransforms.transforms._controls import AFFINE_VIEWS
+from fovtransforms.functional._affine_views import view_parameters
 
 
 def test_no_blur_keeps_the_blend_and_no_desaturation_the_colours():
@@ -73,7 +73,7 @@ def test_affine_views_are_torchvisions_seeded_draws():
     image, seeds = torch.rand(3, 224, 224), (43699768, 18187898, 89517585, 69239841, 80428875)
     ranges = [-15, 15], [0.22, 0.22], None, [-8.594, 8.594] * 2, [224, 224]
     for view, seed, (angle, shift, shear) in zip(
-        fov.AffineViews()(image), seeds, AFFINE_VIEWS, strict=True
+        fov.AffineViews()(image), seeds, view_parameters(), strict=True
     ):
         torch.manual_seed(seed)
         drawn = v2.RandomAffine.get_params(*ranges)
