@@ -16,7 +16,8 @@ LAYERS = """
     io
     transforms
     __init__
-    datasets demo models
+    datasets demo
+    models
     attacks
     evaluation training
     experiments

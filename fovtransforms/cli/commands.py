@@ -16,6 +16,7 @@ COMMANDS = {
     "glimpse": ("file_commands:glimpse", "crop a window around a fixation, and resize it"),
     "shuffle": ("file_commands:shuffle", "shuffle a grid of patches"),
     "composite": ("file_commands:composite", "scatter the foreground on a background"),
+    "predict": ("predict:main", "classify image files with a model"),
     "demo": ("demo:main", "draw every transform of a bundled photograph"),
     "info": ("info:main", "show versions and loaded kernels"),
 }

@@ -7,6 +7,7 @@ from .classifier import Classifier
 from .config import ClassifierConfig
 from .front_ends import register_front_end
 from .gaze import GazeConfig, GazeModel
+from .prediction import Predictions, predict, prepare_images
 from .scanpaths import Scanpaths, use_scanpaths
 from .voneblock import VOneBlock
 from .weights.active_authors import import_falcon, import_gfnet
@@ -22,6 +23,7 @@ __all__ = [
     "GFNetConfig",
     "GazeConfig",
     "GazeModel",
+    "Predictions",
     "Scanpaths",
     "VOneBlock",
     "import_falcon",
@@ -29,6 +31,8 @@ __all__ = [
     "import_published",
     "load",
     "open_model",
+    "predict",
+    "prepare_images",
     "register_backbone",
     "register_front_end",
     "save",

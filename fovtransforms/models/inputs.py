@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from ..functional._checks import point_out_range
+
 
 def as_float(images: Tensor, dtype: torch.dtype) -> Tensor:
     """Check a batch of images, and return it in [0, 1] as `dtype`."""
@@ -14,6 +16,8 @@ def as_float(images: Tensor, dtype: torch.dtype) -> Tensor:
         return images.to(dtype) / 255
     if not images.is_floating_point():
         raise TypeError(f"images must be float in [0, 1] or uint8, not {images.dtype}")
+    if not torch.jit.is_scripting():
+        point_out_range(images)
     return images.to(dtype)
 
 
