@@ -22,20 +22,22 @@ samples into batches, and `pack` writes them as WebDataset shards or an FFCV fil
 from .._utils.imagenet import imagenet_classes
 from .derived.distorted import distort, write_distorted
 from .errors import DataError
-from .formats.discovery import open_samples
+from .formats.discovery import Data, open_samples
 from .loading.crops import PRESETS
 from .loading.factory import make_ffcv_loader, make_loader
 from .loading.loader import Loader
 from .loading.policies import AUGMENTATIONS
 from .packing import FORMATS, pack
 from .samples import Samples
-from .splits import DATASETS, Splits, balanced_subset, load_splits
+from .splits import DATASETS, SPLIT_VERSION, Splits, balanced_subset, load_splits
 
 __all__ = [
     "AUGMENTATIONS",
     "DATASETS",
     "FORMATS",
     "PRESETS",
+    "SPLIT_VERSION",
+    "Data",
     "DataError",
     "Loader",
     "Samples",

@@ -39,6 +39,11 @@ def checked(entry: Any) -> dict[str, Any]:
     for field in COORDINATES:
         coordinates(entry, field)
     if "size" not in entry:
+        values = np.concatenate([coordinates(entry, field).ravel() for field in COORDINATES])
+        if 0 < values.max(initial=0) <= 1:
+            raise ValueError(
+                'its coordinates lie within one pixel. For fractions, add "size": [1, 1]'
+            )
         return entry
     size = np.array(entry["size"], dtype=np.float64)
     if size.shape != (2,) or not (np.isfinite(size) & (size > 0)).all():

@@ -11,34 +11,55 @@ import numpy as np
 
 from ..io.images import is_visible
 from .annotations import checked, coordinates, read_entries
-from .class_names import composed
+from .class_names import composed, from_class_on
 from .errors import DataError, reading
+from .formats.folder import is_image
 from .samples import Derived, Samples, Store
+
+_AMBIGUOUS = -1
 
 
 class BoxedStore(Derived):
-    """Another store's images, with `boxes` `[images, 4]` as fractions of their sides, or NaN."""
+    """Another store's images, with `boxes` `[images, 4]` as fractions of their sides, or NaN.
 
-    def __init__(self, store: Store, boxes: np.ndarray) -> None:
+    Where `as_stored` `[images]` is true, a box is on the file's pixels before they are turned
+    upright. It is turned when it is asked for, since that takes a look at the file.
+    """
+
+    def __init__(self, store: Store, boxes: np.ndarray, as_stored: np.ndarray) -> None:
         super().__init__(store)
-        self.boxes, self.shrunk_to = boxes, store.shrunk_to
+        self.boxes, self.as_stored, self.shrunk_to = boxes, as_stored, store.shrunk_to
 
     def read(self, id: int) -> bytes | np.ndarray:
         return self.clean.read(id)
 
     def record(self, id: int) -> dict[str, Any]:
-        boxes = [] if np.isnan(self.boxes[id, 0]) else [self.boxes[id].tolist()]
+        box = self.boxes[id]
+        if self.as_stored[id]:
+            with reading(self.locate(id)):
+                box = _turn_upright(box, self.clean.orientation(id))
+        boxes = [] if np.isnan(box[0]) else [box.tolist()]
         return super().record(id) | {"size": [1, 1], "boxes": boxes}
 
     def annotation_counts(self) -> dict[str, int]:
         return {"boxes": 1}
 
 
-def with_boxes(samples: Samples, boxes: np.ndarray) -> Samples:
-    """Give `samples` these boxes `[N, 4]`, as fractions, and drop those whose box is NaN."""
-    table = np.full((len(samples.store.labels), 4), np.nan)
-    table[samples.ids] = boxes
-    return replace(samples, store=BoxedStore(samples.store, table)).select(~np.isnan(boxes[:, 0]))
+def _turn_upright(box: np.ndarray, orientation: int) -> np.ndarray:
+    """Move a box in fractions as `io.orientation.turn_upright` moves the pixels."""
+    corners = box.reshape(2, 2)[:, :: -1 if orientation >= 5 else 1]
+    mirrored = orientation in (2, 3, 6, 7), orientation in (3, 4, 7, 8)
+    return np.sort(np.where(mirrored, 1 - corners, corners), axis=0).ravel()
+
+
+def with_boxes(
+    samples: Samples, boxes: np.ndarray, as_stored: np.ndarray | bool = False
+) -> Samples:
+    """Give `samples` these boxes `[N, 4]`, as in `BoxedStore`, and drop those whose box is NaN."""
+    count = len(samples.store.labels)
+    store = BoxedStore(samples.store, np.full((count, 4), np.nan), np.zeros(count, bool))
+    store.boxes[samples.ids], store.as_stored[samples.ids] = boxes, as_stored
+    return replace(samples, store=store).select(~np.isnan(boxes[:, 0]))
 
 
 def read_boxes(source: str | os.PathLike, samples: Samples) -> Samples:
@@ -50,31 +71,57 @@ def read_boxes(source: str | os.PathLike, samples: Samples) -> Samples:
     - PSOL's `<wnid>_bbox.json`, from paths to [x, y, width, height] as fractions;
     - JSON in the form of `annotations.json`, such as `boxes_as_json` gives.
 
-    A path names the image whose own path, from its class folder on, it ends with.
+    A path names the image whose own path, from its class folder on, it ends with. The first
+    two kinds box the pixels as they are stored, and the last boxes the upright image.
 
     Raises:
         DataError: A file is damaged, an image is named twice, or none is named.
     """
-    names = [composed(samples.name(id)) for id in samples.ids]
-    rows = {name.rpartition(".")[0]: row for row, name in enumerate(names)}
-    rows |= {name: row for row, name in enumerate(names)}
+    pairs = zip(samples.ids.tolist(), samples.labels.tolist(), strict=True)
+    names = [from_class_on(samples.name(id), samples.classes[label]) for id, label in pairs]
+    rows = _rows_by_name(names)
     boxes, seen = np.full((len(samples), 4), np.nan), set()
+    as_stored = np.zeros(len(samples), bool)
     for file in _files_in(Path(source).expanduser()):
         with reading(file):
             for path, entry in _READERS.get(file.suffix.lower(), read_entries)(file).items():
                 parts = composed(path).replace("\\", "/").split("/")
-                endings = ("/".join(parts[start:]) for start in range(len(parts)))
+                endings = ["/".join(parts[start:]) for start in range(len(parts))]
+                endings += [ending.rpartition(".")[0] for ending in endings if is_image(ending)]
                 row = next((rows[ending] for ending in endings if ending in rows), None)
                 if row is None:
                     continue
+                if row == _AMBIGUOUS:
+                    raise DataError(f"{path!r} in {file} could be several images of that name.")
                 if row in seen:
                     raise DataError(f"{source} has boxes for {names[row]} twice, last in {file}.")
                 seen.add(row)
                 with reading(f"{path!r} in {file}"):
-                    boxes[row] = _largest(_as_record(entry), samples.store, int(samples.ids[row]))
-    if not (boxed := with_boxes(samples, boxes)):
+                    record, id = _as_record(entry), int(samples.ids[row])
+                    if file.suffix.lower() == ".xml" and "size" not in record:
+                        record["size"] = _stored_size(samples.store, id)
+                    boxes[row] = _largest(record, samples.store, id)
+                as_stored[row] = isinstance(entry, list) or file.suffix.lower() == ".xml"
+    if not (boxed := with_boxes(samples, boxes, as_stored)):
         raise DataError(f"{source} has no box for any image of {samples.store.path}: {names[:2]}.")
     return boxed
+
+
+def _rows_by_name(names: list[str]) -> dict[str, int]:
+    """An image is named with its suffix or without: shards change `.JPEG` to `.jpg`."""
+    rows: dict[str, int] = {}
+    for keys in ([name.rpartition(".")[0] for name in names], names):
+        found: dict[str, int] = {}
+        for row, key in enumerate(keys):
+            found[key] = _AMBIGUOUS if key in found else row
+        rows |= found
+    rows.pop("", None)
+    return rows
+
+
+def _stored_size(store: Store, id: int) -> list[int]:
+    size = list(store.record(id).get("size") or store.pixels(id).shape[1::-1])
+    return size[::-1] if store.orientation(id) >= 5 else size
 
 
 def having_boxes(samples: Samples) -> Samples:

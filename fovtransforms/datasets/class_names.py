@@ -46,3 +46,11 @@ def places_in(wanted: Sequence[str], own: Sequence[str]) -> list[int]:
         if index.keys().isdisjoint(own) and sorted(numbers) == list(range(len(wanted))):
             return numbers
     return [index.get(composed(name), -1) for name in own]
+
+
+def from_class_on(path: str, class_name: str) -> str:
+    """An image's path from its class's folder on, if it lies in one."""
+    steps = composed(path).split("/")
+    return (
+        "/".join(steps[steps.index(class_name) :]) if class_name in steps[:-1] else "/".join(steps)
+    )

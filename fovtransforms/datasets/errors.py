@@ -8,6 +8,10 @@ class DataError(ValueError):
     """Data on disk is missing, damaged or ambiguous. The message names the file."""
 
 
+class UnlabelledError(DataError):
+    """There are images but no labels, as in the test part of a competition."""
+
+
 @contextmanager
 def reading(where: object) -> Iterator[None]:
     """Name the file behind whatever a parser raises: damaged input can trip it in any way."""

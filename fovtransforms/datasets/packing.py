@@ -14,18 +14,23 @@ from tqdm import tqdm
 
 from .._utils.atomic_files import try_lock
 from .._utils.checks import check_choice
-from .errors import reading
-from .formats.discovery import Source, find_parts, find_source, open_source, training_classes
-from .formats.ffcv import write_ffcv
+from ..io.decoding import decode
+from ..io.jpeg import is_plain_jpeg
+from .class_names import numbers_in
+from .errors import UnlabelledError, reading
+from .formats.discovery import Data, find_parts, open_source, training_classes
+from .formats.ffcv import PageTooSmallError, write_ffcv
 from .formats.packed import Encoded, Header
 from .formats.webdataset import write_shards
-from .images import decode, is_plain_jpeg
 from .loading.crops import resize, scaled_to
 from .loading.workers import Workers, available_cores
 from .samples import Samples
+from .splits import may_validate
 
 FORMATS = ("webdataset", "ffcv")
 _CHUNK = 32
+_TRAINING_SIDE = 256
+_USUAL_PAGE, _LARGE_PAGE = 2**23, 2**26  # FFCV writes whole pages, and an image must fit one.
 
 
 @dataclass(frozen=True)
@@ -33,14 +38,16 @@ class _Encoder:
     """Shrinks large images to JPEG. Others keep their exact pixels."""
 
     samples: Samples
-    short_side: int
+    short_sides: np.ndarray  # by position; 0 for an image that stays exact
     quality: int
     lossless_format: str
 
-    def __call__(self, positions: np.ndarray) -> list[tuple[Encoded, bool]]:
+    def __call__(self, positions: np.ndarray) -> list[tuple[Encoded, int]]:
         return [self._encode(position) for position in positions.tolist()]
 
-    def _encode(self, position: int) -> tuple[Encoded, bool]:
+    def _encode(self, position: int) -> tuple[Encoded, int]:
+        """The sample, and the short side to which it was shrunk, or 0."""
+        side = int(self.short_sides[position])
         store, id = self.samples.store, int(self.samples.ids[position])
         with reading(where := store.locate(id)):
             data = store.read(id)
@@ -48,8 +55,11 @@ class _Encoder:
             height, width = pixels.shape[:2]
             record = {"size": [width, height], **store.record(id)}
             record.pop("pack", None)
-            if shrink := 0 < self.short_side < min(height, width):
-                height, width = scaled_to(height, width, self.short_side)
+            record["fingerprint"] = store.fingerprint(id)
+            if isinstance(data, bytes) and (orientation := store.orientation(id)) != 1:
+                record["orientation"] = orientation
+            if shrink := 0 < side < min(height, width):
+                height, width = scaled_to(height, width, side)
                 # Bicubic keeps the detail that the loader's own bilinear resize expects to find.
                 pixels = resize(pixels, (height, width), "bicubic")
                 data, format = _save(pixels, "jpeg", quality=self.quality, subsampling=0), "jpg"
@@ -60,7 +70,7 @@ class _Encoder:
             else:
                 data = _save(pixels, format)
         label = int(self.samples.labels[position])
-        return Encoded(position, label, data, format, width, height, record), shrink
+        return Encoded(position, label, data, format, width, height, record), side if shrink else 0
 
 
 def _save(pixels: np.ndarray, format: str, **options: int) -> bytes:
@@ -70,11 +80,12 @@ def _save(pixels: np.ndarray, format: str, **options: int) -> bytes:
 
 
 def pack(
-    folder: str | os.PathLike,
+    folder: Data,
     output: str | os.PathLike,
     format: str = "webdataset",
     *,
-    short_side: int = 256,
+    short_side: int | None = None,
+    held_out_short_side: int = 0,
     quality: int = 90,
     shard_size: int = 10_000,
     workers: int | None = None,
@@ -86,12 +97,15 @@ def pack(
     it is complete.
 
     Args:
-        folder: Class folders, or a data set's root as `load_splits` takes it.
+        folder: Anything that `open_samples` takes, with or without parts.
         output: A path that is new or an empty folder. A class folder becomes a folder of shards
             or one FFCV file; a root becomes a folder with one of those for each part.
         format: "webdataset" or "ffcv".
-        short_side: Larger images are shrunk to this and stored as JPEG; others keep their exact
-            pixels. 0 shrinks none.
+        short_side: Larger training images are shrunk to this and stored as JPEG; others keep their
+            exact pixels. 0 shrinks none. By default it is 256 for a training part, and 0 for
+            undivided data, which may be a test set.
+        held_out_short_side: The same for validation and test images, and for the training images
+            that `load_splits` would hold out.
         quality: JPEG quality of the shrunk images, from 1 to 100.
         shard_size: Samples in each WebDataset shard.
         workers: Encoding processes; by default one per core.
@@ -102,63 +116,102 @@ def pack(
         FileExistsError: `output` is taken, or another process is writing it.
     """
     check_choice("format", format, FORMATS)
-    if short_side < 0 or not 1 <= quality <= 100 or shard_size < 1:
-        raise ValueError("short_side must be 0 or more, quality 1 to 100 and shard_size 1 or more.")
+    if min(short_side or 0, held_out_short_side) < 0:
+        raise ValueError("A short side must be 0 or more.")
+    if not 1 <= quality <= 100 or shard_size < 1:
+        raise ValueError("quality must be from 1 to 100, and shard_size 1 or more.")
     output = Path(output).expanduser().resolve()
     if output.exists() and (not output.is_dir() or any(output.iterdir())):
         raise FileExistsError(f"{output} exists. Remove it, or choose another output.")
     if output.is_mount() or output == Path.cwd():
         raise ValueError(f"{output} is in use as a folder. Choose a new folder inside it.")
-    parts = _plan(find_source(folder), output, ".ffcv" if format == "ffcv" else "")
+    parts = _plan(folder, output, ".ffcv" if format == "ffcv" else "")
+
+    has_val = any(samples.part == "val" for samples in parts.values())
 
     with _appearing_whole(output) as partial:
         for name, samples in parts.items():
-            target = partial / name
-            (target.parent if format == "ffcv" else target).mkdir(parents=True, exist_ok=True)
-            store = samples.store
-            classes = samples.classes if store.named else None
-            header = Header(classes, store.shrunk_to, store.annotation_counts())
-            encoder = _Encoder(samples, short_side, quality, "raw" if format == "ffcv" else "png")
-            # Shards are shuffled once, for the sake of tools that stream them.
-            order = np.arange(len(samples))
-            if format == "webdataset":
-                np.random.default_rng(0).shuffle(order)
-            encoded = _encode_all(encoder, order, header, workers)
-            title = name or output.name
-            with tqdm(encoded, title, len(samples), unit=" images", disable=not progress) as stream:
-                if format == "ffcv":
-                    page_size = 2**23 if 0 < short_side <= 512 else 2**26
-                    write_ffcv(target, stream, header, len(samples), page_size)
-                else:
-                    write_shards(target, stream, header, shard_size)
+            sides = _short_sides(samples, short_side, held_out_short_side, has_val)
+            encoder = _Encoder(samples, sides, quality, "raw" if format == "ffcv" else "png")
+            writer = _Writer(encoder, name or output.name, workers, progress)
+            if format == "ffcv":
+                writer.ffcv(partial / name)
+            else:
+                writer.shards(partial / name, shard_size)
 
 
-def _plan(root: Source, output: Path, suffix: str) -> dict[str, Samples]:
+def _plan(data: Data, output: Path, suffix: str) -> dict[str, Samples]:
     """The samples to pack, by their path relative to `output`."""
-    sources = find_parts(root)
+    sources = find_parts(data)
     # A folder that exists stays a folder, so a lone file goes inside it.
     lone = f"data{suffix}" if suffix and output.is_dir() else ""
     plan = {}
-    for name, source in ({p + suffix: s for p, s in sources.items()} or {lone: root}).items():
-        if output.is_relative_to(source[0].resolve()):
-            raise ValueError(f"{output} is inside {source[0]}, where it would pass for a class.")
-        samples = open_source(source)
+    for part, source in sources.items():
+        if isinstance(source.where, Path) and output.is_relative_to(source.where.resolve()):
+            raise ValueError(f"{output} is inside {source.where}, where it would pass for a class.")
+        try:
+            samples = open_source(source)
+        except UnlabelledError:
+            if part == "test" and len(sources) > 1:
+                continue
+            raise
         shared = training_classes(source, sources) or []
-        plan[name] = samples.with_classes(shared) if {*samples.classes} <= {*shared} else samples
+        if {samples.classes[label] for label in np.unique(samples.labels)} <= {*shared}:
+            samples = samples.with_classes(shared)
+        plan[part + suffix if part else lone] = samples
     return plan
 
 
-def _encode_all(
-    encoder: _Encoder, order: np.ndarray, header: Header, workers: int | None
-) -> Iterator[Encoded]:
-    """Yield the samples in this order, noting in `header` when one has been shrunk."""
-    chunks = np.split(order, range(_CHUNK, len(order), _CHUNK))
-    count = min(available_cores(), len(chunks)) if workers is None else workers
-    for chunk in Workers(encoder, count).map(chunks):
-        for sample, shrunk in chunk:
-            if shrunk:
-                header.shrunk_to = min(encoder.short_side, header.shrunk_to or encoder.short_side)
-            yield sample
+def _short_sides(samples: Samples, side: int | None, held_out: int, has_val: bool) -> np.ndarray:
+    if samples.part in ("val", "test") or samples.store.cropped:
+        return np.full(len(samples), held_out)
+    if side is None:
+        side = _TRAINING_SIDE if samples.part == "train" else 0
+    return np.where(may_validate(samples, has_val), held_out, side)
+
+
+@dataclass(frozen=True)
+class _Writer:
+    """Writes one part."""
+
+    encoder: _Encoder
+    title: str
+    workers: int | None
+    progress: bool
+
+    def shards(self, folder: Path, shard_size: int) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        # Shards are shuffled once, for the sake of tools that stream them.
+        order = np.random.default_rng(0).permutation(len(self.encoder.samples))
+        header = self._header()
+        write_shards(folder, self._encoded(order, header), header, shard_size)
+
+    def ffcv(self, file: Path) -> None:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        order = np.arange(len(self.encoder.samples))
+        header = self._header()
+        try:
+            write_ffcv(file, self._encoded(order, header), header, len(order), _USUAL_PAGE)
+        except PageTooSmallError:
+            write_ffcv(file, self._encoded(order, header), header, len(order), _LARGE_PAGE)
+
+    def _header(self) -> Header:
+        samples, store = self.encoder.samples, self.encoder.samples.store
+        classes = samples.classes if store.named or not numbers_in(samples.classes) else None
+        counts = store.annotation_counts()
+        return Header(classes, store.shrunk_to, counts, cropped=store.cropped, part=samples.part)
+
+    def _encoded(self, order: np.ndarray, header: Header) -> Iterator[Encoded]:
+        """Yield the samples in this order, noting in `header` when one has been shrunk."""
+        chunks = np.split(order, range(_CHUNK, len(order), _CHUNK))
+        count = min(available_cores(), len(chunks)) if self.workers is None else self.workers
+        with tqdm(None, self.title, len(order), unit=" images", disable=not self.progress) as bar:
+            for chunk in Workers(self.encoder, count).map(chunks):
+                for sample, side in chunk:
+                    if side:
+                        header.shrunk_to = min(side, header.shrunk_to or side)
+                    yield sample
+                bar.update(len(chunk))
 
 
 @contextmanager

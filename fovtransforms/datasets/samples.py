@@ -4,19 +4,22 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
+from ..io.decoding import decode
+from ..io.jpeg import read_header
 from .class_names import numbers_in, places_in
 from .contents import content_digest, fingerprint
-from .errors import DataError, reading
-from .images import decode
+from .errors import DataError, UnlabelledError, reading
 
 Part = Literal["train", "val", "test"]
 
 _IMAGES_A_TASK = 256
+_MOST_CLASSES = 1_000_000
 
 
 class Store(ABC):
@@ -28,6 +31,7 @@ class Store(ABC):
     Attributes:
         named: False if the data has labels but no class names; `classes` then spells the numbers.
         numbered: True if the labels are stored as numbers, and the names in a list beside them.
+        takes_class_list: Whether a classes.txt would name its labels.
         shrunk_to: The short side to which packing shrank the larger images, if there were any.
         cropped: Whether the images are a model's crops already, so that no more should be cut off.
         readers: How many threads may call `read` at once.
@@ -38,6 +42,7 @@ class Store(ABC):
     labels: np.ndarray
     named: bool = True
     numbered: bool = False
+    takes_class_list: bool = False
     shrunk_to: int | None = None
     cropped: bool = False
     readers: int = 8
@@ -72,6 +77,12 @@ class Store(ABC):
             data = self.read(id)
             return decode(data, where) if isinstance(data, bytes) else data
 
+    def orientation(self, id: int) -> int:
+        """How the original file stored a JPEG, as EXIF numbers it: 1 is upright."""
+        data = self.read(id)
+        header = read_header(data) if isinstance(data, bytes) else None
+        return header.orientation if header else 1
+
     def digest(self, id: int) -> int:
         """One image's entry in `Samples.digests`."""
         return content_digest(self.read(id))
@@ -79,6 +90,24 @@ class Store(ABC):
     def fingerprint(self, id: int) -> int:
         """One image's entry in `Samples.fingerprints`."""
         return fingerprint(self.read(id))
+
+    @cached_property
+    def known_fingerprints(self) -> np.ndarray:
+        """Those that have been computed, by id; 0 for the others."""
+        return np.zeros(len(self.labels), np.int64)
+
+    def set_classes(self, names: list[str] | None) -> None:
+        """Check `labels` against their names, or spell their numbers if they have none."""
+        if not len(self.labels):
+            raise DataError(f"{self.path} holds no samples.")
+        limit = len(names) if names else _MOST_CLASSES
+        if len(bad := np.flatnonzero((self.labels < 0) | (self.labels >= limit))):
+            raise (UnlabelledError if self.labels.max() < 0 else DataError)(
+                f"{self.locate(int(bad[0]))} has label {self.labels[bad[0]]}, "
+                f"which is not from 0 to {limit - 1}."
+            )
+        self.named = names is not None
+        self.classes = names or [str(label) for label in range(self.labels.max() + 1)]
 
 
 class Derived(Store):
@@ -166,7 +195,7 @@ class Samples:
     def _explain_mismatch(self, unknown: list[str], classes: Sequence[str]) -> str:
         path, expected = self.store.path, f"{len(classes)} expected, such as {list(classes[:3])}"
         remedy = "Rename its classes, or give the model the data's names."
-        if self.store.numbered:
+        if self.store.takes_class_list:
             remedy = "Put a classes.txt beside it, with the expected name of each label on a line."
         if (numbers := numbers_in(self.classes)) and not numbers_in(classes):
             return (
@@ -193,7 +222,10 @@ class Samples:
 
         It survives renaming, moving and packing. A file that cannot be read is known by its place.
         """
-        return self._for_each(self._fingerprint)
+        known = self.store.known_fingerprints
+        new = self.select(known[self.ids] == 0)
+        known[new.ids] = new._for_each(self._fingerprint)
+        return known[self.ids]
 
     def _digest(self, id: int) -> int:
         with reading(self.store.locate(id)):
@@ -247,6 +279,10 @@ class Joined(Store):
     def fingerprint(self, id: int) -> int:
         store, id = self._find(id)
         return store.fingerprint(id)
+
+    def orientation(self, id: int) -> int:
+        store, id = self._find(id)
+        return store.orientation(id)
 
     def annotation_counts(self) -> dict[str, int]:
         first, second = self.first.store.annotation_counts(), self.second.store.annotation_counts()

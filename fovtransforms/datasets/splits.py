@@ -1,17 +1,23 @@
-"""The R-Blur paper's data sets: their splits, test subsets and preprocessing."""
+"""Dividing the R-Blur paper's data sets, or any other, into training, validation and test."""
 
-import os
-from dataclasses import dataclass
+import hashlib
+import posixpath
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._utils.checks import check_choice
 from .._utils.imagenet import imagenet_classes
-from .errors import DataError
-from .formats.discovery import find_parts, find_source, is_imagenet, open_source
-from .samples import Joined, Samples
+from .class_names import from_class_on, numbers_in
+from .errors import DataError, UnlabelledError
+from .formats.discovery import Data, find_parts, is_imagenet, open_source
+from .samples import Joined, Part, Samples
+
+#: Of the rules below. A run records it, so that it can resume on the split that it had.
+SPLIT_VERSION = 2
 
 _SPLIT_SEED = 625130565
+_HELD_OUT_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,8 @@ class Splits:
     """A data set's samples, and the arguments of `make_loader` that the paper uses for it.
 
     Attributes:
-        train, validation, test: Samples for `make_loader`, all labelled by `classes`.
+        train, validation, test: Samples for `make_loader`, all labelled by `classes`. A part that
+            the data cannot give is empty.
         test_subset: The class-balanced part of `test` that the paper attacks.
         classes: Class names; a model needs `len(classes)` outputs.
         size, preset, augmentation: As in `make_loader`.
@@ -53,55 +60,94 @@ class Splits:
     preset: str
     augmentation: str
 
+    @property
+    def held_out(self) -> Samples:
+        """The test samples, or else the validation samples. Their `part` says which."""
+        return self.test or self.validation
 
-def load_splits(name: str, root: str | os.PathLike) -> Splits:
-    """Find a data set's splits. No image is decoded.
+
+def load_splits(name: str, root: Data, *, version: int = SPLIT_VERSION) -> Splits:
+    """Find a data set's splits. No image file is decoded.
 
     Args:
         name: One of `DATASETS`: "cifar10", "imagenet", "ecoset", "ecoset10" or "folder".
-        root: The data as its publisher ships it, a folder with `train/`, `val/` and perhaps
-            `test/` class folders, or what `pack` made of either. All give the same splits.
+        root: The data as its publisher ships it, or anything that `open_samples` takes, with or
+            without parts. All forms give the same splits.
+        version: 1 gives the splits and the order of classes that fovtransforms 0.2 gave.
 
-    A set too small to leave images beyond the paper's training quota gives a tenth of each class
-    to validation. Without a training part, `train` is empty; without a validation or test part,
-    `test` is `validation`.
+    Without a validation part, or images beyond the paper's training quota, about a tenth of the
+    training images validate. Each is chosen by its own class and file name.
 
     Raises:
-        DataError: The data is missing, damaged or ambiguous.
+        DataError: The data is missing, damaged or ambiguous, or one of its parts is empty.
     """
     check_choice("The data set", name, DATASETS)
+    check_choice("version", version, (1, SPLIT_VERSION))
     protocol = _PROTOCOLS[name]
-    source = find_source(root)
-    sources = find_parts(source) or {"train": source}
-    if name == "imagenet" and "val" in sources:
-        sources.pop("test", None)  # ImageNet's test images have no labels.
-    parts = {part: open_source(source) for part, source in sources.items()}
+    parts = _open_parts(name, root, version)
     first = parts.get("train") or next(iter(parts.values()))
 
     classes = first.classes
-    if name == "imagenet" and is_imagenet(first):
+    if name == "imagenet" and (is_imagenet(first) or (version > 1 and _counts_to_1000(first))):
         classes = imagenet_classes()
     elif name == "ecoset10":
         if "train" not in parts:
-            raise DataError(f"{root} has no train part, whose sizes choose Ecoset-10's classes.")
+            raise DataError(f"{first.store.path} has no train part to choose Ecoset-10's classes.")
         classes = _largest_classes(first, 10)
         parts = {part: _within(samples, classes) for part, samples in parts.items()}
-    parts.setdefault("train", first.select(slice(0)))
     parts = {part: samples.with_classes(classes) for part, samples in parts.items()}
+    nothing = first.select(slice(0)).with_classes(classes)
+    train, val, test = (parts.get(p, replace(nothing, part=p)) for p in ("train", "val", "test"))
 
-    if protocol.train_quota is None and "val" in parts:
-        train, validation = parts["train"], parts["val"]
+    if protocol.train_quota is None and val:
+        validation = val
     else:
-        train, validation = _hold_out(parts["train"], protocol)
-        validation = validation or parts.get("val", validation)  # if no class can spare an image
-    if name == "ecoset10" and "val" in parts and "test" in parts:
-        test = Samples.of(Joined(parts["val"], parts["test"]))
-    else:
-        test = parts.get("test", parts.get("val", validation))
+        train, validation = _hold_out(train, protocol, version)
+        if name == "ecoset10" and val and test:
+            test = replace(Samples.of(Joined(val, test)), part="test")
+        elif val and not validation and (test or (train and version == 1)):
+            validation = val
+        elif val and not test:
+            test = val  # The paper tests on it, and validates on spare training images.
     subset = balanced_subset(test, protocol.test_subset) if protocol.test_subset else test
     return Splits(
         train, validation, test, subset, classes, protocol.size, "short-side", protocol.augmentation
     )
+
+
+def _open_parts(name: str, root: Data, version: int) -> dict[Part, Samples]:
+    sources = {part or "train": source for part, source in find_parts(root).items()}
+    if name == "imagenet" and "val" in sources:
+        sources.pop("test", None)  # ImageNet's test images have no labels.
+    parts = {}
+    for part, source in sources.items():
+        try:
+            parts[part] = replace(source.open() if version == 1 else open_source(source), part=part)
+        except UnlabelledError:
+            if part != "test" or len(sources) == 1:
+                raise
+    return parts
+
+
+def _counts_to_1000(samples: Samples) -> bool:
+    return numbers_in(samples.classes) == list(range(len(imagenet_classes())))
+
+
+def version_1_digest(train: Samples) -> str:
+    """What a run of fovtransforms 0.2 recorded of its training samples, as `data_digest`."""
+    digest = hashlib.sha256(train.labels.tobytes())
+    for id in train.ids[:: max(len(train) // 8, 1)].tolist():
+        digest.update(train.store.pixels(id)[..., :3].tobytes())
+    return digest.hexdigest()[:16]
+
+
+def version_1_splits(name: str, root: Data, data_digest: str) -> Splits | None:
+    """The splits of a run of fovtransforms 0.2, or None if `root` is not the data that it had."""
+    try:
+        splits = load_splits(name, root, version=1)
+        return splits if version_1_digest(splits.train) == data_digest else None
+    except DataError:
+        return None
 
 
 def balanced_subset(samples: Samples, count: int) -> Samples:
@@ -122,17 +168,55 @@ def _split_by_quota(labels: np.ndarray, quota: int | np.ndarray) -> tuple[np.nda
     return walk[within], walk[~within]
 
 
-def _hold_out(samples: Samples, protocol: _Protocol) -> tuple[Samples, Samples]:
+def _hold_out(samples: Samples, protocol: _Protocol, version: int) -> tuple[Samples, Samples]:
     counts = np.bincount(samples.labels)
-    quota: int | np.ndarray
     if protocol.train_quota and counts.max(initial=0) > protocol.train_quota:
-        quota = protocol.train_quota
+        train, rest = _split_by_quota(samples.labels, protocol.train_quota)
+        rest = rest[: protocol.validation_limit]
+    elif version == 1:
+        train, rest = _split_by_quota(
+            samples.labels, np.maximum(1, counts * 9 // 10)[samples.labels]
+        )
+        rest = rest[: protocol.validation_limit]
     else:
-        quota = np.maximum(1, counts * 9 // 10)[samples.labels]
-    train, rest = _split_by_quota(samples.labels, quota)
-    return samples.select(np.sort(train)), samples.select(
-        np.sort(rest[: protocol.validation_limit])
-    )
+        held = _tenth_by_name(samples)
+        train, rest = np.flatnonzero(~held), np.flatnonzero(held)
+    return samples.select(np.sort(train)), replace(samples.select(np.sort(rest)), part="val")
+
+
+def may_validate(train: Samples, has_val: bool) -> np.ndarray:
+    """A mask of the images of a training part that "imagenet" or "folder" would validate on."""
+    mask = np.zeros(len(train), bool) if has_val else _tenth_by_name(train)
+    if is_imagenet(train) or _counts_to_1000(train):
+        _, validation = _hold_out(train, _PROTOCOLS["imagenet"], SPLIT_VERSION)
+        mask |= np.isin(train.ids, validation.ids)
+    return mask
+
+
+def _tenth_by_name(samples: Samples) -> np.ndarray:
+    """A mask of about a tenth of the samples, in which no image's lot depends on another.
+
+    Two rules serve tiny sets. Every class keeps an image to train on, and if no image at all is
+    held out, each class lends the one that came nearest.
+    """
+    pairs = zip(samples.ids.tolist(), samples.labels.tolist(), strict=True)
+    draws = np.array([_draw(samples.name(id), samples.classes[label]) for id, label in pairs])
+    order = np.lexsort((draws, samples.labels))
+    starts = np.flatnonzero(np.diff(samples.labels[order], prepend=-1))
+    lowest, highest = order[starts], np.roll(order, 1)[starts]
+    held = draws < _HELD_OUT_SHARE
+    held[highest] = False
+    if not held.any():
+        held[lowest] = True
+        held[highest] = False
+    return held
+
+
+def _draw(name: str, class_name: str) -> float:
+    """A uniform number that survives moving the data, and saving an image in another format."""
+    path = from_class_on(name, class_name).removeprefix(f"{class_name}/")
+    key = f"{class_name}/{posixpath.splitext(path)[0]}".encode(errors="replace")
+    return int.from_bytes(hashlib.sha256(key).digest()[:8], "little") / 2**64
 
 
 def _largest_classes(samples: Samples, count: int) -> list[str]:

@@ -27,7 +27,7 @@ def noisy_jpeg():
 @pytest.mark.parametrize("format", FORMATS)
 def test_odd_images_and_clutter_do_no_harm(tmp_path, pack_as, read_all, format):
     folder = tmp_path / "data" / "ünï cödé"
-    for clutter in (".ipynb_checkpoints", "../.ipynb_checkpoints", "../__MACOSX", "../empty"):
+    for clutter in (".ipynb_checkpoints", "../.ipynb_checkpoints", "../__MACOSX"):
         (folder / clutter).mkdir(parents=True)
     for name in (".DS_Store", "../.DS_Store", "._0.JPEG", "Thumbs.db", "../__MACOSX/0.jpg"):
         (folder / name).write_bytes(b"\0\5\26\7")
@@ -106,17 +106,14 @@ def shards(animals, tmp_path, pack_as):
     return pack_as("webdataset", animals, tmp_path / "shards", shard_size=20)
 
 
-@pytest.mark.parametrize("indexed", [True, False])
 @pytest.mark.parametrize("where", ["start", "between", "in header", "in data", "zeroed"])
-def test_cut_shard_is_named(shards, read_all, indexed, where):
+def test_cut_shard_is_named(shards, read_all, where):
     shard = shards / "shard-000001.tar"
     with tarfile.open(shard) as tar:
         between = tar.getmembers()[9].offset
     data = shard.read_bytes()
     end = {"start": 0, "in header": between + 100, "in data": between + 513}.get(where, between)
     shard.write_bytes(data[:end].ljust(len(data) if where == "zeroed" else 0, b"\0"))
-    if not indexed:
-        (shards / "index.npz").unlink()
     with pytest.raises(DataError, match=re.escape(str(shard))):
         read_all(shards)
 

@@ -14,6 +14,7 @@ import torch
 from PIL import Image
 
 from fovtransforms.datasets import PRESETS, DataError, open_samples, pack
+from fovtransforms.datasets.formats import cache
 from fovtransforms.datasets.formats import webdataset as shards
 
 SCRIPT = Path(__file__).parents[2] / "datasets/pack.py"
@@ -26,7 +27,8 @@ def test_shrunk_images_give_nearly_the_same_crop(
     tmp_path, write_classes, pack_as, read_all, format
 ):
     folder = write_classes(tmp_path / "data", {"a": 3}, side=400)
-    packed = pack_as(format, folder, tmp_path / "out", workers=1)
+    sides = {"short_side": 256, "held_out_short_side": 256}
+    packed = pack_as(format, folder, tmp_path / "out", workers=1, **sides)
     assert min(open_samples(packed).store.pixels(0).shape[:2]) == 256
     for preset in PRESETS:
         ours, exact = (read_all(path, size=224, preset=preset)[0] for path in (packed, folder))
@@ -194,7 +196,6 @@ def test_shard_made_with_tar_on_a_mac(tmp_path, read_all):
         ("%d.tar", {"cls": -1}, "0.tar has label -1"),
         ("%d.tar", {"json": {"label": 1.5}}, "some.folder/0 in"),
         ("%d.tar", {"cls": 0, "jpg": b""}, "needs one image"),
-        ("%d.tar.gz", {"cls": 0}, "gunzip"),
     ],
 )
 def test_unusable_shards_are_explained(tmp_path, name, members, message):
@@ -205,11 +206,11 @@ def test_unusable_shards_are_explained(tmp_path, name, members, message):
 
 def test_index_of_large_shards_is_cached_until_they_change(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
-    monkeypatch.setattr(shards, "_CACHE_FROM_BYTES", 0)
+    monkeypatch.setattr(cache, "_KEPT_FROM_BYTES", 0)
     write_other_shards(tmp_path / "%d.tar", range(4))
     open_samples(tmp_path)
     with monkeypatch.context() as patch:
-        patch.delattr(shards, "_scan")
+        patch.delattr(shards, "scan")
         assert open_samples(tmp_path).labels.tolist() == [0, 1, 2, 0]
     write_other_shards(tmp_path / "%d.tar", range(1, 5))
     assert open_samples(tmp_path).labels.tolist() == [1, 2, 0, 1]
@@ -233,6 +234,6 @@ def test_version_1_packs_open_whole(tmp_path, read_all, name):
 
 def test_later_version_is_refused(tmp_path):
     shutil.copytree(STORED / "version-1-shards", tmp_path, dirs_exist_ok=True)
-    np.savez(tmp_path / "index.npz", about=json.dumps({"header": {"version": 2}}))
-    with pytest.raises(DataError, match="version is 2; upgrade"):
+    np.savez(tmp_path / "index.npz", about=json.dumps({"header": {"version": 3}}))
+    with pytest.raises(DataError, match="version is 3; upgrade"):
         open_samples(tmp_path)

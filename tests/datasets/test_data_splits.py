@@ -111,11 +111,13 @@ def test_small_sets_work_under_every_name(tmp_path, write_classes, pack_as, read
     write_classes(tmp_path / "root/val", {"b": 2, "c": 1})
     data = load_splits(name, pack_as(format, tmp_path / "root", tmp_path / "out"))
     assert data.classes == ["a", "b", "c"]
-    assert read_all(data.test)[1].tolist() == data.test_subset.labels.tolist() == [1, 1, 2]
+    assert read_all(data.held_out)[1].tolist() == [1, 1, 2]
+    assert data.held_out.part == "val"
     if name in ("ecoset", "folder"):
-        assert (len(data.train), len(data.validation)) == (16, 3)
+        assert (len(data.train), len(data.validation), len(data.test)) == (16, 3, 0)
     else:
-        assert data.validation.labels.tolist() == [0, 1, 1]
+        assert data.validation.labels.tolist() == [0, 1]
+        assert data.test_subset.labels.tolist() == [1, 1, 2]
         assert sorted([*data.train.ids, *data.validation.ids]) == list(range(16))
         assert np.array_equal(data.train.ids, load_splits(name, tmp_path / "root").train.ids)
 
@@ -138,14 +140,14 @@ def test_one_image_per_class(tmp_path, write_classes):
     for part in ("train", "val"):
         write_classes(tmp_path / part, {"a": 1, "b": 1})
     data = load_splits("imagenet", tmp_path)
-    assert (len(data.train), data.validation) == (2, data.test)
+    assert (len(data.train), len(data.validation), len(data.test)) == (2, 0, 2)
 
 
 def test_a_class_may_be_called_train(tmp_path, write_classes):
     write_classes(tmp_path, {"bus": 10, "test": 10, "train": 10})
     (tmp_path / "train.tar").touch()
     data = load_splits("folder", tmp_path)
-    assert (data.classes, len(data.train), len(data.test)) == (["bus", "test", "train"], 27, 3)
+    assert (data.classes, len(data.train) + len(data.validation)) == (["bus", "test", "train"], 30)
 
 
 def test_ecoset10(tmp_path):
@@ -178,7 +180,7 @@ def test_cifar_batches(tmp_path, pack_as, read_all, protocol):
             (folder / name).write_bytes(pickle.dumps(batch, protocol))
     for format in ("folder", "webdataset", "ffcv"):
         data = load_splits("cifar10", pack_as(format, tmp_path / "root", tmp_path / format))
-        assert (len(data.train), len(data.validation), data.classes[9]) == (40, 10, "truck")
+        assert (len(data.train) + len(data.validation), data.classes[9]) == (50, "truck")
         images, read_labels = read_all(data.test, size=data.size)
         assert torch.equal(images.flatten(1), torch.from_numpy(pixels))
         assert read_labels.tolist() == labels.tolist()

@@ -112,7 +112,7 @@ def test_writing_resumes_and_never_mixes_sets(clean, tmp_path):
         "another seed": {"seed": 1},
         "another grid": {"transform": PatchShuffle(2)},
         "another distortion": {"transform": composite, "masks": tmp_path / "masks"},
-        "another data_digest": {"samples": open_samples(tmp_path / "masks")},
+        "not made from": {"samples": open_samples(tmp_path / "masks")},
         "not empty": {"output": tmp_path / "masks"},
         "pass for a class": {"output": tmp_path / "clean/shuffled"},
         "does not divide": {"transform": PatchShuffle(5)},

@@ -1,6 +1,5 @@
 """Writing altered copies of a data set, in a way that can be stopped and resumed."""
 
-import io
 import json
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
@@ -9,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 from tqdm import tqdm
 
 from ..._utils.atomic_files import write_atomically
 from ..._utils.digests import derive_seed
+from ...io.encoding import write_picture
+from ...io.picture import Picture
 from ..errors import DataError, reading
 from ..formats.folder import list_folder
 from ..loading.crops import Crop
@@ -87,10 +87,9 @@ def _write(stores: Mapping[Path, Store], name: Callable[[int], str], id: int) ->
     try:
         for folder, store in stores.items():
             if not (file := folder / name(id)).exists():
-                encoded = io.BytesIO()
-                Image.fromarray(store.pixels(id)).save(encoded, "PNG", compress_level=1)
+                picture = Picture(store.pixels(id), "PNG")
                 file.parent.mkdir(parents=True, exist_ok=True)
-                write_atomically(file, encoded.getvalue())
+                write_picture(file, picture)
     except (DataError, OSError) as error:  # Raised here, it would gain a worker's traceback.
         return [error]
     return []

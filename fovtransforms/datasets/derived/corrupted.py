@@ -2,6 +2,9 @@
 
 import importlib.metadata
 import json
+import os
+import posixpath
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import quote
@@ -11,9 +14,12 @@ import numpy as np
 from ..._utils.checks import check_choice
 from ..._utils.digests import derive_seed
 from ..._utils.extras import require
+from ..class_names import composed, from_class_on, numbers_in
 from ..errors import DataError, reading
+from ..formats.folder import Folder
 from ..samples import Derived, Samples, Store
 from .copies import Cropped
+from .originals import Copies, copies_in, require_originals
 
 CORRUPTION_GROUPS = {
     "noise": ("gaussian_noise", "shot_noise", "impulse_noise", "speckle_noise"),
@@ -29,6 +35,8 @@ SEVERITIES = (1, 2, 3, 4, 5)
 MANIFEST = "corruptions.json"
 MANIFEST_VERSION = 1
 _SMALLEST_SIZE = 32
+_SETTINGS = "size", "preset", "seed"
+_QUICKEST = "contrast", "pixelate", "jpeg_compression"
 _OWN_GENERATOR = ("impulse_noise", "glass_blur")  # These ignore NumPy's global seed.
 
 
@@ -75,24 +83,46 @@ class Generated(Cropped):
 def generated_file(clean: Store, id: int) -> str:
     """Where a generated image lies in its severity's folder. The id keeps equal names apart."""
     label = quote(clean.classes[clean.labels[id]], safe=" ,").replace(".", "%2E")
-    return f"{label}/{id}_{PurePosixPath(clean.record(id)['name']).stem}.png"
+    return f"{label}/{id}_{PurePosixPath(clean.name(id)).stem}.png"
 
 
 class _Files(Derived):
-    """One severity's class folders: ImageNet-C's, which keep the clean names, or our own."""
+    """One severity's class folders: ImageNet-C's, or our own."""
 
-    def __init__(self, clean: Store, path: Path, generated: bool) -> None:
-        super().__init__(clean)
-        self.path, self.generated = path, generated
+    def __init__(self, samples: Samples, path: Path, files: dict[int, str]) -> None:
+        super().__init__(samples.store)
+        if missing := [id for id in samples.ids.tolist() if id not in files]:
+            raise DataError(f"{self.clean.locate(missing[0])} has no corrupted copy in {path}")
+        self.path = path
+        self.files = np.array([os.fsencode(files.get(id, "")) for id in range(len(self.labels))])
 
     def locate(self, id: int) -> str:
-        if self.generated:
-            return str(self.path / generated_file(self.clean, id))
-        name = PurePosixPath(self.clean.record(id)["name"]).name
-        return str(self.path / self.classes[self.labels[id]] / name)
+        return os.fsdecode(self.files[id])
 
     def read(self, id: int) -> bytes:
         return Path(self.locate(id)).read_bytes()
+
+
+def _match_by_name(samples: Samples, folder: Path) -> dict[int, str]:
+    """A ready-made copy keeps its image's class folder and name, but perhaps not its suffix."""
+    copies, store = Folder.by_class(folder), samples.store
+    known: dict[str, list[str]] = {}
+    for id in range(len(copies.labels)):
+        stem = posixpath.splitext(name := composed(copies.name(id)))[0]
+        for key in (name, stem, posixpath.basename(stem)):
+            known.setdefault(key, []).append(copies.locate(id))
+    files, taken = {}, dict[str, int]()
+    for id, label in zip(samples.ids.tolist(), samples.labels.tolist(), strict=True):
+        class_name = samples.classes[label]
+        stem = posixpath.splitext(name := from_class_on(store.name(id), class_name))[0]
+        keys = [name, stem, f"{class_name}/{posixpath.basename(stem)}"]
+        if numbers_in([class_name]):  # Its number does not say which folder it is in.
+            keys.append(posixpath.basename(stem))
+        if file := next((known[key][0] for key in keys if len(known.get(key, ())) == 1), None):
+            if (other := taken.setdefault(file, id)) != id:
+                raise DataError(f"{file} could be of {store.locate(other)} or {store.locate(id)}")
+            files[id] = file
+    return files
 
 
 class _Array(Derived):
@@ -154,10 +184,27 @@ def open_corrupted(
             f"{root} was generated at {manifest['size']} pixels, but the model takes {size}. "
             f"Generate another with --size {size}"
         )
-    store = _Files(samples.store, folders[0], generated=manifest is not None)
-    for id in samples.ids.tolist():
-        if not Path(store.locate(id)).exists():
-            raise DataError(f"{samples.store.locate(id)} has no corrupted copy: {store.locate(id)}")
     if manifest is None:
+        store = _Files(samples, folders[0], _match_by_name(samples, folders[0]))
         return store, "ready-made, in ImageNet-C's layout"
+    store = _Files(samples, folders[0], copies_in(folders[0]))
+    require_generated_from(samples, folders[0].parent.parent, manifest)
     return store, describe_generated(manifest["generator"], manifest["preset"])
+
+
+def require_generated_from(samples: Samples, root: Path, manifest: dict[str, Any]) -> None:
+    """Raise a `DataError` if the set at `root` has copies of other images under these ids."""
+
+    def find() -> Copies:
+        make = partial(Generated, samples.store, **{k: manifest[k] for k in _SETTINGS})
+        copies: dict[int, tuple[str, Store]] = {}
+        for corruption in dict.fromkeys([*_QUICKEST, *CORRUPTIONS]):
+            for severity in SEVERITIES:
+                if files := copies_in(root / corruption / str(severity)):
+                    store = make(corruption, severity)
+                    copies = {id: (file, store) for id, file in files.items()} | copies
+                    if all(id in copies for id in samples.ids.tolist()):
+                        return copies
+        return copies
+
+    require_originals(root, samples, find)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from ..digests import data_digest
 from ..samples import Samples
 from .copies import claim_folder, write_copies
 from .corrupted import (
@@ -15,6 +14,7 @@ from .corrupted import (
     Generated,
     generated_file,
     generator_name,
+    require_generated_from,
 )
 
 
@@ -46,10 +46,10 @@ def write_corrupted(
     manifest = {
         "fovtransforms_format": MANIFEST_VERSION,
         "generator": generator_name(),
-        "data_digest": data_digest(Samples.of(samples.store)),
         "size": size,
         "preset": preset,
         "seed": seed,
     }
     claim_folder(output / MANIFEST, manifest)
+    require_generated_from(samples, output, manifest)
     write_copies(samples, stores, partial(generated_file, samples.store), workers)

@@ -18,14 +18,13 @@ from ...transforms import ForegroundComposite, PatchShuffle, grabcut
 from ..contents import content_digest
 from ..errors import DataError
 from ..formats.folder import DISTORTION_MANIFEST, Folder
-from ..images import decode
 from ..samples import Samples, Store
 from .copies import Cropped, NoCopyError, claim_folder, write_copies
+from .originals import copies_in, not_a_copy, require_originals
 
 Distortion = PatchShuffle | ForegroundComposite
 
 _MANIFEST_VERSION = 1
-_IMAGES_DIGESTED = 32
 
 
 class _Distorted(Cropped):
@@ -139,24 +138,21 @@ def write_distorted(
     """
     output, clean = Path(output).expanduser(), samples.store
     store = _Distorted(clean, transform, size, preset, seed, masks)
-    if isinstance(clean, Folder) and output.resolve().is_relative_to(clean.path.resolve()):
+    is_class_folders = isinstance(clean, Folder) and clean.path.is_dir()
+    if is_class_folders and output.resolve().is_relative_to(clean.path.resolve()):
         raise DataError(f"{output} lies in {clean.path}, where it would pass for a class.")
     if unfit := [name for name in clean.classes if "/" in name or name[:1] in ("", ".")]:
         raise DataError(f"The class {unfit[0]!r} of {clean.path} cannot name a folder.")
     claim_folder(output / DISTORTION_MANIFEST, _describe(store))
-    if masks is not None:
-        _require_same_masks(store, output)
-    left_out = write_copies(samples, {output: store}, partial(_file_name, clean), workers)
+    written = copies_in(output)
+    for id, file in written.items():
+        if id >= len(clean.labels) or Path(file).parent != (output / _file_name(clean, id)).parent:
+            raise not_a_copy(file, clean.path)
+    every = Samples.of(store).select(np.union1d(samples.ids, np.array(list(written), np.int64)))
+    require_originals(output, every, lambda: {id: (file, store) for id, file in written.items()})
+    new = samples.select(~np.isin(samples.ids, list(written)))
+    left_out = write_copies(new, {output: store}, partial(_file_name, clean), workers)
     return [str(error) for error in left_out]
-
-
-def _require_same_masks(store: _Distorted, output: Path) -> None:
-    """Make some of the copies again. A digest of the masks would forbid adding to them."""
-    written = sorted(output.glob("*/[0-9]*_*.png"))
-    for file in written[:: len(written) // _IMAGES_DIGESTED + 1]:
-        stored = decode(file.read_bytes(), str(file))[..., :3]
-        if not np.array_equal(stored, store.pixels(int(file.name.partition("_")[0]))):
-            raise DataError(f"{output} was made with other masks than those in {store.masks}")
 
 
 def _file_name(clean: Store, id: int) -> str:
@@ -164,7 +160,7 @@ def _file_name(clean: Store, id: int) -> str:
     folder = clean.classes[clean.labels[id]]
     if not clean.named:
         folder = folder.zfill(len(str(len(clean.classes) - 1)))
-    return f"{folder}/{id:08d}_{PurePosixPath(clean.record(id)['name']).stem}.png"
+    return f"{folder}/{id:08d}_{PurePosixPath(clean.name(id)).stem}.png"
 
 
 def _describe_distortion(transform: Distortion, masks: Path | None) -> dict[str, Any]:
@@ -179,13 +175,10 @@ def _describe_distortion(transform: Distortion, masks: Path | None) -> dict[str,
 
 
 def _describe(store: _Distorted) -> dict[str, Any]:
-    """How the copies are made. Data is known by its contents, so that it may move."""
-    clean = store.clean
-    some = range(0, len(clean.labels), -(-len(clean.labels) // _IMAGES_DIGESTED))
+    """How the copies are made."""
     return {
         "fovtransforms_format": _MANIFEST_VERSION,
         **store.distortion,
-        "data_digest": _digest([clean.labels, *(clean.pixels(id)[..., :3] for id in some)]),
         "size": store.size,
         "preset": store.preset,
         "seed": store.seed,

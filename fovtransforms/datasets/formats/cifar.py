@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..errors import reading
-from ..samples import Store
+from ..samples import Part, Store
 
-BATCHES = {"train": [f"data_batch_{number}" for number in range(1, 6)], "test": ["test_batch"]}
+BATCHES: dict[Part, list[str]] = {
+    "train": [f"data_batch_{number}" for number in range(1, 6)],
+    "test": ["test_batch"],
+}
 _CLASSES = "airplane automobile bird cat deer dog frog horse ship truck"
 _SHAPE = (3, 32, 32)
 

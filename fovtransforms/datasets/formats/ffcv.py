@@ -6,7 +6,7 @@ wrong pixels for a damaged JPEG.
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +14,18 @@ import numpy as np
 
 from ..._utils.extras import require
 from ..errors import DataError, reading
-from .packed import NO_CHECKSUM, ROW, Encoded, Header, Packed, checksum
+from ..samples import Samples
+from .packed import NO_CHECKSUM, ROW, Encoded, Header, Index, Packed, checksum
 
 SUFFIXES = (".ffcv", ".beton")
 _MODES = {"jpg": 0, "raw": 1}
 _OWN_FIELDS = ["image", "label", "checksum", "record"]
 _LARGEST_SIDE = 2**16 - 1
+_VERSION_BYTES = b"\2\0"
+
+
+class PageTooSmallError(DataError):
+    """An image does not fit a page of the FFCV file."""
 
 
 def write_ffcv(
@@ -45,7 +51,8 @@ def write_ffcv(
                 if len(sample.data) > page_size * 0.9 or (
                     max(sample.width, sample.height) > _LARGEST_SIDE
                 ):
-                    raise DataError(f"{sample.record['name']} is too large for an FFCV file.")
+                    name = sample.record["name"]
+                    raise PageTooSmallError(f"{name} is too large for an FFCV file.")
                 record = sample.record | (
                     {"pack": asdict(header)} if sample.id == count - 1 else {}
                 )
@@ -68,7 +75,12 @@ def _store_image(destination: np.ndarray, sample: Encoded, malloc: Callable) -> 
     memory[:] = np.frombuffer(sample.data, np.uint8)
 
 
-def open_ffcv(file: Path) -> Packed:
+def starts_as_ffcv(file: Path) -> bool:
+    with reading(file), file.open("rb") as stream:
+        return stream.read(2) == _VERSION_BYTES
+
+
+def open_ffcv(file: Path) -> Samples:
     """Index a file of `write_ffcv`, or any FFCV file with an image field and an integer label."""
     ffcv = require("ffcv", "ffcv")
     with reading(f"{file} as an FFCV file"):
@@ -90,10 +102,10 @@ def open_ffcv(file: Path) -> Packed:
         for column, pointer in zip(("image", "record"), pointers, strict=False):
             block = blocks[np.searchsorted(blocks["ptr"], pointer, side="right") - 1]
             rows[column] = np.stack([block["ptr"], block["size"]], axis=1)
-        store = Packed([file], rows, Header())
+        header = Header()
         if own:
-            return Packed([file], rows, Header.parse(store.record(len(rows) - 1)["pack"]))
-        return store
+            header = Header.parse(Packed([file], Index(rows, header)).record(len(rows) - 1)["pack"])
+        return replace(Samples.of(Packed([file], Index(rows, header))), part=header.part)
 
 
 def _field(reader: Any, kind: type, name: str) -> str:

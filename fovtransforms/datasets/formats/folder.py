@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Sequence
+import posixpath
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
@@ -28,16 +29,38 @@ def list_folder(folder: Path) -> tuple[list[str], list[str]]:
     return folders, [name for name, is_folder in entries if not is_folder]
 
 
+def is_image(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES)
+
+
 def only_images(files: Sequence[str]) -> list[str]:
     return [name for name in files if name.lower().endswith(SUFFIXES)]
 
 
-def _images_below(root: Path, prefix: str) -> list[str]:
-    folders, files = list_folder(root / prefix)
-    names = [f"{prefix}/{name}" for name in only_images(files)]
-    for folder in folders:
-        names += _images_below(root, f"{prefix}/{folder}")
-    return names
+def holds_images(folder: Path) -> bool:
+    return any(only_images(files) for _, files in _walk(folder, ""))
+
+
+def _walk(
+    root: Path, prefix: str, above: frozenset[Path] = frozenset()
+) -> Iterator[tuple[str, list[str]]]:
+    """Each folder from `prefix` down, with its files. Links are followed, but not in circles."""
+    if (real := (root / prefix).resolve()) not in above:
+        folders, files = list_folder(root / prefix)
+        yield prefix, files
+        for folder in folders:
+            yield from _walk(root, posixpath.join(prefix, folder), above | {real})
+
+
+def _require_live_links(folder: Path, files: list[str]) -> None:
+    """A dead link that is not named as an image may have led to a whole folder of them."""
+    for link in (folder / name for name in files if not is_image(name)):
+        if not link.exists():
+            raise dead_link(link)
+
+
+def dead_link(link: Path) -> DataError:
+    return DataError(f"{link} is a link to {link.readlink()}, which does not exist.")
 
 
 class _Annotations(NamedTuple):
@@ -47,26 +70,53 @@ class _Annotations(NamedTuple):
 
 
 class Folder(Store):
-    """Image files, given by their paths relative to `path` and the names of their classes."""
+    """Image files, given by their paths relative to `root` and the names of their classes.
 
-    def __init__(self, path: Path, names: Sequence[str], classes: Sequence[str]) -> None:
-        self.path, self.cropped = path, (path / DISTORTION_MANIFEST).exists()
+    Attributes:
+        empty_folders: Those beside the class folders that hold no image.
+    """
+
+    def __init__(self, root: Path, names: Sequence[str], classes: Sequence[str]) -> None:
+        self.path = self.root = root
+        self.cropped = (root / DISTORTION_MANIFEST).exists()
         self.names = np.array([os.fsencode(name) for name in names])
-        classes = [composed(name) for name in classes]
-        self.classes = sorted(set(classes))
+        spelled = {name: composed(name) for name in set(classes)}
+        self.classes = sorted(set(spelled.values()))
         index = {name: label for label, name in enumerate(self.classes)}
-        self.labels = np.array([index[name] for name in classes])
+        self.labels = np.array([index[spelled[name]] for name in classes])
+        self.empty_folders: list[str] = []
 
     @classmethod
     def by_class(cls, path: Path) -> "Folder":
         """List class folders in the order of torchvision's `ImageFolder`."""
         folders, files = list_folder(path)
+        _require_live_links(path, files)
         if loose := only_images(files):
-            raise DataError(f"{path / loose[0]} has no class: put it in a folder named for one.")
-        names = [name for folder in folders for name in _images_below(path, folder)]
+            raise DataError(
+                f"{path / loose[0]} has no class: put it in a folder named for one, or list it in "
+                "a table of paths and labels."
+            )
+        names, top = [], frozenset([path.resolve()])
+        for prefix, files in (step for folder in folders for step in _walk(path, folder, top)):
+            _require_live_links(path / prefix, files)
+            names += [f"{prefix}/{name}" for name in only_images(files)]
         if not names:
-            raise DataError(f"{path} holds no class folders of images, shards or FFCV files.")
-        return cls(path, names, [name.partition("/")[0] for name in names])
+            raise DataError(
+                f"{path} holds no class folders of images, and no table, shards, parquet or FFCV "
+                "files."
+            )
+        classes = [name.partition("/")[0] for name in names]
+        store = cls(path, names, classes)
+        store.empty_folders = sorted(set(folders).difference(classes))
+        return store
+
+    @classmethod
+    def labelled_as(cls, other: Store, root: Path, names: Sequence[str]) -> "Folder":
+        """The files that another store only names."""
+        store = cls(root, names, [""])
+        store.path, store.labels, store.classes = other.path, other.labels, other.classes
+        store.named, store.numbered = other.named, other.numbered
+        return store
 
     def read(self, id: int) -> bytes:
         # Building a Path takes as long as decoding a small image.
@@ -85,7 +135,8 @@ class Folder(Store):
         return os.fsdecode(self.names[id])
 
     def locate(self, id: int) -> str:
-        return f"{self.path}/{os.fsdecode(self.names[id])}"
+        name = self.name(id)
+        return name if name.startswith("/") else f"{self.root}/{name}"
 
     def record(self, id: int) -> dict[str, Any]:
         text, bounds, _ = self._annotations
@@ -99,14 +150,18 @@ class Folder(Store):
     def _annotations(self) -> _Annotations:
         texts = [b""] * len(self.names)
         counts: dict[str, int] = {}
-        if (file := self.path / _ANNOTATIONS).exists():
+        if (file := self.root / _ANNOTATIONS).exists():
             ids = {composed(os.fsdecode(name)): id for id, name in enumerate(self.names)}
             with reading(file):
                 entries = read_entries(file)
             for key, entry in entries.items():
                 name = composed(str(PurePosixPath(key.replace("\\", "/"))))
                 if name not in ids:
+                    if self.path != self.root:  # A table may list only some of the images.
+                        continue
                     raise DataError(f"{file} lists {key!r}, which is no image in {self.path}.")
+                if texts[ids[name]]:
+                    raise DataError(f"{file} lists {name} twice, the second time as {key!r}.")
                 with reading(f"{key!r} in {file}"):
                     record = checked(entry)
                 update_counts(counts, record)

@@ -1,4 +1,4 @@
-"""The labels of ImageNet's flat validation folder."""
+"""The labels of the flat validation folders of ImageNet and Tiny ImageNet."""
 
 import csv
 import io
@@ -7,18 +7,38 @@ from pathlib import Path
 
 from ..._utils.extras import require
 from ..errors import DataError, reading
-from .folder import Folder
+from .folder import Folder, list_folder, only_images
 
 _DEVKIT = "ILSVRC2012_devkit_t12"
 _DEVKIT_FILES = ("data/meta.mat", "data/ILSVRC2012_validation_ground_truth.txt")
 _KAGGLE_LABELS = "LOC_val_solution.csv"
+_TINY_LABELS = "val_annotations.txt"
 VALIDATION_PREFIX = "ILSVRC2012_val_"
 
 
-def flat_validation(path: Path, names: list[str]) -> Folder:
+def is_flat_validation(folders: list[str], files: list[str]) -> bool:
+    """Whether a folder with these contents is one that `flat_validation` reads."""
+    if _TINY_LABELS in files:
+        return folders == ["images"]
+    return not folders and any(
+        name.startswith(VALIDATION_PREFIX) for name in only_images(files)[:1]
+    )
+
+
+def flat_validation(path: Path) -> Folder:
     """Label the validation images in `path`, and order them as class folders would."""
-    with reading(f"ImageNet's labels for {path}"):
-        classes = _find_labels(path)
+    if (table := path / _TINY_LABELS).exists():
+        with reading(table):
+            rows = filter(None, map(str.split, table.read_text(encoding="utf-8-sig").splitlines()))
+            classes = {f"images/{name.partition('.')[0]}": wnid for name, wnid, *_ in rows}
+        if list_folder(path / "images")[0]:  # Many people sort them in place.
+            return Folder.by_class(path / "images")
+        names = [f"images/{name}" for name in only_images(list_folder(path / "images")[1])]
+    else:
+        with reading(f"ImageNet's labels for {path}"):
+            classes, names = _find_labels(path), only_images(list_folder(path)[1])
+    if not names:
+        raise DataError(f"{path} holds no images.")
     try:
         labelled = sorted((classes[name.partition(".")[0]], name) for name in names)
     except KeyError as error:

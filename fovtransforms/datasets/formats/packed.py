@@ -2,19 +2,22 @@
 
 import json
 import os
+import re
 import weakref
 import zlib
-from dataclasses import dataclass, field
-from functools import lru_cache
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from ..errors import DataError, reading
-from ..samples import Store
+from ..._utils.atomic_files import replacing
+from ..errors import reading
+from ..samples import Part, Store
 
-VERSION = 1
+VERSION = 2
 NO_CHECKSUM = -1
 ROW = np.dtype(
     [
@@ -26,8 +29,9 @@ ROW = np.dtype(
         ("raw_width", "<i4"),  # 0 if the image is a file rather than bare RGB pixels
     ]
 )
-_MOST_CLASSES = 1_000_000
 _MOST_OPEN_FILES = 256
+_COLUMNS = "names", "digests", "fingerprints"
+_DISTORTED_NAME = re.compile(r"[^/]+/0\d{7}_.*\.png")
 
 
 @dataclass
@@ -38,12 +42,64 @@ class Header:
     shrunk_to: int | None = None
     annotation_counts: dict[str, int] = field(default_factory=dict)
     version: int = VERSION
+    cropped: bool = False
+    part: Part | None = None
 
     @classmethod
     def parse(cls, values: dict[str, Any]) -> "Header":
         if values["version"] > VERSION:
             raise ValueError(f"its format version is {values['version']}; upgrade fovtransforms")
         return cls(**values)
+
+
+@dataclass
+class Index:
+    """Where the samples of some files are, in the order of their ids.
+
+    Attributes:
+        rows: A `ROW` for each sample.
+        names: Each one's file name as UTF-8, if its record does not have it; empty for none.
+        digests, fingerprints: As in `Samples`, if they are known without reading the images.
+        sizes: The bytes of each file, by its name.
+    """
+
+    rows: np.ndarray
+    header: Header
+    names: np.ndarray | None = None
+    digests: np.ndarray | None = None
+    fingerprints: np.ndarray | None = None
+    sizes: dict[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def join(cls, indexes: Sequence["Index"]) -> "Index":
+        """One index from those of several files, whose rows have their files' numbers."""
+        joined = cls(np.concatenate([index.rows for index in indexes]), Header())
+        counts = joined.header.annotation_counts
+        for index in indexes:
+            joined.sizes |= index.sizes
+            for kind, count in index.header.annotation_counts.items():
+                counts[kind] = max(counts.get(kind, 0), count)
+        for name in _COLUMNS:
+            columns = [getattr(index, name) for index in indexes]
+            if all(column is not None for column in columns):
+                setattr(joined, name, np.concatenate(columns))
+        return joined
+
+    @classmethod
+    def load(cls, stream: IO[bytes], where: object) -> "Index":
+        with reading(where):
+            arrays = np.lib.npyio.NpzFile(stream, allow_pickle=False)
+            about = json.loads(arrays["about"].item())
+            header = Header.parse(about["header"])
+            sizes = {Path(name).name: size for name, size in about["shards"].items()}
+            columns = {name: arrays.get(name) for name in _COLUMNS}
+            return cls(arrays["rows"], header, **columns, sizes=sizes)
+
+    def save(self, file: Path) -> None:
+        about = json.dumps({"header": asdict(self.header), "shards": self.sizes})
+        columns = {name: array for name in _COLUMNS if (array := getattr(self, name)) is not None}
+        with replacing(file) as partial, partial.open("wb") as stream:
+            np.savez(stream, about=about, rows=self.rows, **columns)
 
 
 class Encoded(NamedTuple):
@@ -89,28 +145,28 @@ class _OpenFiles:
 
 
 class Packed(Store):
-    """Samples in `files`, found through a table of `ROW`s in the order of their ids."""
+    """Samples in `files`, or in their seekable `copies`, found through an index."""
 
-    def __init__(self, files: list[Path], rows: np.ndarray, header: Header) -> None:
+    def __init__(self, files: list[Path], index: Index, copies: list[Path] | None = None) -> None:
         self.path = files[0] if len(files) == 1 else files[0].parent
-        self.files, self.rows, self.header = files, rows, header
-        if not len(rows):
-            raise DataError(f"{self.path} holds no samples.")
-        self.labels = rows["label"].astype(np.int64)
-        self.named, self.shrunk_to = header.classes is not None, header.shrunk_to
-        self.numbered = not self.named
-        limit = len(header.classes) if header.classes else _MOST_CLASSES
-        if len(bad := np.flatnonzero((self.labels < 0) | (self.labels >= limit))):
-            raise DataError(
-                f"{self.locate(int(bad[0]))} has label {self.labels[bad[0]]}, "
-                f"which is not from 0 to {limit - 1}."
-            )
-        self.classes = header.classes or [str(label) for label in range(self.labels.max() + 1)]
-        self._open = _OpenFiles()
+        self.files, self.copies, self._open = files, copies or files, _OpenFiles()
+        self.index, self.rows, self.header = index, index.rows, index.header
+        self.labels = self.rows["label"].astype(np.int64)
+        self.set_classes(self.header.classes)
+        self.numbered = index.names is not None or not self.named
+        self.shrunk_to = self.header.shrunk_to
+
+    @cached_property
+    def cropped(self) -> bool:  # type: ignore[override]
+        """Version 1 did not say so, but a distorted set shows in its names and square images."""
+        if self.header.version > 1:
+            return self.header.cropped
+        record = self.record(0)
+        return bool(_DISTORTED_NAME.fullmatch(record["name"])) and len({*record["size"]}) == 1
 
     def _bytes(self, id: int, column: str) -> bytes:
         row = self.rows[id]
-        return self._open.read(self.files[row["file"]], *row[column].tolist())
+        return self._open.read(self.copies[row["file"]], *row[column].tolist())
 
     def read(self, id: int) -> bytes | np.ndarray:
         data, row = self._bytes(id, "image"), self.rows[id]
@@ -121,12 +177,34 @@ class Packed(Store):
         return data
 
     def locate(self, id: int) -> str:
-        return f"sample {id} in {self.files[self.rows[id]['file']]}"
+        name = self.name(id) if self.index.names is not None and self.index.names[id] else None
+        return f"{name or f'sample {id}'} in {self.files[self.rows[id]['file']]}"
+
+    def name(self, id: int) -> str:
+        if self.index.names is None:
+            return self.record(id)["name"]
+        return self.index.names[id].decode() or str(id)
 
     def record(self, id: int) -> dict[str, Any]:
         with reading(self.locate(id)):
-            record = json.loads(self._bytes(id, "record").rstrip(b"\0") or "{}")
-            return {"name": str(id), **record}
+            text = self._bytes(id, "record").rstrip(b"\0") if self.rows[id]["record"][1] else b"{}"
+            record = {"name": str(id), **json.loads(text)}
+        return record if self.index.names is None else record | {"name": self.name(id)}
+
+    def digest(self, id: int) -> int:
+        digests = self.index.digests
+        return super().digest(id) if digests is None else int(digests[id])
+
+    def fingerprint(self, id: int) -> int:
+        if self.index.fingerprints is not None:
+            return int(self.index.fingerprints[id])
+        # Our records keep that of the original, which may since have been shrunk.
+        original = self.record(id).get("fingerprint") if self.index.names is None else None
+        return original or super().fingerprint(id)
+
+    def orientation(self, id: int) -> int:
+        original = self.record(id).get("orientation") if self.index.names is None else None
+        return original or super().orientation(id)
 
     def annotation_counts(self) -> dict[str, int]:
         return self.header.annotation_counts
