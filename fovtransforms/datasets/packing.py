@@ -20,7 +20,7 @@ from .class_names import numbers_in
 from .errors import UnlabelledError, reading
 from .formats.discovery import Data, find_parts, open_source, training_classes
 from .formats.ffcv import PageTooSmallError, write_ffcv
-from .formats.packed import Encoded, Header
+from .formats.packed import VERSION, Encoded, Header
 from .formats.webdataset import write_shards
 from .loading.crops import resize, scaled_to
 from .loading.workers import Workers, available_cores
@@ -199,7 +199,7 @@ class _Writer:
         samples, store = self.encoder.samples, self.encoder.samples.store
         classes = samples.classes if store.named or not numbers_in(samples.classes) else None
         counts = store.annotation_counts()
-        return Header(classes, store.shrunk_to, counts, cropped=store.cropped, part=samples.part)
+        return Header(classes, store.shrunk_to, counts, VERSION, store.cropped, samples.part)
 
     def _encoded(self, order: np.ndarray, header: Header) -> Iterator[Encoded]:
         """Yield the samples in this order, noting in `header` when one has been shrunk."""

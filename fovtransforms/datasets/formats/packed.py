@@ -5,8 +5,8 @@ import os
 import re
 import weakref
 import zlib
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -41,7 +41,7 @@ class Header:
     classes: list[str] | None = None
     shrunk_to: int | None = None
     annotation_counts: dict[str, int] = field(default_factory=dict)
-    version: int = VERSION
+    version: int = 0
     cropped: bool = False
     part: Part | None = None
 
@@ -58,7 +58,7 @@ class Index:
 
     Attributes:
         rows: A `ROW` for each sample.
-        names: Each one's file name as UTF-8, if its record does not have it; empty for none.
+        names: Each one's file name as UTF-8; empty for none.
         digests, fingerprints: As in `Samples`, if they are known without reading the images.
         sizes: The bytes of each file, by its name.
     """
@@ -85,6 +85,14 @@ class Index:
                 setattr(joined, name, np.concatenate(columns))
         return joined
 
+    def select(self, positions: np.ndarray) -> "Index":
+        return replace(
+            self, rows=self.rows[positions], **{k: v[positions] for k, v in self._columns()}
+        )
+
+    def _columns(self) -> list[tuple[str, np.ndarray]]:
+        return [(name, array) for name in _COLUMNS if (array := getattr(self, name)) is not None]
+
     @classmethod
     def load(cls, stream: IO[bytes], where: object) -> "Index":
         with reading(where):
@@ -97,9 +105,12 @@ class Index:
 
     def save(self, file: Path) -> None:
         about = json.dumps({"header": asdict(self.header), "shards": self.sizes})
-        columns = {name: array for name in _COLUMNS if (array := getattr(self, name)) is not None}
         with replacing(file) as partial, partial.open("wb") as stream:
-            np.savez(stream, about=about, rows=self.rows, **columns)
+            np.savez(stream, about=about, rows=self.rows, **dict(self._columns()))
+
+
+def name_column(names: Iterable[str]) -> np.ndarray:
+    return np.array([name.encode(errors="surrogateescape") for name in names], "S")
 
 
 class Encoded(NamedTuple):
@@ -153,13 +164,13 @@ class Packed(Store):
         self.index, self.rows, self.header = index, index.rows, index.header
         self.labels = self.rows["label"].astype(np.int64)
         self.set_classes(self.header.classes)
-        self.numbered = index.names is not None or not self.named
+        self.numbered = not (self.header.version and self.named)
         self.shrunk_to = self.header.shrunk_to
 
     @cached_property
     def cropped(self) -> bool:  # type: ignore[override]
         """Version 1 did not say so, but a distorted set shows in its names and square images."""
-        if self.header.version > 1:
+        if self.header.version != 1:
             return self.header.cropped
         record = self.record(0)
         return bool(_DISTORTED_NAME.fullmatch(record["name"])) and len({*record["size"]}) == 1
@@ -177,13 +188,14 @@ class Packed(Store):
         return data
 
     def locate(self, id: int) -> str:
-        name = self.name(id) if self.index.names is not None and self.index.names[id] else None
-        return f"{name or f'sample {id}'} in {self.files[self.rows[id]['file']]}"
+        file, names = self.files[self.rows[id]["file"]], self.index.names
+        name = f" ({self.name(id)})" if names is not None and names[id] else ""
+        return f"sample {id} in {file}{name}"
 
     def name(self, id: int) -> str:
         if self.index.names is None:
             return self.record(id)["name"]
-        return self.index.names[id].decode() or str(id)
+        return self.index.names[id].decode(errors="surrogateescape") or str(id)
 
     def record(self, id: int) -> dict[str, Any]:
         with reading(self.locate(id)):
@@ -199,11 +211,11 @@ class Packed(Store):
         if self.index.fingerprints is not None:
             return int(self.index.fingerprints[id])
         # Our records keep that of the original, which may since have been shrunk.
-        original = self.record(id).get("fingerprint") if self.index.names is None else None
+        original = self.record(id).get("fingerprint") if self.header.version else None
         return original or super().fingerprint(id)
 
     def orientation(self, id: int) -> int:
-        original = self.record(id).get("orientation") if self.index.names is None else None
+        original = self.record(id).get("orientation") if self.header.version else None
         return original or super().orientation(id)
 
     def annotation_counts(self) -> dict[str, int]:

@@ -17,7 +17,7 @@ from ..samples import Samples
 from .cache import indexed
 from .columns import IMAGE_COLUMNS, arrow_labels, choose_column, choose_label_column
 from .folder import Folder
-from .packed import NO_CHECKSUM, ROW, Header, Index, Packed
+from .packed import NO_CHECKSUM, ROW, Header, Index, Packed, name_column
 
 SUFFIXES = (".parquet",)
 _ROWS_AT_ONCE = 64
@@ -80,7 +80,7 @@ def _copy_images(file: Path, copy: Path) -> Index:
         lengths, names = [], []
         for data, paths in _batches(reader, _columns(reader, file).image):
             lengths.append(np.array([images.write(image or b"") for image in data], np.int64))
-            names.append(np.array([(path or "").encode() for path in paths], "S"))
+            names.append(name_column(path or "" for path in paths))
     length = np.concatenate([np.empty(0, np.int64), *lengths])
     rows = np.zeros(len(length), ROW)
     rows["checksum"], rows["image"] = NO_CHECKSUM, np.stack([length.cumsum() - length, length], 1)

@@ -14,7 +14,7 @@ from ..annotations import update_counts
 from ..contents import content_digest, fingerprint
 from ..errors import DataError, UnlabelledError, reading
 from .folder import is_image
-from .packed import NO_CHECKSUM, ROW, Header, Index
+from .packed import NO_CHECKSUM, ROW, Header, Index, name_column
 
 _LABEL_KEYS = "cls", "class", "label", "cls.txt", "label.txt"
 _LABEL_FILE = re.compile(rf"(.+?)\.(?:{'|'.join(map(re.escape, _LABEL_KEYS))})", re.IGNORECASE)
@@ -66,7 +66,7 @@ def scan(stream: IO[bytes], where: object, number: int = 0, own: bool = False) -
     ]
     names = [(record and record.original_name) or image.name for image, _, record in samples]
     index = Index(np.array(rows, ROW), Header(annotation_counts=reader.annotation_counts))
-    index.names = np.array([name.encode(errors="replace") for name in names], "S")
+    index.names = name_column(names)
     if hashing:
         hashes = np.array([sample.image.hashes for sample in samples], np.int64)
         index.digests, index.fingerprints = hashes.reshape(-1, 2).T
@@ -125,7 +125,7 @@ class _MemberReader:
         return member._replace(
             label=next((record[key] for key in _LABEL_KEYS if key in record), None),
             is_record=True,
-            original_name=next(filter(is_image, names), None),
+            original_name=next(names if self.own else filter(is_image, names), None),
         )
 
     def _contents(self, info: tarfile.TarInfo) -> bytes:

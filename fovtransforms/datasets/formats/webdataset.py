@@ -40,28 +40,20 @@ _DECOMPRESSORS: dict[bytes, Callable] = {
 def write_shards(folder: Path, samples: Iterable[Encoded], header: Header, shard_size: int) -> None:
     """Fill `folder` with shards and their index. `header` is read after the last sample."""
     webdataset = require("webdataset", "webdataset")
-    sizes, tables, columns = {}, [], []
+    indexes, ids = [], []
     for number, numbered in itertools.groupby(enumerate(samples), lambda x: x[0] // shard_size):
-        file, notes = folder / f"shard-{number:06d}.tar", []
+        file, hashes = folder / f"shard-{number:06d}.tar", []
         # Given a name rather than a stream, webdataset would read it as a URL or a command.
         with file.open("wb") as stream, webdataset.TarWriter(stream, mtime=0) as writer:
-            for _, sample in numbered:
-                members = {sample.format: sample.data, "cls": sample.label, "json": sample.record}
-                writer.write({"__key__": f"{sample.id:09d}", **members})
-                hashes = content_digest(sample.data), sample.record["fingerprint"]
-                notes.append((sample.id, checksum(sample.data, sample.label), *hashes))
+            for _, (id, label, data, format, _, _, record) in numbered:
+                writer.write({"__key__": f"{id:09d}", format: data, "cls": label, "json": record})
+                ids.append(id)
+                hashes.append((checksum(data, label), content_digest(data), record["fingerprint"]))
         with file.open("rb") as written:
-            tables.append(scan(written, file, number, own=True).rows)
-        columns.append(np.array(notes, np.int64))
-        sizes[file.name] = file.stat().st_size
-    rows, (ids, checksums, digests, fingerprints) = (
-        np.concatenate(tables),
-        np.concatenate(columns).T,
-    )
-    rows["checksum"], by_id = checksums, np.argsort(ids)
-    Index(rows[by_id], header, None, digests[by_id], fingerprints[by_id], sizes).save(
-        folder / INDEX
-    )
+            indexes.append(index := scan(written, file, number, own=True))
+        index.rows["checksum"], index.digests, index.fingerprints = np.array(hashes, np.int64).T
+        index.sizes = {file.name: file.stat().st_size}
+    replace(Index.join(indexes).select(np.argsort(ids)), header=header).save(folder / INDEX)
 
 
 def open_shards(files: list[Path]) -> Samples:
@@ -129,11 +121,14 @@ def _open_other(files: list[Path]) -> Packed:
 
 def _index_shard(file: Path, copy: Path) -> Index:
     with reading(file), file.open("rb") as stream:
-        start = stream.peek(8)
-        for signature, decompressing in _DECOMPRESSORS.items():
-            if start.startswith(signature):
-                with decompressing(stream) as plain, copy.open("w+b") as unpacked:
-                    shutil.copyfileobj(plain, unpacked, 2**20)
-                    unpacked.seek(0)
-                    return scan(unpacked, file)
-        return scan(stream, file)
+        if not (decompressing := decompressor(stream.peek(8))):
+            return scan(stream, file)
+        with decompressing(stream) as plain, copy.open("w+b") as unpacked:
+            shutil.copyfileobj(plain, unpacked, 2**20)
+            unpacked.seek(0)
+            return scan(unpacked, file)
+
+
+def decompressor(start: bytes) -> Callable | None:
+    """What opens a stream that begins with these bytes; None if it is not compressed."""
+    return next((opener for key, opener in _DECOMPRESSORS.items() if start.startswith(key)), None)
