@@ -13,7 +13,7 @@ LAYERS = """
     _utils
     core
     functional
-    io
+    io eyetracking
     transforms
     __init__
     datasets demo

@@ -14,6 +14,8 @@ COMMANDS = {
     "rblur": ("file_commands:rblur", "blur and desaturate away from a fixation"),
     "rwarp": ("file_commands:rwarp", "magnify a fixation"),
     "glimpse": ("file_commands:glimpse", "crop a window around a fixation, and resize it"),
+    "log-polar": ("file_commands:log_polar", "unroll the rings around a fixation"),
+    "cortical-warp": ("file_commands:cortical_warp", "make a small view that magnifies a fixation"),
     "shuffle": ("file_commands:shuffle", "shuffle a grid of patches"),
     "composite": ("file_commands:composite", "scatter the foreground on a background"),
     "predict": ("predict:main", "classify image files with a model"),

@@ -1,63 +1,131 @@
-"""Transforms one file."""
+"""Runs a transform over the files that the command line names."""
 
-import threading
-from collections.abc import Iterator
+import math
+import sys
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from pathlib import Path
 
 import torch
 from torch import Tensor
 
+from .._utils.extras import require
 from ..io.encoding import write_picture
 from ..io.images import read_picture
-from ..io.picture import MAX_PIXELS, check_size
-from ..transforms._geometric import GeometricTransform
+from ..io.picture import MAX_PIXELS, Picture
+from ..io.video_formats import is_video
+from ..transforms._fixating import FixatingTransform
 from ..transforms._transform import Transform
+from . import file_plan, file_workers, gaze_tracks
 from .file_plan import FilePair
-from .file_workers import Room
+from .viewer import Viewer, output_size
 
 _SEED_STRIDE = 0x9E3779B9  # odd, and so large that nearby seeds share no draws
-_DRAWING = threading.Lock()  # Transforms draw from torch's one generator.
+_FIXATION_RADIUS = 0.02  # of the diagonal, which is about a degree on a monitor
 
 
-class FileJobs:
-    """Does a job, given its number. A file's draws depend only on that and `seed`."""
+def transform_files(
+    options: Namespace, transform: Transform, also_read: Sequence[Path | None] = ()
+) -> int:
+    """Do every file that can be done, name the others on stderr, and return the exit status.
 
-    def __init__(self, jobs: list[FilePair], transform: Transform, seed: int) -> None:
-        self.jobs, self.transform, self.seed = jobs, transform, seed
-        self.room = Room(MAX_PIXELS)
+    Raises:
+        ValueError: If the options do not fit the files. Nothing is written then.
+    """
+    jobs = file_plan.plan(options.inputs, options.output)
+    others = [*also_read, options.gaze, options.frame_times]
+    file_plan.refuse_overwrites(jobs, [path for path in others if path])
+    _refuse_misfits(jobs, transform, options)
+    has_video = any(is_video(job.target) for job in jobs)
+    if has_video:
+        require("av", "video")
+    file_plan.mark_if_inside_an_input(options.inputs, options.output)
+    workers = 1 if has_video else options.workers  # A video's codecs have the threads.
+    failures = file_workers.run(_Jobs(jobs, transform, options), len(jobs), workers)
+    if failures and len(jobs) > 1:
+        print(f"fovtransforms: {failures} of {len(jobs)} files failed", file=sys.stderr)
+    return 1 if failures else 0
+
+
+def _refuse_misfits(jobs: list[FilePair], transform: Transform, options: Namespace) -> None:
+    gaze_tracks.refuse_idle_options(options)
+    merges, fixations = hasattr(transform, "merged"), options.fixations or []
+    if len(fixations) > 1 and (not merges or any(isinstance(at, str) for at in fixations)):
+        raise ValueError("only foveate merges several fixations, each given as X,Y")
+    if options.gaze is not None and len(jobs) > 1:
+        raise ValueError(f"--gaze goes with one image or video, got {len(jobs)}")
+    for source, target, _ in jobs:
+        if is_video(source):
+            if not isinstance(transform, FixatingTransform):
+                raise ValueError(f"{source} is a video, which this command does not take")
+            if not is_video(target):
+                raise ValueError(f"{source} is a video, so name one as the output, such as an .mp4")
+        elif options.gaze is None:
+            if is_video(target):
+                raise ValueError(f"a video of the picture {source} needs --gaze")
+        elif not is_video(target) and not merges:
+            raise ValueError("only foveate merges fixations; for the scanpath, write an .mp4")
+        elif options.gaze_offset is not None or options.frame_times is not None:
+            raise ValueError("--gaze-offset and --frame-times are for a video, not a picture")
+
+
+class _Jobs:
+    """Does a job, given its number. A file's draws depend only on that and the seed."""
+
+    def __init__(self, jobs: list[FilePair], transform: Transform, options: Namespace) -> None:
+        self.jobs, self.transform, self.options = jobs, transform, options
+        self.room = file_workers.Room(MAX_PIXELS)
+        self.to_merge = (
+            torch.tensor(options.fixations) if len(options.fixations or []) > 1 else None
+        )
 
     def __call__(self, number: int) -> None:
         job = self.jobs[number]
-        with ExitStack() as done:
+        seed = (self.options.seed + number * _SEED_STRIDE) % 2**64
+        if is_video(job.source):
+            from .video_jobs import transform_video  # which needs the extra
+
+            with _writing(job):
+                transform_video(*job[:2], self.transform, seed, self.options, self.to_merge)
+            return
+        with self._reading(job.source) as picture, _writing(job):
+            if is_video(job.target):
+                from .video_jobs import show_scanpath
+
+                show_scanpath(picture.tensor(), job.target, self.transform, seed, self.options)
+            else:
+                result = picture.showing(self._transform(picture.tensor(), seed))
+                write_picture(job.target, result._replace(format=job.format or picture.format))
+
+    @contextmanager
+    def _reading(self, path: Path) -> Iterator[Picture]:
+        """The picture, once there is room in memory for it and its result."""
+        with ExitStack() as held:
 
             @cache
             def admit(width: int, height: int) -> None:
-                done.enter_context(self.room.holding(self._pixels_needed(width, height)))
+                result = math.prod(output_size(self.transform, (height, width)))
+                held.enter_context(self.room.holding(max(width * height, result)))
 
-            picture = read_picture(job.source, admit=admit)
-            with _naming(job):
-                image = picture.tensor()
-                result = picture.showing(self.transform.run(image, self._draw(image, number)))
-                job.target.parent.mkdir(parents=True, exist_ok=True)
-                write_picture(job.target, result._replace(format=job.format or picture.format))
+            yield read_picture(path, admit=admit)
 
-    def _draw(self, image: Tensor, number: int) -> dict[str, Tensor]:
-        with _DRAWING:
-            torch.default_generator.manual_seed((self.seed + number * _SEED_STRIDE) % 2**64)
-            return self.transform.draw(list(image.shape), image.device)
-
-    def _pixels_needed(self, width: int, height: int) -> int:
-        if not isinstance(self.transform, GeometricTransform):
-            return width * height
-        new_height, new_width = self.transform.output_size((height, width))
-        check_size(new_width, new_height, "its result would be ")
-        return max(width * height, new_width * new_height)
+    def _transform(self, image: Tensor, seed: int) -> Tensor:
+        fixations, size = self.to_merge, (image.size(1), image.size(2))
+        if self.options.gaze is not None:
+            gaze = gaze_tracks.read(self.options, size)
+            fixations = gaze.fixations(_FIXATION_RADIUS * math.hypot(*size))
+            if not len(fixations):
+                raise ValueError(f"{self.options.gaze} has no fixation: the gaze never rests")
+        return Viewer(self.transform, list(image.shape), seed, self.options.mark)(image, fixations)
 
 
 @contextmanager
-def _naming(job: FilePair) -> Iterator[None]:
+def _writing(job: FilePair) -> Iterator[None]:
+    """Make the job's folder, and name its file in any error."""
     try:
+        job.target.parent.mkdir(parents=True, exist_ok=True)
         yield
     except OSError as error:
         raise ValueError(f"cannot write {job.target}: {error.strerror or error}") from error

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import PIL.Image
 
 from ..io.images import SUFFIXES, format_to_write, list_images
+from ..io.video_formats import CONTAINER_OF_SUFFIX, is_video
 
 # In an output folder that lies inside an input, so that no later run takes results for inputs.
 _MARK = ".fovtransforms-output"
@@ -20,29 +21,40 @@ class FilePair(NamedTuple):
 
 
 def plan(inputs: list[Path], output: Path) -> list[FilePair]:
-    """Pair each image with its output. A folder's tree is mirrored.
+    """Pair each image or video with its output. A folder's tree is mirrored.
 
     Raises:
         ValueError: If a folder has no images, or several images would go to one file.
     """
     if _names_a_file(output):
         if len(inputs) > 1 or inputs[0].is_dir():
-            raise ValueError(f"the output of several images must be a folder, got {output}")
-        return [FilePair(inputs[0], output, format_to_write(output))]
+            raise ValueError(f"the output of several files must be a folder, got {output}")
+        if not is_video(output):
+            return [FilePair(inputs[0], output, format_to_write(output))]
+        if output != _writable(output):
+            raise ValueError(f"videos can be written as {' '.join(CONTAINER_OF_SUFFIX)}")
+        return [FilePair(inputs[0], output)]
     jobs = []
     for path in inputs:
         if path.is_dir():
             folder = output if len(inputs) == 1 else output / path.resolve().name
             jobs += [FilePair(path / name, folder / name) for name in _names_in(path)]
         else:
-            jobs.append(FilePair(path, output / path.name))
+            jobs.append(FilePair(path, _writable(output / path.name)))
     return list(dict.fromkeys(jobs))
+
+
+def _writable(path: Path) -> Path:
+    """A video in a container that cannot be written moves to one that holds any sound."""
+    is_stuck = is_video(path) and path.suffix.lower() not in CONTAINER_OF_SUFFIX
+    return path.with_suffix(".mkv") if is_stuck else path
 
 
 def _names_a_file(output: Path) -> bool:
     suffix = output.suffix.lower()
-    is_known = suffix in SUFFIXES or (suffix and suffix in PIL.Image.registered_extensions())
-    return bool(is_known) and not output.is_dir()
+    if not suffix or output.is_dir():
+        return False
+    return suffix in SUFFIXES or is_video(output) or suffix in PIL.Image.registered_extensions()
 
 
 def _names_in(folder: Path) -> list[Path]:

@@ -30,6 +30,12 @@ def decode(data: bytes, where: str) -> np.ndarray:
     return decode_picture(data, where, rgbx=True).pixels
 
 
+def pixels_of(image: PIL.Image.Image) -> np.ndarray:
+    """An open image as `decode` gives its file."""
+    image.load()
+    return _by_pillow(image, rgbx=True, header=None).pixels
+
+
 def decode_picture(
     data: bytes,
     where: str,

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from .._utils.checks import check_count
 from ..datasets.loading.crops import Crop
-from ..io.decoding import _by_pillow, decode
+from ..io.decoding import decode, pixels_of
 from .attributes import attribute, crop_of
 from .normalisation import with_own_normalisation
 from .state import evaluating
@@ -112,7 +112,7 @@ def read_crop(image: Image, crop: Crop) -> np.ndarray:
         return crop.central(_from_tensor(image))
     if isinstance(image, PIL.Image.Image):
         image.load()
-        return crop.central(_by_pillow(image, True, None).pixels)
+        return crop.central(pixels_of(image))
     if not isinstance(image, str | os.PathLike):
         raise TypeError(
             f"An image is a file, a PIL image or a tensor [3, H, W], not a {type(image).__name__}. "

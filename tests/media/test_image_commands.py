@@ -15,7 +15,7 @@ import torch
 import fovtransforms as fov
 from fovtransforms import core, demo
 from fovtransforms import functional as F
-from fovtransforms.cli import file_jobs, file_plan, file_workers, main
+from fovtransforms.cli import file_commands, file_jobs, main
 
 PHOTO = demo.photograph().resize((60, 44))
 
@@ -55,6 +55,12 @@ def photo(tmp_path):
         ),
         ("rwarp --fixation=-2,9 --sampling published", fov.RWarp((-2, 9), "published")),
         ("glimpse --size 8x10 --window 20", fov.GlimpseCrop((8, 10), 20, "center")),
+        ("glimpse --size 8 --window 30 --antialias", fov.GlimpseCrop(8, 30, "center", True)),
+        ("log-polar --size 16x12 --fixation 9,7", fov.LogPolar((16, 12), (9, 7))),
+        (
+            "cortical-warp --radius 20 --fovea 3 --no-antialias",
+            fov.CorticalWarp(224, "center", 20, 3, False),
+        ),
         ("shuffle --grid 2x3", fov.PatchShuffle((2, 3))),
     ],
 )
@@ -217,10 +223,9 @@ def test_workers_overlap_only_while_their_pixels_fit(copies, tmp_path, monkeypat
             inside.pop()
             return images
 
-    jobs = file_jobs.FileJobs(
-        file_plan.plan([copies], tmp_path / "out"), Slow("center", "published"), 0
-    )
-    assert file_workers.run(jobs, count=8, workers=4) == 0
+    monkeypatch.setattr(file_commands, "RWarp", Slow)
+    (copies / "0.png").unlink()  # They pass in pairs.
+    assert run("rwarp", copies, "-o", tmp_path / "out", "--sampling=published", "--workers=4") == 0
     assert max(counts) == 2
 
 

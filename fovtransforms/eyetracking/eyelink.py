@@ -1,0 +1,64 @@
+"""EyeLink's `.asc` files."""
+
+import io
+import re
+from pathlib import Path
+
+import numpy as np
+
+from .recording import MAX_SAMPLES, Recording, choose_trial, mean_of_eyes
+from .table import open_text
+
+_MOST_CHARACTERS = 70 * MAX_SAMPLES
+_BLOCK = re.compile(r"\nSTART\s", re.IGNORECASE)
+_KIND = re.compile(r"\nSAMPLES\s(.*)", re.IGNORECASE)
+_SCREEN = re.compile(r"\nMSG\s.*?(?:GAZE|DISPLAY)_COORDS[\s=]+(\S+\s+\S+\s+\S+\s+\S+)", re.I)
+_NOT_A_SAMPLE = re.compile(r"\n[^\d\n].*")
+
+
+def read_eyelink(path: Path, trial: str | int | None) -> Recording:
+    """A trial is a block of recording, from one START on, numbered from 1."""
+    if path.stat().st_size > _MOST_CHARACTERS:
+        raise ValueError(f"it is over the limit of {_MOST_CHARACTERS:,} bytes")
+    with open_text(path) as file:
+        parts = _BLOCK.split("\n" + file.read())
+    if len(parts) == 1:
+        raise ValueError("it has no START line, so it is no EyeLink recording")
+    number = 1 + choose_trial([str(number) for number in range(1, len(parts))], trial)
+    block = parts[number]
+    if (kind := _KIND.search(block)) is None:
+        raise ValueError("it has no samples; convert the .edf file again, with them")
+    words = kind[1].upper().split()
+    if "GAZE" not in words:
+        raise ValueError("its samples are not in pixels; convert the .edf file again, as GAZE")
+
+    eyes = [(1, 2), (4, 5)] if {"LEFT", "RIGHT"} <= set(words) else [(1, 2)]
+    columns = [0, *(at for eye in eyes for at in eye)]
+    samples = _samples(block[kind.end() :], columns)
+    times = samples[:, 0]
+    # At 2 kHz, two samples may share each whole millisecond.
+    times[1:] += 0.5 * (times[1:] == times[:-1])
+    points = mean_of_eyes(np.hsplit(samples[:, 1:], len(eyes)))
+    screen = _screen([*parts[:number], block[: kind.end()]])
+    return Recording(times, points, "ms", "pixels", "top-left", "trial", screen)
+
+
+def _samples(text: str, columns: list[int]) -> np.ndarray:
+    text = _NOT_A_SAMPLE.sub("", text).replace("\t", " ").replace(",", ".")
+    whole, _, last = text.rpartition("\n")
+    if len(last.split()) <= columns[-1] + 1:  # It is cut before the pupil's size, or is empty.
+        text = whole
+    if not text.strip():
+        raise ValueError("it has no samples")
+    text = text.replace(" . ", " nan ").replace(" . ", " nan ")  # Neighbours share a space.
+    return np.loadtxt(io.BytesIO(text.encode()), usecols=columns, comments=None, ndmin=2)
+
+
+def _screen(parts: list[str]) -> tuple[float, float] | None:
+    for part in reversed(parts):
+        if found := _SCREEN.findall(part):
+            left, top, right, bottom = map(float, found[-1].replace(",", ".").split())
+            # Some experiments give the last pixel, 1919, and others the size, 1920.
+            height, width = bottom - top, right - left
+            return height + height % 2, width + width % 2
+    return None

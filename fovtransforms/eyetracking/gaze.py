@@ -1,0 +1,81 @@
+"""Where someone looked, over time."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+# A later sample is used only this far ahead, so that the last good point holds through a gap.
+_LOOK_AHEAD = 0.025
+_FIXATION_STEP = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Gaze:
+    """A recording of gaze, from `read_gaze`.
+
+    Attributes:
+        seconds: float64 `[N]`, in order, from the first sample.
+        points: float32 `[N, 2]`, as (x, y) in pixels from the top left. Where a sample is not
+            valid, this is the last good point, or before there is any, the first.
+        valid: bool `[N]`, false in and around blinks and other losses.
+        start: The tracker's clock at the first sample, in seconds, exactly.
+        offset: How many seconds into its video the first sample lies, or None if that takes the
+            recording's file of frame times.
+        durations: float64 `[N]` in seconds, if the file lists fixations rather than samples.
+    """
+
+    seconds: Tensor
+    points: Tensor
+    valid: Tensor
+    start: Fraction = Fraction(0)
+    offset: float | None = 0.0
+    durations: Tensor | None = None
+
+    @property
+    def duration(self) -> float:
+        """The seconds from the first sample to the end of the last."""
+        return float(self.seconds[-1] + (0 if self.durations is None else self.durations[-1]))
+
+    def at(self, seconds: ArrayLike | Tensor) -> Tensor:
+        """The points `[..., 2]` at times `[...]`, which count from the first sample.
+
+        Each is the nearest sample: a mean across a saccade would be a place never looked at.
+        Through a gap, and beyond either end, the point holds.
+        """
+        return self.points[self._index_at(torch.as_tensor(seconds, dtype=torch.float64))]
+
+    def _index_at(self, seconds: Tensor) -> Tensor:
+        later = torch.searchsorted(self.seconds, seconds.contiguous(), right=True)
+        earlier, later = (later - 1).clamp(min=0), later.clamp(max=len(self.seconds) - 1)
+        if self.durations is not None:
+            return earlier
+        reach = (seconds - self.seconds[earlier]).clamp(max=_LOOK_AHEAD)
+        return torch.where(self.seconds[later] - seconds < reach, later, earlier)
+
+    def fixations(self, radius: float = 40.0, least_seconds: float = 0.08) -> Tensor:
+        """The centres `[K, 2]` of the fixations, in order. A file of fixations gives its own.
+
+        Args:
+            radius: A fixation ends when the gaze is this many pixels from its mean so far. About a
+                degree of visual angle is usual.
+            least_seconds: Shorter stays are left out.
+        """
+        if self.durations is not None:
+            return self.points[self.valid]
+        times = torch.arange(0, self.duration + 1e-9, _FIXATION_STEP, dtype=torch.float64)
+        index = self._index_at(times)
+        points = self.points[index[self.valid[index]]].numpy() @ np.array([1, 1j])
+        stays: list[tuple[complex, int]] = []  # the sum of each one's points, and their number
+        for point in points.tolist():
+            total, count = stays[-1] if stays else (0j, 0)
+            if count and abs(point - total / count) <= radius:
+                stays[-1] = total + point, count + 1
+            else:
+                stays.append((point, 1))
+        least = round(least_seconds / _FIXATION_STEP)
+        centres = [total / count for total, count in stays if count >= least]
+        return torch.tensor([(centre.real, centre.imag) for centre in centres]).reshape(-1, 2)

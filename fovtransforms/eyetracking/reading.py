@@ -1,0 +1,184 @@
+"""From a tracker's file to seconds, pixels and validity."""
+
+import gzip
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from fractions import Fraction
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._utils.checks import check_amount, check_choice
+from .bids import is_bids, read_bids
+from .coordinates import to_image
+from .eyelink import read_eyelink
+from .gaze import Gaze
+from .layouts import find_all
+from .recording import Origin, Recording, TimeUnit, Units, option
+from .table import find_header, read_columns
+from .tabular import read_table, time_unit_in
+
+_TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_SHORTEST_STEP, _LONGEST_STEP = 0.0004, 2.0  # seconds between the samples of any recording
+_FRAME_TIME = "(frame |world )?(time|timestamps?) (.?s|seconds)"
+
+
+def read_gaze(
+    path: str | os.PathLike,
+    size: Sequence[int] | None = None,
+    *,
+    trial: str | int | None = None,
+    box: Sequence[float] | None = None,
+    columns: Sequence[str] | None = None,
+    time_unit: TimeUnit | None = None,
+    units: Units | None = None,
+    origin: Origin | None = None,
+    blink_margin: float = 0.05,
+) -> Gaze:
+    """Read a recording from Pupil Neon or Core, Tobii Pro Lab, EyeLink or BIDS, or any table.
+
+    Two eyes are averaged. The arguments after `size` are needed only where the file leaves doubt,
+    and then the error names them.
+
+    Args:
+        path: A table of text, an `.asc` file, or BIDS's `_physio.tsv.gz`.
+        size: The (height, width) of the image or video that was looked at. Without it, the points
+            stay in pixels of the screen.
+        trial: The trial's name or number, if the file has several.
+        box: Where the image was on the screen, as (left, top, right, bottom) in its pixels.
+        columns: The names of the time, x and y, in a table of another layout.
+        time_unit: "s", "ms", "us" or "ns".
+        units: "pixels", or "fractions" of the width and height.
+        origin: "top-left", "bottom-left", or the centre with y up or down: "center-up" and
+            "center-down".
+        blink_margin: The seconds before and after a loss, while the lid moves, that count as lost
+            too. For a shorter loss, the margin is its length.
+
+    Raises:
+        ValueError: With the file's name, if it is no recording, is ambiguous, has no valid
+            sample, or has over 50 million.
+        OSError: If it cannot be opened.
+    """
+    for name, value, choices in (
+        ("time_unit", time_unit, TimeUnit),
+        ("units", units, Units),
+        ("origin", origin, Origin),
+    ):
+        if value is not None:
+            check_choice(name, value, get_args(choices))
+    check_amount("blink_margin", blink_margin)
+    if columns is not None and (isinstance(columns, str) or len(columns) != 3):
+        raise ValueError(f"{option('columns')} must name the time, x and y, not {columns!r}")
+    with _naming(path := Path(path)):
+        if ".asc" in map(str.lower, path.suffixes[-2:]):
+            recording = read_eyelink(path, trial)
+        elif is_bids(path) and columns is None:
+            recording = read_bids(path)
+        else:
+            recording = read_table(path, columns, trial)
+        recording.time_unit = time_unit or recording.time_unit
+        recording.units, recording.origin = units or recording.units, origin or recording.origin
+        recording.box = recording.box if box is None and size is not None else box
+        return _to_gaze(recording, size, blink_margin)
+
+
+def read_frame_times(path: str | os.PathLike, gaze: Gaze) -> Tensor:
+    """Each frame's time `[T]` as `gaze.at` takes it, from Pupil Labs' `world_timestamps.csv`.
+
+    Any table will do whose times are on the tracker's clock, under a name such as "time [ms]".
+
+    Raises:
+        ValueError: With the file's name, if it has no such column.
+    """
+    with _naming(path := Path(path)):
+        wanted = "a time with its unit, such as 'timestamp [ns]'"
+        header = find_header(path, lambda names: find_all(names, _FRAME_TIME), wanted)
+        at = find_all(header.names, _FRAME_TIME)[0]
+        times, *_ = read_columns(path, header, at)
+        start, seconds = _from_the_first(
+            times, time_unit_in(header.names[at]) or _guess_unit(times)
+        )
+        return torch.from_numpy(seconds + float(start - gaze.start))
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _to_gaze(recording: Recording, size: Sequence[int] | None, blink_margin: float) -> Gaze:
+    times, points, durations = recording.times, recording.points, recording.durations
+    valid = np.isfinite(points[:, 0]) & np.isfinite(points[:, 1])
+    if not valid.any():
+        raise ValueError("it has no valid sample")
+    points = to_image(recording, valid, size)
+    if np.count_nonzero(np.diff(times)) + 1 < len(times) / 4:
+        raise ValueError("most of its times are equal; a spreadsheet may have rounded them")
+    unit = recording.time_unit or _guess_unit(times)
+    if (steps := np.diff(times)).min(initial=0) < 0:
+        if steps.min() < -0.1 * _TICKS_A_SECOND[unit]:
+            at = steps.argmin()
+            raise ValueError(
+                f"its time goes back from {times[at]} to {times[at + 1]}; sort it, or mark its "
+                f"trials in a column called trial and give {option('trial')}"
+            )
+        order = times.argsort(kind="stable")  # Two eyes' cameras take turns unevenly.
+        times, points, valid = times[order], points[order], valid[order]
+    start, seconds = _from_the_first(times, unit)
+    if durations is None:
+        valid = _without_margins(valid, seconds, blink_margin)
+    last_good = np.maximum.accumulate(np.where(valid, np.arange(len(valid)), valid.argmax()))
+    clock = recording.clock
+    return Gaze(
+        torch.from_numpy(seconds),
+        torch.from_numpy(points.astype(np.float32))[last_good],
+        torch.from_numpy(valid),
+        start,
+        {"video": float(start), "trial": 0.0, "device": None}[clock]
+        if isinstance(clock, str)
+        else clock,
+        None if durations is None else torch.from_numpy(durations),
+    )
+
+
+def _from_the_first(times: np.ndarray, unit: str) -> tuple[Fraction, np.ndarray]:
+    """The first time in seconds, exactly, and the others from it."""
+    ticks = _TICKS_A_SECOND[unit]
+    return Fraction(times[0].item()) / ticks, (times - times[0]) / ticks
+
+
+def _guess_unit(times: np.ndarray) -> str:
+    """The one unit, if there is one, in which the samples come as often as a tracker's do."""
+    steps = np.diff(times)
+    step = np.median(steps[steps > 0]) if (steps > 0).any() else 0
+    fitting = [
+        unit
+        for unit, ticks in _TICKS_A_SECOND.items()
+        if _SHORTEST_STEP <= step / ticks <= _LONGEST_STEP
+    ]
+    if len(fitting) != 1:
+        raise ValueError(
+            f"its times, which step by {step:g}, have no clear unit; give {option('time_unit')} "
+            f"as {' or '.join(fitting or _TICKS_A_SECOND)}"
+        )
+    return fitting[0]
+
+
+def _without_margins(valid: np.ndarray, seconds: np.ndarray, margin: float) -> np.ndarray:
+    """`valid`, less the samples around each loss, unless that would leave none."""
+    firsts, ends = np.flatnonzero(np.diff(valid, prepend=True, append=True)).reshape(-1, 2).T
+    starts, stops = seconds[firsts], seconds[ends - 1]
+    margins = np.minimum(stops - starts, margin) + 1e-9
+    losses = np.zeros(len(valid) + 1, np.int32)
+    np.add.at(losses, np.searchsorted(seconds, starts - margins), 1)
+    np.add.at(losses, np.searchsorted(seconds, stops + margins), -1)
+    narrowed = valid & (losses[:-1].cumsum() == 0)
+    return narrowed if narrowed.any() else valid

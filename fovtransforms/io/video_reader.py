@@ -1,0 +1,167 @@
+"""Reads a local video, frame by frame, through PyAV."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+import torch
+from av.video.reformatter import Interpolation, VideoReformatter
+
+from .video_formats import (
+    FULL_RANGE,
+    LIMITED_RANGE,
+    MAX_FRAME_PIXELS,
+    Colours,
+    Frame,
+    Look,
+    check_frame_size,
+)
+
+#: The scaler's other ways, to packed RGB or without this rounding, darken by over a level.
+EXACT = Interpolation.AREA | Interpolation.ACCURATE_RND
+_DECODER_OPTIONS = {"max_pixels": str(MAX_FRAME_PIXELS)}
+_OPTIONS = {
+    **_DECODER_OPTIONS,
+    # Only containers that hold their own data. Playlists would open other files, or the network.
+    "format_whitelist": "mov,matroska,avi,asf,flv,ogg,mpeg,mpegts",
+    "protocol_whitelist": "file",
+}
+_SLACK = 0.1  # seconds by which a whole file may end before the time in its header
+
+
+class VideoReader:
+    """The first video stream of a file, and its sound.
+
+    Attributes:
+        look: The size and colours of the frames, and the unit of their times.
+        count: The number of frames, if the file says.
+        seconds: Its length, if the file says.
+        sound: Its audio streams.
+
+    Raises:
+        ValueError: Here or while iterating, if the file is no video, is cut or damaged, or has
+            frames over `MAX_FRAME_PIXELS`.
+    """
+
+    def __init__(self, path: Path, threads: int) -> None:
+        self._threads = threads
+        with _open(path) as container, _as_damage():
+            first = next(container.decode(_video_stream(container)), None)
+        if first is None:
+            raise ValueError("it has no frames")
+        self._stored_size, self._turn = (first.height, first.width), _turn_of(first)
+        self._container = _open(path)
+        self._stream = stream = _video_stream(self._container)
+        stream.thread_type, stream.thread_count = "AUTO", threads
+        size, shape = self._stored_size, stream.sample_aspect_ratio or Fraction(1)
+        if self._turn[0]:
+            size, shape = size[::-1], 1 / shape
+        rate = stream.average_rate or stream.guessed_rate or Fraction(30)
+        self.look = Look(size, stream.time_base or 1 / rate, rate, _colours_of(first), shape)
+        self.count = stream.frames or None
+        self.seconds = self._container.duration and self._container.duration / av.time_base
+        self.sound = self._container.streams.audio
+
+    def close(self) -> None:
+        self._container.close()
+
+    def __iter__(self) -> Iterator[Frame | av.Packet]:
+        """The frames and the packets of sound, in the file's order."""
+        scaler, previous = VideoReformatter(), None
+        usual = max(round(1 / (self.look.rate * self.look.tick)), 1)
+        end = longest = 0.0
+        with _as_damage():
+            for packet in self._container.demux():
+                if packet.is_corrupt:
+                    raise ValueError(f"it is cut or damaged, after {end:.2f} s")
+                if (time := packet.dts if packet.pts is None else packet.pts) is not None:
+                    reached = float((time + (packet.duration or 0)) * packet.time_base)
+                    end, longest = max(end, reached), max(longest, min(reached - end, 1.0))
+                if packet.stream.type == "audio" and packet.size:
+                    yield packet
+                for frame in packet.decode() if packet.stream is self._stream else ():
+                    if frame.is_corrupt:
+                        raise ValueError(f"it is damaged, at {frame.time or end:.2f} s")
+                    time = _time_of(frame, previous)
+                    previous = Frame(self._upright(frame, scaler), time, frame.duration or usual)
+                    yield previous
+        if end < (promised := self._promised_end()) - _SLACK - longest:
+            raise ValueError(f"it is cut: it ends after {end:.2f} of its {promised:.2f} s")
+
+    def _promised_end(self) -> float:
+        if self._container.format.name == "avi":  # FFmpeg scales its length to what is left.
+            return float(self._stream.frames * self.look.tick)
+        return (self.seconds or 0) + min(self._container.start_time or 0, 0) / av.time_base
+
+    def _upright(self, frame: av.VideoFrame, scaler: VideoReformatter) -> torch.Tensor:
+        height, width = self._stored_size
+        matrix = self.look.colours.scaler_matrix(self._stored_size)
+        rgb = scaler.reformat(
+            frame, width, height, "gbrp", matrix, interpolation=EXACT, threads=self._threads
+        )
+        transpose, down, across = self._turn
+        image = np.empty((3, *self.look.size), np.uint8)
+        for channel, plane in zip((1, 2, 0), rgb.planes, strict=True):
+            rows = np.frombuffer(plane, np.uint8).reshape(height, -1)[:, :width]
+            image[channel] = (rows.T if transpose else rows)[::down, ::across]
+        return torch.from_numpy(image)
+
+
+def _open(path: Path) -> av.container.InputContainer:
+    try:
+        return av.open(f"file:{path.absolute()}", options=_OPTIONS, metadata_errors="replace")
+    except av.FFmpegError as error:
+        if isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError):
+            raise ValueError(error.strerror) from None
+        raise ValueError(
+            "it is cut, or is not a video in a known format; playlists are not opened"
+        ) from None
+
+
+@contextmanager
+def _as_damage() -> Iterator[None]:
+    try:
+        yield
+    except av.FFmpegError as error:
+        raise ValueError(
+            f"it is damaged, or has frames of over {MAX_FRAME_PIXELS:,} pixels: {error.strerror}"
+        ) from None
+
+
+def _video_stream(container: av.container.InputContainer) -> av.VideoStream:
+    cover = av.stream.Disposition.attached_pic
+    stream = next((s for s in container.streams.video if not s.disposition & cover), None)
+    if stream is None or stream.codec_context is None:
+        raise ValueError("it has no video that can be decoded")
+    check_frame_size(stream.codec_context.width, stream.codec_context.height)
+    stream.codec_context.options = dict(_DECODER_OPTIONS)
+    return stream
+
+
+def _turn_of(frame: av.VideoFrame) -> tuple[bool, int, int]:
+    """Whether to transpose the frame, and then the steps to take down and across it."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    a, b, _, c, d = struct.unpack_from("5i", bytes(matrix)) if matrix else (1, 0, 0, 0, 1)
+    transpose = abs(b) > abs(a)
+    down, across = (b, c) if transpose else (d, a)
+    return transpose, -1 if down < 0 else 1, -1 if across < 0 else 1
+
+
+def _colours_of(frame: av.VideoFrame) -> Colours:
+    if frame.format.is_rgb or frame.format.has_palette:
+        return Colours()
+    is_full = frame.color_range == FULL_RANGE or frame.format.name.startswith("yuvj")
+    range_ = FULL_RANGE if is_full else LIMITED_RANGE
+    return Colours(frame.colorspace, range_, frame.color_primaries, frame.color_trc)
+
+
+def _time_of(frame: av.VideoFrame, previous: Frame | None) -> int:
+    """The frame's own time, unless it has none or that is no later than the last."""
+    time = frame.dts if frame.pts is None else frame.pts
+    if previous is None:
+        return time or 0
+    return previous.time + previous.duration if time is None else max(time, previous.time + 1)
