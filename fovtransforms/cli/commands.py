@@ -19,6 +19,7 @@ COMMANDS = {
     "shuffle": ("file_commands:shuffle", "shuffle a grid of patches"),
     "composite": ("file_commands:composite", "scatter the foreground on a background"),
     "predict": ("predict:main", "classify image files with a model"),
+    "export": ("export:main", "write a model as ONNX, torch.export, TorchScript or safetensors"),
     "demo": ("demo:main", "draw every transform of a bundled photograph"),
     "info": ("info:main", "show versions and loaded kernels"),
 }

@@ -5,6 +5,7 @@ from .backbones import register_backbone
 from .checkpoints import load, save
 from .classifier import Classifier
 from .config import ClassifierConfig
+from .exporting import export
 from .front_ends import register_front_end
 from .gaze import GazeConfig, GazeModel
 from .prediction import Predictions, predict, prepare_images
@@ -26,6 +27,7 @@ __all__ = [
     "Predictions",
     "Scanpaths",
     "VOneBlock",
+    "export",
     "import_falcon",
     "import_gfnet",
     "import_published",
