@@ -11,6 +11,8 @@ from .fixations import POLICIES
 Preset = Literal["short-side", "margin", "squash"]
 Interpolation = Literal["bilinear", "bicubic"]
 
+_LARGEST_SIZE = 4096  # as for the loader
+
 
 @dataclass(frozen=True)
 class ClassifierConfig:
@@ -19,7 +21,7 @@ class ClassifierConfig:
     Attributes:
         classes: The name of each logit.
         backbone: One of the paper's, as FAMILY-DEPTH-WIDTH; a timm name; or a registered name.
-        size: The side of the crops that it takes, in pixels.
+        size: The side of the crops that it takes, in pixels; at most 4,096.
         front_end: A built-in or registered name.
         noise_std: Of the Gaussian noise added before the front end, where white is 1.
         beta, desaturate: R-Blur's strength of blur, and its loss of colour.
@@ -67,13 +69,15 @@ class ClassifierConfig:
             name = f"{part}_options"
             object.__setattr__(self, name, _as_json(name, getattr(self, name)))
         check_count("size", self.size)
+        if self.size > _LARGEST_SIZE:
+            raise ValueError(f"size must be at most {_LARGEST_SIZE} pixels, not {self.size}")
         check_amount("noise_std", self.noise_std)
         check_choice("fixations", self.fixations, POLICIES)
         check_viewing_distance(self.viewing_distance)
         check_choice("preset", self.preset, get_args(Preset))
         check_choice("interpolation", self.interpolation, get_args(Interpolation))
-        if self.crop_ratio is not None and not 0 < self.crop_ratio < 2:
-            raise ValueError(f"crop_ratio is a fraction, such as 0.875, not {self.crop_ratio}")
+        if self.crop_ratio is not None and not 0.1 <= self.crop_ratio <= 2:
+            raise ValueError(f"crop_ratio is from 0.1 to 2, such as 0.875, not {self.crop_ratio}")
 
 
 def _as_json(name: str, options: dict[str, Any]) -> dict[str, Any]:

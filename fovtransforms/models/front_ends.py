@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import nn
 
-from ..transforms import Grey, RBlur, RWarp, UniformBlur
+from ..transforms import CorticalWarp, Grey, LogPolar, RBlur, RWarp, UniformBlur
 from .config import ClassifierConfig
 from .registry import Builder, Registry
 
@@ -13,15 +13,16 @@ FRONT_ENDS = Registry("front_end")
 
 
 def register_front_end(name: str) -> Callable[[Builder], Builder]:
-    """Decorate `build(config, **options)`, so that a config can name the module that it returns.
+    """Decorate a module's class, or a function that builds one, so that a config can name it.
 
-    `options` are the config's `front_end_options`. The module maps float `[B, 3, H, W]` images, in
-    [0, 1] plus any noise, to `[B, 3, H', W']`. Its weights are trained and saved. If it has a
-    method `at(images, fixations)`, from `[B, 1, 3, H, W]` and `[B or 1, K, 2]` points (x, y) to
+    A class is called with the config's `front_end_options` as keywords, and a function as
+    `build(config, **options)`. The module maps float `[B, 3, H, W]` images, in [0, 1] plus any
+    noise, to `[B, 3, H', W']`. Its weights are trained and saved. If it has a method
+    `at(images, fixations)`, from `[B, 1, 3, H, W]` and `[B or 1, K, 2]` points (x, y) to
     `[B, K, 3, H', W']`, evaluation calls that with the classifier's fixations.
 
-    `build` may return a pair instead: that module, and another for training alone, which adds the
-    config's noise itself.
+    A function may return a pair instead: that module, and another for training alone, which adds
+    the config's noise itself.
 
     Raises:
         ValueError: If another Python module has registered `name`.
@@ -57,6 +58,16 @@ def _rblur(
 @register_front_end("rwarp")
 def _rwarp(config: ClassifierConfig, **options: Any) -> nn.Module:
     return RWarp(**{"sampling": "published"} | options)
+
+
+@register_front_end("log-polar")
+def _log_polar(config: ClassifierConfig, **options: Any) -> nn.Module:
+    return LogPolar(**{"size": config.size} | options)
+
+
+@register_front_end("cortical-warp")
+def _cortical_warp(config: ClassifierConfig, **options: Any) -> nn.Module:
+    return CorticalWarp(**{"size": config.size} | options)
 
 
 @register_front_end("blur")

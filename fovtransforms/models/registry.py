@@ -43,13 +43,15 @@ class Registry:
 
         return add
 
-    def build(self, config: ClassifierConfig) -> Any:
-        """Call the builder that `config` names with its options."""
+    def build(self, config: ClassifierConfig, **for_a_class: Any) -> Any:
+        """Call the builder that `config` names, with its options. A class takes no config."""
         name, options = getattr(config, self.part), getattr(config, f"{self.part}_options")
         if name not in self._builders:
             raise self.unknown(name, ", ".join(self))
         builder = self._builders[name]
         try:
+            if isinstance(builder, type):
+                return builder(**for_a_class, **options)
             return builder(config, **options)
         except TypeError as error:
             if not options:

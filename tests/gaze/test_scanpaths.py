@@ -1,5 +1,8 @@
 import copy
+import gc
 import math
+import pickle
+import weakref
 
 import pytest
 import torch
@@ -120,3 +123,52 @@ def test_wrong_pairs_are_refused():
         use_scanpaths(small_classifier("none"), gaze)
     with pytest.raises(ValueError, match="at least 1"):
         use_scanpaths(classifier, gaze, 0)
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_a_checkpoint_keeps_the_scanpaths(shared, tmp_path):
+    classifier, images = joined(shared=shared, count=3)[0], torch.rand(2, 3, 64, 64)
+    models.save(classifier, tmp_path / "model.pt")
+    loaded = models.load(tmp_path / "model.pt")
+    assert torch.equal(loaded.view_logits(images), classifier.view_logits(images))
+    assert loaded.policy.shares_trunk == shared
+    assert models.load(tmp_path / "model.pt", fixations="five").policy(images).shape == (2, 5, 2)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model, gaze: model.load_state_dict(small_classifier().state_dict()),
+        lambda model, gaze: next(model.backbone.parameters()).data.neg_(),
+        lambda model, gaze: model.train()(torch.rand(4, 3, 64, 64) / 4),
+        lambda model, gaze: next(gaze.classifier.backbone.parameters()).neg_(),
+    ],
+    ids=["loaded", "edited", "norm statistics", "the gaze model's"],
+)
+@torch.no_grad()
+def test_paths_stay_the_gaze_models_own_when_weights_change(change):
+    (classifier, gaze), images = joined(count=2), torch.rand(3, 3, 64, 64)
+    classifier(images)
+    change(classifier, gaze)
+    paths, spread = classifier.eval().policy(images), classifier.policy.spread(64)
+    assert not classifier.policy.shares_trunk
+    assert paths.tolist() == [one_path(classifier, gaze, image, spread, 2) for image in images]
+
+
+def test_a_copy_is_freed_without_the_cycle_collector():
+    classifier = joined()[0]
+    gc.disable()
+    try:
+        for copier in (copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))):
+            twin = copier(classifier)
+            assert twin.policy.classifier is twin
+            alive = weakref.ref(twin)
+            del twin
+            assert alive() is None
+    finally:
+        gc.enable()
+
+
+def test_a_map_in_a_warps_coordinates_is_not_taken_for_the_images():
+    with pytest.raises(ValueError, match="leaves pixels in place"):
+        joined("log-polar")

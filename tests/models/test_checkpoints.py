@@ -1,3 +1,4 @@
+import copy
 import errno
 import os
 from pathlib import Path
@@ -6,6 +7,8 @@ import pytest
 import torch
 
 from fovtransforms import models
+from fovtransforms.models.attributes import trained_on
+from fovtransforms.models.fixations import centre
 
 
 @pytest.fixture
@@ -87,3 +90,46 @@ def test_loading_runs_no_code(model, tmp_path):
     with pytest.raises(ValueError, match="not a fovtransforms checkpoint"):
         models.load(tmp_path / "model.pt")
     assert not (tmp_path / "touched").exists()
+
+
+def test_what_load_would_not_give_back_is_not_saved(model, tmp_path):
+    def refused(change, reason):
+        change(twin := copy.deepcopy(model))
+        with pytest.raises(TypeError, match=reason):
+            models.save(twin, tmp_path / "model.pt")
+        with pytest.raises(TypeError):
+            models.save(models.Falcon(twin, layers="4", width=4), tmp_path / "model.pt")
+
+    refused(lambda m: setattr(m, "policy", lambda x: x), "lose this classifier's policy")
+    refused(lambda m: setattr(m, "front_end", torch.nn.Identity()), "was replaced")
+    refused(lambda m: setattr(m.front_end, "beta", 0.5), "differs from its config")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_built_in_policy_that_was_assigned_is_saved(model, tmp_path):
+    model.policy = centre
+    models.save(model, tmp_path / "model.pt")
+    assert models.load(tmp_path / "model.pt").policy is centre
+
+
+def test_each_part_remembers_its_training_images(model, tmp_path):
+    falcon = models.Falcon(model, layers="4", width=4)
+    assert trained_on(falcon) is None
+    falcon.trained_on, model.trained_on = torch.tensor([5, 3]), torch.tensor([3, -1])
+    models.save(falcon, tmp_path / "model.pt")
+    loaded = models.load(tmp_path / "model.pt")
+    assert loaded.ventral.trained_on.tolist() == [3, -1]
+    assert trained_on(loaded).tolist() == [-1, 3, 5]
+
+
+def test_a_field_from_a_later_release_is_named(model, tmp_path):
+    models.save(model, tmp_path / "model.pt", config={"classes": ["a"], "retina": 2})
+    with pytest.raises(ValueError, match=r"retina.*upgrade"):
+        models.load(tmp_path / "model.pt")
+
+
+@pytest.mark.parametrize("name", ["rblur", "rwarp", "blur"])
+def test_checkpoints_of_0_2_give_the_logits_that_they_gave(name):
+    path = Path(__file__).parent / "release_0_2" / f"{name}.pt"
+    stored = torch.load(path)
+    torch.testing.assert_close(models.load(path)(stored["images"]), stored["logits"])

@@ -1,13 +1,14 @@
 import pytest
 import torch
 from PIL import Image
+from torchvision.transforms.functional import to_tensor
 
-from fovtransforms import AffineViews
+from fovtransforms import AffineViews, demo
 from fovtransforms import functional as F
-from fovtransforms.models import Classifier, ClassifierConfig, GazeModel, use_scanpaths
+from fovtransforms.models import Classifier, ClassifierConfig, GazeModel, front_ends, use_scanpaths
 from fovtransforms.models.fixations import centre, five_fixed
 
-FRONT_ENDS = "none", "rblur", "rwarp", "voneblock", "blur", "grey"
+FRONT_ENDS = list(front_ends.FRONT_ENDS)
 MEAN = torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1)
 STD = torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1)
 FIVE = [(5, 5), (27, 5), (16, 16), (5, 27), (27, 27)]
@@ -43,6 +44,16 @@ def test_policies_give_the_papers_points_as_x_then_y():
             lambda x, at: F.rblur(x, at, 3, beta=0.02, desaturate=False),
         ),
         ({"front_end": "rwarp"}, lambda x, at: F.rwarp(x, at, sampling="published")),
+        (
+            {"front_end": "rblur", "front_end_options": {"visual_field": 64, "quantize": False}},
+            lambda x, at: F.rblur(x, at, 3, visual_field=64, quantize=False),
+        ),
+        ({"front_end": "rwarp", "front_end_options": {"sampling": "bilinear"}}, F.rwarp),
+        (
+            {"front_end": "log-polar", "front_end_options": {"size": (24, 16), "fovea": 3}},
+            lambda x, at: F.log_polar(x, at, (24, 16), fovea=3),
+        ),
+        ({"front_end": "cortical-warp"}, lambda x, at: F.cortical_warp(x, at, 32)),
     ],
 )
 def test_evaluation_averages_five_noisy_views(images, changes, transform):
@@ -144,3 +155,56 @@ def test_a_pil_image_is_refused_with_advice(scanpaths):
         use_scanpaths(model, GazeModel.on(model))
     with pytest.raises(TypeError, match=r"models\.predict"):
         model(Image.new("RGB", (32, 32)))
+
+
+@pytest.mark.parametrize("scanpaths", [False, True])
+def test_a_hook_sees_every_view_in_one_call(scanpaths):
+    model, seen = small(front_end="rblur", size=224).eval(), []
+    if scanpaths:
+        use_scanpaths(model, GazeModel.on(model))
+    model.backbone.trunk[-1].register_forward_hook(lambda _, __, maps: seen.append(len(maps)))
+    model(torch.rand(2, 3, 224, 224))
+    assert seen == [10]
+
+
+def test_views_change_as_if_the_model_were_built_so(images):
+    changes = {"fixations": "center", "viewing_distance": 0, "test_noise": False}
+    changes["affine_views"] = True
+    fields = {"front_end": "rblur", "noise_std": 0.25}
+    model, built = small(**fields).eval(), small(**fields, **changes).eval()
+    model.policy = lambda _: torch.zeros(1, 1, 2)
+    model.set_views(**changes)
+    assert model.config == built.config
+    assert torch.equal(model(images), built(images))
+    assert model.acting_views() == tuple(changes)
+    assert small(front_end="rwarp").acting_views() == ("fixations", "affine_views")
+    with pytest.raises(ValueError, match="but not beta"):
+        model.set_views(beta=0.1)
+
+
+def test_images_in_another_range_are_pointed_out_but_noisy_ones_are_not(recwarn):
+    model, photograph = small().eval(), to_tensor(demo.photograph())[None]
+    model(photograph + torch.randn_like(photograph))
+    assert not recwarn
+    with pytest.warns(UserWarning, match="255"):
+        model(255 * photograph)
+    with pytest.warns(UserWarning, match="normalised"):
+        model((photograph - MEAN) / STD)
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"front_end": "rblur", "front_end_options": {"beta": 1}}, "beta in the config itself"),
+        ({"front_end": "rwarp", "front_end_options": {"smapling": 1}}, "refuses.*smapling"),
+        ({"front_end_options": {"sigma": len}}, "must be a dict of numbers"),
+        ({"backbone_options": {"drop_rate": 0.1}}, "takes no options"),
+        ({"backbone": "test_resnet", "backbone_options": {"checkpoint_path": "a"}}, "not checkp"),
+        ({"front_end": torch.nn.Identity()}, r"Classifier\(config, front_end=module\)"),
+        ({"preset": "centre"}, "preset must be one of"),
+        ({"crop_ratio": 87.5}, "such as 0.875"),
+    ],
+)
+def test_options_that_cannot_act_are_refused(changes, reason):
+    with pytest.raises(ValueError, match=reason):
+        small(**changes)

@@ -2,11 +2,13 @@ import argparse
 import os
 
 import pytest
+import safetensors.torch
 import timm
 import torch
 
 from fovtransforms import models
 from fovtransforms.models import open_model
+from fovtransforms.models.attributes import crop_of, takes_one_size
 
 NAME = "test_resnet.r160_in1k"
 
@@ -84,3 +86,35 @@ def test_a_users_architecture_also_goes_into_falcon(tmp_path, monkeypatch):
     assert model.config.ventral_size == 224
     with pytest.raises(ValueError, match="not on Python's path"):
         open_model("users_networks:other=w.pt")
+
+
+def test_safetensors_fill_an_architecture_too(network, tmp_path):
+    safetensors.torch.save_file(network.state_dict(), tmp_path / "w.safetensors")
+    model = open_model(f"{NAME}={tmp_path}/w.safetensors", size=48)
+    assert torch.equal(model.backbone.fc.weight, network.fc.weight)
+    assert model.config.size == 48
+
+
+@pytest.mark.parametrize("name", [NAME, "test_vit.r160_in1k"])
+def test_timms_models_are_classifiers_that_keep_their_preprocessing(name, monkeypatch, tmp_path):
+    create = timm.create_model
+    monkeypatch.setattr(timm, "create_model", lambda n, pretrained, **rest: create(n, **rest))
+    models.save(opened := open_model(name), tmp_path / "model.pt")
+    model, stated = models.load(tmp_path / "model.pt"), timm.get_pretrained_cfg(name)
+    expected = 160, "short-side", 0.95, stated.interpolation
+    assert crop_of(model) == crop_of(opened.backbone) == expected
+    assert takes_one_size(model) == takes_one_size(opened.backbone) == stated.fixed_input_size
+    assert model.normalise.std.flatten().tolist() == pytest.approx(stated.std)
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("convnext_tiny.fb_in22k", "21841 outputs"),
+        ("resnet50.no_such_tag", "neither a run folder"),
+        ("hf-hub:timm", "neither a run folder"),
+    ],
+)
+def test_other_names_are_refused_before_any_download(name, reason):
+    with pytest.raises(ValueError, match=reason):
+        open_model(name)

@@ -23,11 +23,12 @@ _TIMM_OPTIONS = "drop_rate", "drop_path_rate", "drop_block_rate", "global_pool",
 
 
 def register_backbone(name: str) -> Callable[[Builder], Builder]:
-    """Decorate `build(config, **options)`, so that a config can name the network that it returns.
+    """Decorate a network's class, or a function that builds one, so that a config can name it.
 
-    `options` are the config's `backbone_options`. The network maps the front end's float
-    `[B, 3, H, W]` output to `[B, len(config.classes)]` logits. One of timm's or torchvision's own
-    gets the normalisation that its weights expect, and any other gets none.
+    A class is called with `num_classes` and the config's `backbone_options` as keywords, and a
+    function as `build(config, **options)`. The network maps the front end's float `[B, 3, H, W]`
+    output to `[B, classes]` logits. One of timm's or torchvision's own gets the normalisation that
+    its weights expect, and any other gets none.
 
     Raises:
         ValueError: If `name` is of one of the paper's backbones, or another Python module has
@@ -58,7 +59,10 @@ def backbone_for(config: ClassifierConfig, pretrained: bool = False) -> tuple[No
         symmetric = after_v1 or kind == "vit"
         normalise = Normalise([0.5] * 3, [0.5] * 3) if symmetric else imagenet_normalise()
         return normalise, _from_paper(config, after_v1)
-    network = BACKBONES.build(config) if kind == "own" else _from_timm(config, pretrained)
+    if kind == "own":
+        network = BACKBONES.build(config, num_classes=len(config.classes))
+    else:
+        network = _from_timm(config, pretrained)
     return normalisation_for(network), network
 
 

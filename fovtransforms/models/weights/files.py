@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import warnings
 import zipfile
 from collections import OrderedDict
 from pathlib import Path
@@ -41,21 +42,33 @@ def read_weights(path: str | Path, skip_objects: bool = False) -> Any:
         if path.suffix == ".safetensors":
             return _read_safetensors(path)
         try:
-            try:
-                return torch.load(file, map_location="cpu", weights_only=True)
-            except pickle.UnpicklingError:
-                if not skip_objects:
-                    raise
-            return _read_skipping(file, path.stat().st_size)
+            return _read_pickled(file, path.stat().st_size, skip_objects)
+        except (MemoryError, torch.OutOfMemoryError, torch.AcceleratorError):
+            raise
         except _SystemCall as error:
             raise ValueError(f"{path} cannot be read without running code: {error}") from None
         except Exception as error:  # A damaged pickle can raise anything.
+            if "TorchScript" in str(error):
+                raise ValueError(
+                    f"{path} is a TorchScript program. If you trust it, open it with torch.jit.load"
+                ) from None
             wanted = (
                 "a file of weights from torch.save"
                 if skip_objects
                 else "a fovtransforms checkpoint: those hold no more than tensors and data"
             )
             raise ValueError(f"{path} is damaged, or is not {wanted}") from error
+
+
+def _read_pickled(file: IO[bytes], size: int, skip_objects: bool) -> Any:
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Detected pickle protocol|.*TorchScript archive")
+            return torch.load(file, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        if not skip_objects:
+            raise
+    return _read_skipping(file, size)
 
 
 def _read_safetensors(path: Path) -> dict[str, Tensor]:
