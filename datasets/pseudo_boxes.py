@@ -13,7 +13,7 @@ from pathlib import Path
 from fovtransforms._utils.arguments import given_arguments, make_parser, number, plain_errors
 from fovtransforms._utils.atomic_files import write_atomically
 from fovtransforms._utils.distributed import from_rank_zero, join_ranks
-from fovtransforms.cli import train as command
+from fovtransforms.cli import training_flags
 from fovtransforms.datasets import open_samples
 from fovtransforms.datasets.boxes import boxes_as_json, read_boxes
 from fovtransforms.training.active import RegressorSettings, ddt_boxes, regressed_boxes
@@ -28,7 +28,7 @@ def parse_arguments() -> dict:
 
     add = steps.add_parser("ddt", parents=[paths]).add_argument
     add("--size", type=int, help="to which images are squashed (448; 224 for tiny ones)")
-    add("--device", choices=("auto", "cuda", "cpu"), default="auto")
+    add("--device", default="auto", help="auto, cpu, cuda or another of torch's")
     add("--workers", type=int, help="decoding processes for each rank")
 
     regress = steps.add_parser("regress", parents=[paths])
@@ -39,7 +39,7 @@ def parse_arguments() -> dict:
     for name in ("size", "epochs", "batch-size", "seed"):
         add(f"--{name}", type=int)
     add("--lr", type=number)
-    command.add_job_arguments(regress)
+    training_flags.add_job_arguments(regress)
     return given_arguments(parser)
 
 
@@ -55,7 +55,7 @@ def main() -> None:
         if step == "ddt":
             boxed = ddt_boxes(samples, **arguments, **job)
         else:
-            options = command.pop_options(arguments)
+            options = training_flags.pop_options(arguments)
             rough = read_boxes(arguments.pop("boxes"), samples)
             settings = settings_from(RegressorSettings(), **arguments)
             boxed = regressed_boxes(settings, rough, samples, f"{output}.run", options, **job)

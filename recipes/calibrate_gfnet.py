@@ -17,7 +17,7 @@ def main() -> None:
     parser = make_parser(__doc__)
     add = parser.add_argument
     add("model", type=Path, help="a run folder or a checkpoint")
-    add("--data", required=True, type=Path, help="its validation split is used, without labels")
+    add("--data", required=True, help="its validation split is used, without labels")
     add("--dataset", choices=datasets.DATASETS, default="imagenet", help="as in training")
     add("--budget", required=True, type=number)
     add("--output", required=True, type=new_path, help="the checkpoint to write")

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from fovtransforms._utils.arguments import make_parser, number
 from fovtransforms.attacks.snapshots import PUBLISHED_BACKBONE
-from fovtransforms.cli import train as command
+from fovtransforms.cli import training_flags
 from fovtransforms.datasets import AUGMENTATIONS, DATASETS
 from fovtransforms.training.snapshots import LGVSettings, collect_lgv
 
 
 def main() -> None:
     parser = make_parser(__doc__)
-    parser.add_argument("--data", required=True, type=Path, help="as published, or packed")
+    parser.add_argument("--data", required=True, help="as published, packed or streamed")
     parser.add_argument("--output", required=True, type=Path, help="the run folder")
     parser.add_argument(
         "--classifier", default=PUBLISHED_BACKBONE, help="a run folder or a timm name (%(default)s)"
@@ -28,7 +28,7 @@ def main() -> None:
     add("--weight-decay", type=number)
     add("--augmentation", choices=AUGMENTATIONS)
     add("--seed", type=int)
-    command.run_job(collect_lgv, LGVSettings, parser, inputs=["classifier"])
+    training_flags.run_job(collect_lgv, LGVSettings, parser, inputs=["classifier"])
 
 
 if __name__ == "__main__":

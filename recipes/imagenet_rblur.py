@@ -6,4 +6,4 @@ torchrun --nproc-per-node 4 recipes/imagenet_rblur.py --data DIR --output DIR
 from fovtransforms.cli.train import main
 
 if __name__ == "__main__":
-    main(__doc__, dataset="imagenet", method="rblur")
+    main(description=__doc__, dataset="imagenet", method="rblur")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fovtransforms import models
 from fovtransforms._utils.arguments import given_arguments, make_parser, new_path, plain_errors
-from fovtransforms.cli import train as command
+from fovtransforms.cli import training_flags
 from fovtransforms.datasets import imagenet_classes, load_splits
 from fovtransforms.training import paper_settings
 
@@ -17,7 +17,7 @@ def main() -> None:
     parser.add_argument("file", type=Path, help="a state dict or a Lightning checkpoint")
     parser.add_argument("--output", required=True, type=new_path, help="the checkpoint to write")
     parser.add_argument("--data", type=Path, help="the data set, for class names; not for imagenet")
-    command.add_model_arguments(parser)
+    training_flags.add_model_arguments(parser)
     arguments = given_arguments(parser)
     file, output, data = (arguments.pop(name, None) for name in ("file", "output", "data"))
     if data is None and arguments["dataset"] != "imagenet":

@@ -7,4 +7,4 @@ python recipes/train.py --dataset cifar10 --method rblur --data DIR --output DIR
 from fovtransforms.cli.train import main
 
 if __name__ == "__main__":
-    main(__doc__)
+    main(description=__doc__)

@@ -6,7 +6,7 @@ python recipes/train_gaze.py runs/rblur --data /data/salicon --output runs/rblur
 from pathlib import Path
 
 from fovtransforms._utils.arguments import make_parser, number
-from fovtransforms.cli import train as command
+from fovtransforms.cli import training_flags
 from fovtransforms.training.gaze import GazeSettings, train_gaze
 
 
@@ -20,7 +20,7 @@ def main() -> None:
     add("--batch-size", type=int, help="over all ranks")
     add("--lr", type=number, help="at first; it falls tenfold after each fifth of the run")
     add("--seed", type=int)
-    command.run_job(train_gaze, GazeSettings, parser, inputs=["classifier"])
+    training_flags.run_job(train_gaze, GazeSettings, parser, inputs=["classifier"])
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@ import argparse
 import pytest
 
 from fovtransforms._utils.arguments import given_arguments, make_parser, number
+from fovtransforms._utils.user_modules import add_import_flag
 
 CLEAN = "data: 010\nlr: 1e-3\nbatch-size: 32\neps: [0.002, 2/255]\ntensorboard: false\nshow: true\n"
 EXPECTED = {
@@ -23,6 +24,8 @@ def parse(tmp_path, contents, *typed):
     parser.add_argument("--lr", type=number)
     parser.add_argument("--batch-size", type=int)
     parser.add_argument("--eps", type=number, nargs="+")
+    parser.add_argument("--pretrained", nargs="?", const=True)
+    add_import_flag(parser)
     parser.add_argument("--name", action="append")
     parser.add_argument("--no-tensorboard", dest="tensorboard", action="store_false", default=None)
     parser.add_argument("--show", action=argparse.BooleanOptionalAction)
@@ -54,6 +57,11 @@ def test_the_command_line_overrides_the_file(tmp_path):
     assert parse(tmp_path, CLEAN + "name: [a, b]")["name"] == ["a", "b"]
 
 
+@pytest.mark.parametrize(("text", "value"), [("yes", True), ("false", None), ("run", "run")])
+def test_a_flag_with_an_optional_value_is_also_a_switch(tmp_path, text, value):
+    assert parse(tmp_path, f"{CLEAN}pretrained: {text}").get("pretrained") == value
+
+
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
@@ -65,6 +73,11 @@ def test_the_command_line_overrides_the_file(tmp_path):
         ("no-lr: 1", "no-lr is not a flag"),
         ("show: perhaps", "must be true or false"),
         ("model:\n  lr: 1", "line 2: settings cannot be nested"),
+        ("import: this", "import would run code"),
+        ("data: pipe:echo a.tar", "data would run code"),
+        ("data: a.tar::pipe:echo b.tar", "data would run code"),
+        ("data: python:this:s", "data would run code"),
+        ("name: [a, 'falcon+this:s=weights.pt']", "name would run code"),
         ("lr = 1", "expected lines such as"),
         ("lr: !!python/object/apply:builtins.float [x]", "invalid number value: 'x'"),
         ("data: café".encode("latin-1"), "not YAML in UTF-8"),

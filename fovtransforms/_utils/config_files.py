@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ from .extras import require
 
 _LARGEST = 1 << 20  # bytes
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+# Data from a command or a Python module, and a model that is MODULE:FUNCTION=FILE.
+_NAMES_CODE = re.compile(r"(^|::)\s*(pipe|python):|(^|\+)[\w.]+:[\w.]*=")
 
 
 def flags_in(path: Path, parser: argparse.ArgumentParser, typed: Sequence[str]) -> list[str]:
@@ -48,6 +51,13 @@ def _opposite(flag: str) -> str:
 def _words(flag: str, value: str | list[str], action: argparse.Action) -> list[str]:
     if value in ("", []):
         raise ValueError("has no value")
+    values = [value] if isinstance(value, str) else value
+    if str(action.metavar).startswith("MODULE") or any(map(_NAMES_CODE.search, values)):
+        raise ValueError(
+            "would run code, which a file may not ask for. Type it on the command line"
+        )
+    if action.nargs == "?" and action.const is True and str(value).lower() in _SWITCHES:
+        return [flag] if _SWITCHES[str(value).lower()] else []
     if action.nargs == 0:
         if (on := _SWITCHES.get(str(value).lower())) is None:
             raise ValueError(f"must be true or false, not {value!r}")
@@ -55,7 +65,6 @@ def _words(flag: str, value: str | list[str], action: argparse.Action) -> list[s
         return [meant] if meant in action.option_strings else []
     if flag not in action.option_strings:
         raise ValueError("is not a flag")
-    values = [value] if isinstance(value, str) else value
     values = [str(Path(v).expanduser()) if v.startswith("~/") else v for v in values]  # as a shell
     if action.nargs not in (None, "?"):
         return [flag, *values]

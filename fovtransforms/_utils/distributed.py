@@ -164,6 +164,24 @@ def from_rank_zero(function: Callable[[], T]) -> T:
     return outcome[0]
 
 
+def from_every_rank(function: Callable[[], T]) -> list[T]:
+    """Call `function` on each rank, and return all the results on every rank.
+
+    If it meets bad input on one rank, every rank raises that error.
+    """
+    outcome: T | Exception
+    try:
+        outcome = function()
+    except (ValueError, OSError) as error:
+        outcome = error
+    results = []
+    for each in gather(outcome):
+        if isinstance(each, Exception):
+            raise outcome if isinstance(outcome, Exception) else each
+        results.append(each)
+    return results
+
+
 def gather(value: T) -> list[T]:
     """Return every rank's `value`, on every rank."""
     values = [value] * world_size()

@@ -18,6 +18,7 @@ COMMANDS = {
     "cortical-warp": ("file_commands:cortical_warp", "make a small view that magnifies a fixation"),
     "shuffle": ("file_commands:shuffle", "shuffle a grid of patches"),
     "composite": ("file_commands:composite", "scatter the foreground on a background"),
+    "train": ("train:main", "train or fine-tune a classifier"),
     "predict": ("predict:main", "classify image files with a model"),
     "export": ("export:main", "write a model as ONNX, torch.export, TorchScript or safetensors"),
     "demo": ("demo:main", "draw every transform of a bundled photograph"),

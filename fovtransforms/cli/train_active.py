@@ -11,7 +11,7 @@ from ..datasets import AUGMENTATIONS, DATASETS, PRESETS
 from ..training.active.falcon import FalconSettings, train_falcon
 from ..training.active.gfnet import STAGES, GFNetSettings, train_gfnet
 from ..training.settings import settings_from
-from .train import run_job
+from .training_flags import run_job
 
 
 def falcon_main(description: str | None = None, argv: Sequence[str] | None = None) -> None:
@@ -56,7 +56,7 @@ def gfnet_main(description: str | None = None, argv: Sequence[str] | None = None
 
 def _add_common(parser: argparse.ArgumentParser, defaults: Any) -> Callable[..., None]:
     """Add the flags of both, and return a function that adds a setting's, with its default."""
-    parser.add_argument("--data", required=True, type=Path, help="as published, or packed")
+    parser.add_argument("--data", required=True, help="as published, packed or streamed")
     parser.add_argument("--output", required=True, type=Path, help="the run folder")
     group = parser.add_argument_group("settings (by default, the authors')")
     values = vars(defaults.model) | vars(defaults)

@@ -1,98 +1,135 @@
-"""Training a classifier from its settings and a data set on disk."""
+"""Training a classifier from its settings and a data set."""
 
 from dataclasses import asdict, replace
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 import torch
+from torch import nn
 
+from .._utils.checks import check_choice
 from .._utils.distributed import join_ranks
-from ..datasets import DataError, Splits, imagenet_classes, load_splits, make_loader
-from ..models import Classifier, ClassifierConfig, load
+from ..datasets import Data, DataError, Samples, Splits, make_ffcv_loader, make_loader
+from ..models import Classifier
 from .engine import Engine, Options
-from .identity import identify
-from .loop import train
+from .loop import Batches, train
 from .objectives import Classification
+from .recorded_splits import open_splits
 from .run_folder import require_same_on_all_ranks
 from .settings import Settings
+from .starting_weights import start_classifier
 
+LoaderKind = Literal["own", "ffcv"]
 
-def load_classifier(path: str | Path) -> Classifier:
-    """Return the model in a run folder or checkpoint; a ValueError if it is of another kind."""
-    model = load(path)
-    if not isinstance(model, Classifier):
-        raise ValueError(f"{path} holds a {type(model).__name__}, not a classifier")
-    return model
-
-
-def open_classifier(name: str | Path, size: int = 224) -> Classifier:
-    """Return the classifier at a path, or else timm's for ImageNet, which takes crops of `size`."""
-    if isinstance(name, Path) or "/" in name or Path(name).exists():
-        return load_classifier(name)
-    return Classifier(ClassifierConfig(tuple(imagenet_classes()), name, size), pretrained=True)
+_MOST_BAD = 0.01  # of the held-out images, as of the training images
 
 
 def train_classifier(
     settings: Settings,
-    data: str | Path,
+    data: Data,
     output: str | Path,
     options: Options | None = None,
     *,
-    device: str = "auto",
+    device: str | torch.device = "auto",
     workers: int | None = None,
+    loader: LoaderKind = "own",
+    front_end: nn.Module | None = None,
+    backbone: nn.Module | None = None,
 ) -> dict[str, Any]:
-    """Train on the data set under `data` into the run folder `output`, or resume there.
+    """Train a classifier into the run folder `output`, or resume there. Call it on every rank.
 
-    Under torchrun, call it on every rank. `workers` is the number of decoding processes for each
-    rank. Returns the scores that `train` does, with the paper's test subset as the test.
+    Args:
+        settings: As from `paper_settings`.
+        data: Anything that `load_splits` takes.
+        device: As for `join_ranks`.
+        workers: Decoding processes for each rank.
+        loader: "ffcv" takes the training batches of an FFCV file from `ffcv.Loader` itself.
+        front_end, backbone: Modules to train in place of those that the settings name.
+
+    Returns:
+        What `train` does. The test is the paper's subset of the data's test part, if it has one.
+
+    Raises:
+        DataError: The data is missing or damaged, or has under two classes.
+        TrainingError: As in `train`.
     """
     with join_ranks(device) as on:
-        splits = load_splits(settings.dataset, data)
-        config = replace(settings.model, classes=tuple(splits.classes))
-        augmentation = settings.augmentation or splits.augmentation
-        settings = replace(settings, model=config, augmentation=augmentation)
-        batches = partial(
-            make_loader,
-            batch_size=settings.optimisation.batch_size,
-            size=config.size,
-            preset=splits.preset,
-            workers=workers,
-            seed=settings.seed,
-            device=on,
-        )
-        loader = batches(splits.train, train=True, augmentation=augmentation)
-        has_test = splits.test is not splits.validation
-
-        record = asdict(settings) | {"data": identify(splits.train)}
-        record["classes"] = list(record["model"].pop("classes"))
-        held_out = {"validation_images": len(splits.validation), "test_images": len(splits.test)}
-        require_same_on_all_ranks(record | held_out)
-        _require_every_tested_class(splits)
-
+        splits = open_splits(settings.dataset, data, output)
+        require_classes(splits)
         torch.manual_seed(settings.seed)
-        model = Classifier(config, settings.pretrained)
-        schedule = settings.optimisation.build(model.parameters(), len(loader))
-        engine = Engine(Classification(model, settings.eps), schedule, on, options or Options())
-        return train(
-            engine,
-            loader,
-            epochs=settings.optimisation.epochs,
-            output=output,
-            settings=record,
-            validation=batches(splits.validation, train=False) if len(splits.validation) else (),
-            test=batches(splits.test_subset, train=False) if has_test else None,
-            seed=settings.seed,
+        config = replace(settings.model, classes=tuple(splits.classes))
+        model = start_classifier(
+            config, settings.pretrained, front_end=front_end, backbone=backbone
         )
+        return fit(model, settings, splits, output, options or Options(), on, workers, loader)
 
 
-def _require_every_tested_class(splits: Splits) -> None:
+def fit(
+    model: Classifier,
+    settings: Settings,
+    splits: Splits,
+    output: str | Path,
+    options: Options,
+    device: torch.device,
+    workers: int | None,
+    loader: LoaderKind,
+    **sources: str,
+) -> dict[str, Any]:
+    """Train a classifier that is built. `sources` are digests of what else defines the run."""
+    check_choice("loader", loader, get_args(LoaderKind))
+    config, augmentation = model.config, settings.augmentation or splits.augmentation
+    record = asdict(replace(settings, model=config, augmentation=augmentation)) | sources
+    record["classes"] = list(record["model"].pop("classes"))
+    require_same_on_all_ranks(record)
+
+    job: dict[str, Any] = {
+        "batch_size": settings.optimisation.batch_size,
+        "size": config.size,
+        "workers": workers,
+        "seed": settings.seed,
+        "device": device,
+    }
+    crop: dict[str, Any] = {
+        name: getattr(config, name) for name in ("preset", "crop_ratio", "interpolation")
+    }
+    batches: Any
+    if loader == "ffcv":
+        batches = make_ffcv_loader(splits.train, augmentation=augmentation, **job)
+    else:
+        batches = make_loader(splits.train, train=True, augmentation=augmentation, **job, **crop)
+    schedule = settings.optimisation.build(model.parameters(), len(batches))
+    objective = Classification(model, settings.eps, settings.label_smoothing, settings.mixup)
+    return train(
+        Engine(objective, schedule, device, options, settings.ema),
+        batches,
+        epochs=settings.optimisation.epochs,
+        output=output,
+        settings=record,
+        validation=held_out_loader(splits.validation, **job, **crop),
+        test=held_out_loader(splits.test_subset, **job, **crop),
+        seed=settings.seed,
+        keep_best=settings.keep_best,
+    )
+
+
+def held_out_loader(samples: Samples, **job: Any) -> Batches:
+    """Batches to score during a run, which names a bad image and goes on. There may be none."""
+    return make_loader(samples, train=False, max_bad_share=_MOST_BAD, **job) if samples else ()
+
+
+def require_classes(splits: Splits) -> None:
     """ImageNet keeps its 1,000 classes whatever is on disk, so a missing folder would not show."""
-    absent = [splits.classes[i] for i in np.setdiff1d(splits.test.labels, splits.train.labels)]
-    if absent and splits.train.store.named:
+    present, path = np.unique(splits.train.labels), splits.train.store.path
+    absent = [splits.classes[label] for label in np.setdiff1d(splits.test.labels, present)]
+    if len(present) and absent and splits.train.store.named:
         raise DataError(
-            f"{splits.train.store.path} has no images of {len(absent)} of the classes in "
-            f"{splits.test.store.path}, such as {absent[:3]}. Finish unpacking or copying it, or "
-            "give both parts the same classes."
+            f"{path} has no images of {len(absent)} of the classes in {splits.test.store.path}, "
+            f"such as {absent[:3]}. Finish unpacking or copying it, or give both parts the same "
+            "classes."
+        )
+    if len(present) == 1:
+        raise DataError(
+            f"All the training images in {path} are of one class, {splits.classes[present[0]]!r}, "
+            "and a classifier needs two. Give a folder of class folders, or a table of labels."
         )

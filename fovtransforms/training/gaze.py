@@ -17,11 +17,11 @@ from ..datasets.formats.salicon import open_salicon
 from ..models import GazeModel
 from ..models.checkpoints import LAST
 from ..models.fixations import centre
-from .classifiers import load_classifier
 from .engine import Engine, Options
-from .identity import identify, identify_tensors
 from .loop import Batches, train
 from .objectives import Objective
+from .starting_weights import open_classifier
+from .weight_digests import weights_digest
 
 _RATES = 5  # each a tenth of the one before
 _BIAS_BANDWIDTH = 0.0217  # as a share of the side
@@ -116,7 +116,7 @@ def train_gaze(
     The rest is as in `train_classifier`. Scores are in bits per fixation.
     """
     settings = settings or GazeSettings()
-    source = load_classifier(classifier)
+    source = open_classifier(classifier)
     with join_ranks(device) as on:
         torch.manual_seed(settings.seed)
         model, size = GazeModel.on(source), source.config.size
@@ -137,16 +137,12 @@ def train_gaze(
         adam = optim.Adam(model.readout.parameters(), settings.lr)
         steps = settings.epochs * len(loader)
         schedule = optim.lr_scheduler.StepLR(adam, math.ceil(steps / _RATES), 0.1)
-        inputs = {
-            "trunk": identify_tensors(source.state_dict().values()),
-            "data": identify(samples),
-        }
         return train(
             Engine(GazePrediction(model), schedule, on, options or Options()),
             loader,
             epochs=settings.epochs,
             output=output,
-            settings=asdict(settings) | inputs,
+            settings=asdict(settings) | {"trunk": weights_digest(source.state_dict().values())},
             validation=batches(held_out, train=False, device=on),
             seed=settings.seed,
         )

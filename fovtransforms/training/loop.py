@@ -1,38 +1,32 @@
 """The one training loop: epochs, validation, checkpoints and resuming."""
 
-import json
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from .._utils.distributed import TrainingError, from_rank_zero, gather, rank, world_size
-from ..models.checkpoints import BEST, LAST, kind_of, read_checkpoint, save
+from .._utils.foreign_batches import require_every_sample
+from ..models.checkpoints import BEST, LAST, describe, read_checkpoint, save
 from .engine import Engine
-from .logs import Logs, format_scores, say
+from .epochs import Epochs, seed_step
+from .logs import Logs, announce, format_scores
+from .progress import Progress
+from .recorded_splits import record_split
 from .run_folder import RESULTS, RunFolder, require_same_on_all_ranks
 
-Batches = Iterable[Sequence[Tensor]]
-
-
-class Epochs(Protocol):
-    """Training batches, as from `make_loader`: as many on each rank, and fixed by `set_epoch`."""
-
-    def __len__(self) -> int: ...
-    def __iter__(self) -> Iterator[Sequence[Tensor]]: ...
-    def set_epoch(self, epoch: int, start_step: int = 0) -> None: ...
+Batches = Iterable[Any]
 
 
 def train(
     engine: Engine,
-    loader: Epochs,
+    loader: Batches,
     *,
     epochs: int,
     output: str | Path,
@@ -40,163 +34,218 @@ def train(
     validation: Batches = (),
     test: Batches | None = None,
     seed: int = 0,
+    steps_per_epoch: int | None = None,
+    keep_best: bool = True,
     after_step: Callable[[int], None] | None = None,
 ) -> dict[str, Any]:
     """Train into the folder `output`, or resume the run that is there. Call it on every rank.
 
-    `settings` is plain data that says what defines the run: a folder whose run has others is
-    refused. Torch's generators are seeded before each step from `seed`, the step and the rank, so
-    a resumed run draws what an unbroken one would. Every rank calls `after_step` with the count of
-    steps so far, before any checkpoint holds that step, so a resumed run may repeat a call but
-    never misses one.
+    Args:
+        engine: The objective, with a schedule for all of `epochs` that has taken no step.
+        loader: Any iterable of this rank's batches, on any device. Each is a tuple or a dict of
+            tensors or arrays, with a row for each sample. The epoch is passed to any `set_epoch` of
+            the loader, its sampler or its data set, and to FFCV's `next_epoch`. Resuming reads past
+            the batches that are done, unless there is a `set_epoch(epoch, start_step)`. The images
+            of a loader from `make_loader` are recorded, in `model.trained_on`.
+        epochs: In all. A run that has had fewer goes on, from that point of the longer schedule.
+        settings: Plain data that defines the run: a folder whose run has others is refused.
+        validation, test: This rank's share of the held-out batches.
+        seed: With the step and the rank, it seeds torch before each batch is fetched.
+        steps_per_epoch: By default the loader's length, or else a count of one pass, on the rank
+            that has most. A rank whose loader ends sooner goes over it again.
+        keep_best: Keep the weights that validate best, as best.pt.
+        after_step: Called on every rank with the count of steps so far, before any checkpoint holds
+            that step, so a resumed run may repeat a call but never misses one.
 
-    Returns what it writes to results.json: for the "last" and "best" checkpoints, the epoch and
-    the scores on `validation` and `test`. The model is left with the best weights, or the last if
-    there was nothing to validate on.
+    Returns:
+        What it writes to results.json: for the "last" and any "best" checkpoint, the epoch and the
+        scores on `validation` and `test`, as those are now. The model is left with the best
+        weights, or else the last.
 
     Raises:
         TrainingError: The folder cannot be used, or the loss or the weights stop being finite.
+        ValueError: There are no batches, or a held-out loader would drop samples.
     """
-    kind_of(engine.model)  # a model that cannot be saved fails now, not after an epoch
-    require_same_on_all_ranks({"epochs": epochs, "steps per epoch": len(loader)})
+    describe(engine.model)  # a model that cannot be saved fails now, not after an epoch
+    for held_out in (validation, test):
+        if isinstance(held_out, Iterator):
+            raise ValueError("Held-out batches are read many times: give a loader or a list")
+        require_every_sample(held_out)
+    require_same_on_all_ranks({"epochs": epochs, "steps per epoch": steps_per_epoch})
+    batches = Epochs(loader, steps_per_epoch, seed, engine.device)
+    if epochs < 1 or batches.steps < 1:
+        raise ValueError(f"Nothing to train: {epochs} epochs of {batches.steps} steps")
+
     with ExitStack() as cleanup:
         folder = RunFolder(output, settings)
         cleanup.callback(folder.release)
-        run = _Run(engine, folder, epochs, len(loader), seed)
-        if run.logs is not None:
-            cleanup.callback(run.logs.close)
-        while run.progress.step < epochs * len(loader):
-            run.train_epoch(loader, after_step)
-            run.validate(validation)
+        run = _Run(engine, folder, Progress(epochs, batches.steps), validation, seed, keep_best)
+        run.open(loader, cleanup)
+        while not run.progress.finished:
+            run.train_epoch(batches, after_step)
+            run.validate()
         return run.finish(test)
-
-
-@dataclass
-class _Progress:
-    """Checkpoints store these fields, so never rename one."""
-
-    step: int = 0
-    scores: dict[str, float] = field(default_factory=dict)
-    best_step: int = 0
-    best_scores: dict[str, float] = field(default_factory=dict)
-    log_bytes: int = 0
 
 
 class _Run:
     """A job in progress. Only rank 0 has `logs`, and only it touches the folder."""
 
     def __init__(
-        self, engine: Engine, folder: RunFolder, epochs: int, steps_per_epoch: int, seed: int
+        self,
+        engine: Engine,
+        folder: RunFolder,
+        progress: Progress,
+        validation: Batches,
+        seed: int,
+        keep_best: bool,
     ) -> None:
-        if epochs < 1 or steps_per_epoch < 1:
-            raise ValueError(f"Nothing to train: {epochs} epochs of {steps_per_epoch} steps")
-        self.engine, self.folder, self.seed = engine, folder, seed
-        self.steps_per_epoch = steps_per_epoch
-        self.progress = _Progress()
-        self.saved_at, self.saved_step = time.monotonic(), 0
-        if checkpoint := from_rank_zero(folder.claim):
-            engine.model.load_state_dict(checkpoint["weights"])
-            engine.load_state_dict(checkpoint["training"])
-            self.progress = _Progress(**checkpoint["progress"])
-            self.saved_step = self.progress.step
-
+        self.engine, self.folder, self.progress = engine, folder, progress
+        self.validation, self.seed, self.keep_best = validation, seed, keep_best
         self.logs: Logs | None = None
+        self.split: dict[str, Any] | None = None
+        self.saved_at, self.saved_step, self.has_stepped = time.monotonic(), 0, False
+
+    def open(self, loader: Batches, cleanup: ExitStack) -> None:
+        """Take the folder, and pick up where any earlier job left off."""
+        engine, options = self.engine, self.engine.options
+        checkpoint = from_rank_zero(self.folder.claim)
+        self.split = record_split(engine.model, loader, self.validation, checkpoint)
+        if checkpoint:
+            self.progress = self.progress.resumed_from(checkpoint["progress"])
+            self.saved_step = self.progress.step
+            engine.resume(checkpoint["weights"], checkpoint["training"], self.progress.position)
         if rank() == 0:
-            self._save_if_best()  # the job may have been killed between its two checkpoints
-            self._start_logs(epochs)
+            self.logs = Logs(self.folder.path, self.progress, options.tensorboard, options.callback)
+            cleanup.callback(self.logs.close)
+            self._report_start(self.logs)
+        if checkpoint:
+            self._score_again()
 
-    def _start_logs(self, epochs: int) -> None:
-        step, steps = self.progress.step, epochs * self.steps_per_epoch
-        if step == steps:
-            say(f"{self.folder.path} has already been trained")
+    def _report_start(self, logs: Logs) -> None:
+        progress, engine, path = self.progress, self.engine, self.folder.path
+        if progress.finished:
+            announce(f"{path} has already been trained")
             return
-        options, dtype = self.engine.options, str(self.engine.dtype).removeprefix("torch.")
-        kept = self.progress.log_bytes
-        self.logs = Logs(
-            self.folder.path, step, epochs, self.steps_per_epoch, kept, options.tensorboard
-        )
-        machines = {"ranks": world_size(), "device": self.engine.device.type, "precision": dtype}
-        self.logs.record("start", step, torch=torch.__version__, **asdict(options) | machines)
-        say(
-            f"{'Resuming' if step else 'Starting'} {self.folder.path} at step {step} of {steps}, "
-            f"on {world_size()} × {self.engine.device.type} in {dtype}"
+        self.folder.begin()
+        dtype = str(engine.dtype).removeprefix("torch.")
+        job = {name: value for name, value in vars(engine.options).items() if name != "callback"}
+        job |= {"ranks": world_size(), "device": engine.device.type, "precision": dtype}
+        logs.record("start", {"torch": torch.__version__} | job)
+        announce(
+            f"{'Resuming' if progress.step else 'Starting'} {path} at step {progress.step} of "
+            f"{progress.step + progress.steps_left}, on {world_size()} × {engine.device.type} in "
+            f"{dtype}"
         )
 
-    def train_epoch(self, loader: Epochs, after_step: Callable[[int], None] | None) -> None:
+    def _score_again(self) -> None:
+        """Renew the stored scores, as the validation images may have changed since."""
+        progress, before = self.progress, replace(self.progress)
+        if progress.best_step != progress.step and not from_rank_zero(self._has_best):
+            progress.best_step, progress.best_scores = 0, {}
+        if progress.best_step not in (0, progress.step):
+            with self.engine.holding(self._best_weights()):
+                progress.best_scores = self._score(self.validation, progress.best_step)
+                if not progress.finished:  # so that it knows the images of the whole run
+                    from_rank_zero(self._save_best)
+        if progress.finished or progress.best_step == progress.step:
+            self._score_latest()
+        # The job may also have been killed between its two checkpoints.
+        changed = progress.finished and progress != before
+        from_rank_zero(self._save if changed else self._save_if_best)
+
+    def train_epoch(self, batches: Epochs, after_step: Callable[[int], None] | None) -> None:
         """Take the steps that are left of the current epoch."""
         engine, progress = self.engine, self.progress
-        epoch, done = divmod(progress.step, self.steps_per_epoch)
-        start, end = progress.step, (epoch + 1) * self.steps_per_epoch
         log_every = engine.options.log_every or (50 if engine.device.type == "cuda" else 1)
-        loader.set_epoch(epoch, done)
-
         losses, images, since = [], 0, time.monotonic()
-        for batch in loader:
-            self._seed_step()
+        for batch in batches.batches(progress.epoch, progress.batch):
+            if not self.has_stepped:
+                engine.objective.check(*batch)
+                self.has_stepped = True
             lr = float(engine.optimiser.param_groups[0]["lr"])
             losses.append(engine.step(batch))
             images += len(batch[0])
             progress.step += 1
+            progress.batch += 1
             if after_step is not None:
-                after_step(progress.step)
-            if progress.step % log_every == 0 or progress.step in (1, end):
+                after_step(progress.position)
+            is_last = progress.batch == batches.steps
+            if progress.step % log_every == 0 or progress.step == 1 or is_last:
                 loss, images = self._check_loss(losses, images)
                 now = time.monotonic()
                 if self.logs is not None:
-                    self.logs.training(progress.step, loss, lr, images / (now - since))
+                    self.logs.training(loss, lr, images / (now - since))
                 losses, images, since = [], 0, now
                 due = now - self.saved_at >= 60 * engine.options.checkpoint_minutes
-                if due and progress.step < end:  # at the end, validation comes first
+                if due and not is_last:  # at the end, validation comes first
                     self._save()
-        if progress.step != end:
-            raise TrainingError(
-                f"The loader gave {progress.step - start} batches, not {end - start}"
-            )
 
-    def validate(self, batches: Batches) -> None:
+    def validate(self) -> None:
         """Score the model, and save it."""
         progress = self.progress
-        progress.scores = self.engine.score(batches)
-        if not all(map(math.isfinite, progress.scores.values())):
-            raise self._diverged(f"Validation gave {format_scores(progress.scores)}")
-        is_best = _merit(progress.scores) > _merit(progress.best_scores)
-        if is_best:
-            progress.best_step, progress.best_scores = progress.step, progress.scores
+        try:
+            is_best = self._score_latest()
+        except TrainingError:
+            raise
+        except (Exception, KeyboardInterrupt):  # The epoch is sound, and the next job validates it.
+            self._save()
+            raise
         if self.logs is not None and progress.scores:
-            self.logs.validation(progress.step, progress.scores, is_best)
+            self.logs.validation(progress.scores, is_best)
+        progress.epoch, progress.batch = progress.epoch + 1, 0
         from_rank_zero(self._save)  # so that a failure stops every rank with the same message
 
+    def _score_latest(self) -> bool:
+        """Validate the latest weights, and say whether they are the best."""
+        progress = self.progress
+        with self.engine.averaged():
+            progress.scores = self._score(self.validation, progress.step)
+        is_best = self.keep_best and _merit(progress.scores) > _merit(progress.best_scores)
+        # With nothing left to validate on, an old best.pt must not hide the newer weights.
+        if (
+            is_best
+            or progress.best_step == progress.step
+            or (progress.best_step and not progress.scores)
+        ):
+            progress.best_step, progress.best_epoch = progress.step, progress.current_epoch
+            progress.best_scores = progress.scores
+        return is_best
+
     def finish(self, test: Batches | None) -> dict[str, Any]:
-        """Score the last and best weights on `test`, unless an earlier job has."""
-        progress, path = self.progress, self.folder.path
-        stored = from_rank_zero(lambda: (path / RESULTS).exists() and (path / RESULTS).read_bytes())
+        """Score the last and the best weights on `test`."""
+        progress = self.progress
 
-        def result(step: int, scores: dict[str, float]) -> dict[str, Any]:
-            tested = {} if test is None or stored else self.engine.score(test)
-            return {"epoch": step // self.steps_per_epoch, "validation": scores, "test": tested}
+        def result(
+            name: str, step: int, epoch: int, validation: dict[str, float]
+        ) -> dict[str, Any]:
+            tested = {} if test is None else self._score(test, step)
+            if self.logs is not None and tested:
+                self.logs.test(name, step, epoch, tested)
+            return {"epoch": epoch, "validation": validation, "test": tested}
 
-        results = {"last": result(progress.step, progress.scores)}
+        self.engine.adopt_average()
+        results = {"last": result(LAST, progress.step, progress.epoch, progress.scores)}
         if progress.best_step == progress.step:
             results["best"] = results["last"]
         elif progress.best_step:
-            best = from_rank_zero(lambda: read_checkpoint(path / BEST))
-            self.engine.model.load_state_dict(best["weights"])
-            results["best"] = result(progress.best_step, progress.best_scores)
-        if stored:
-            results = json.loads(stored)
-        if rank() == 0:
-            self.folder.write(RESULTS, results)
-            for name, entry in results.items():
-                if entry["test"]:
-                    say(f"{name}.pt (epoch {entry['epoch']})  test {format_scores(entry['test'])}")
+            self.engine.model.load_state_dict(self._best_weights())
+            best = progress.best_step, progress.best_epoch, progress.best_scores
+            results["best"] = result(BEST, *best)
+        from_rank_zero(lambda: self.folder.write(RESULTS, results))
         return results
 
-    def _seed_step(self) -> None:
-        entropy = np.random.SeedSequence([self.seed, self.progress.step, rank()])
-        seed = int(entropy.generate_state(1, np.uint64)[0])
-        torch.default_generator.manual_seed(seed)
-        if self.engine.device.type == "cuda":
-            torch.cuda.manual_seed(seed)
+    def _score(self, batches: Batches, step: int) -> dict[str, float]:
+        seed_step(self.seed + 1, step, self.engine.device)  # for an objective that draws
+        scores = self.engine.score(batches)
+        if spoilt := {name: value for name, value in scores.items() if not math.isfinite(value)}:
+            raise self._diverged(f"The held-out images gave {format_scores(spoilt)}")
+        return scores
+
+    def _has_best(self) -> bool:
+        return (self.folder.path / BEST).exists()
+
+    def _best_weights(self) -> dict[str, Tensor]:
+        return from_rank_zero(lambda: read_checkpoint(self.folder.path / BEST)["weights"])
 
     def _check_loss(self, losses: list[Tensor], images: int) -> tuple[float, int]:
         """Return the mean loss and the count of images over all ranks, which stop together."""
@@ -222,15 +271,22 @@ class _Run:
             raise self._diverged("The weights stopped being finite")
         self.logs.flush()
         self.progress.log_bytes = self.logs.size()
-        state = {"training": self.engine.state_dict(), "progress": asdict(self.progress)}
-        save(self.engine.model, self.folder.path / LAST, settings=self.folder.settings, **state)
+        state = {"training": self.engine.state_dict(), "split": self.split}
+        with self.engine.averaged():
+            save(self.engine.model, self.folder.path / LAST, **self._description(), **state)
         self._save_if_best()
         self.saved_at, self.saved_step = time.monotonic(), self.progress.step
 
     def _save_if_best(self) -> None:
-        if self.progress.step and self.progress.best_step == self.progress.step:
-            extras = {"settings": self.folder.settings, "progress": asdict(self.progress)}
-            save(self.engine.model, self.folder.path / BEST, **extras)
+        if self.progress.best_step == self.progress.step:
+            with self.engine.averaged():
+                self._save_best()
+
+    def _save_best(self) -> None:
+        save(self.engine.model, self.folder.path / BEST, **self._description())
+
+    def _description(self) -> dict[str, Any]:
+        return {"settings": self.folder.settings, "progress": asdict(self.progress)}
 
 
 def _merit(scores: dict[str, float]) -> float:

@@ -1,40 +1,42 @@
-"""The R-Blur paper's optimisers and one-cycle schedules."""
+"""Optimisers and one-cycle schedules: the R-Blur paper's, and those for fine-tuning."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 from torch import nn, optim
 
-from .._utils.checks import check_choice, require_positive
+from .._utils.checks import check_amount, check_choice, require_positive
+
+Optimiser = Literal["sgd", "adam", "adamw"]
+Schedule = Literal["linear", "cosine", "one-cycle"]
 
 
 @dataclass(frozen=True)
 class Optimisation:
     """How weights are updated."""
 
-    optimiser: str  # "sgd", with Nesterov momentum, or "adam"
+    optimiser: Optimiser  # SGD has Nesterov momentum; AdamW spares biases and norms its decay
     batch_size: int  # over all ranks
     epochs: int
     lr: float  # at its peak
-    schedule: str  # "linear", or "cosine" in three phases
+    schedule: Schedule  # up and down: "linear"; "cosine", in three phases; "one-cycle", in two
     warm_up: float  # the share of steps before the peak
     weight_decay: float
 
     def __post_init__(self) -> None:
         require_positive(self, "batch_size", "epochs", "lr", "warm_up")
-        check_choice("optimiser", self.optimiser, ("sgd", "adam"))
-        check_choice("schedule", self.schedule, ("linear", "cosine"))
+        check_choice("optimiser", self.optimiser, get_args(Optimiser))
+        check_choice("schedule", self.schedule, get_args(Schedule))
+        check_amount("weight_decay", self.weight_decay)
+        if self.warm_up >= 1:
+            raise ValueError(f"warm_up is a share of the steps, such as 0.1, not {self.warm_up}")
 
     def build(
         self, parameters: Iterable[nn.Parameter], steps_per_epoch: int
     ) -> optim.lr_scheduler.LRScheduler:
         """Return the schedule, with its `.optimizer`. Momentum cycles against the rate."""
-        trained = [parameter for parameter in parameters if parameter.requires_grad]
-        optimiser = (
-            optim.SGD(trained, self.lr, 0.9, weight_decay=self.weight_decay, nesterov=True)
-            if self.optimiser == "sgd"
-            else optim.Adam(trained, self.lr, weight_decay=self.weight_decay)
-        )
+        optimiser = self._optimiser([weight for weight in parameters if weight.requires_grad])
         steps = self.epochs * steps_per_epoch
         cosine = self.schedule == "cosine"
         return optim.lr_scheduler.OneCycleLR(
@@ -43,7 +45,16 @@ class Optimisation:
             steps,
             # torch divides by zero if the warm-up is exactly one step.
             pct_start=self.warm_up + (1e-9 if self.warm_up * steps == 1 else 0),
-            anneal_strategy="cos" if cosine else "linear",
+            anneal_strategy="linear" if self.schedule == "linear" else "cos",
             div_factor=10 if cosine else 25,
             three_phase=cosine,
         )
+
+    def _optimiser(self, weights: list[nn.Parameter]) -> optim.Optimizer:
+        if self.optimiser == "sgd":
+            return optim.SGD(weights, self.lr, 0.9, weight_decay=self.weight_decay, nesterov=True)
+        if self.optimiser == "adam":
+            return optim.Adam(weights, self.lr, weight_decay=self.weight_decay)
+        decayed = {"params": [w for w in weights if w.ndim > 1], "weight_decay": self.weight_decay}
+        spared = {"params": [w for w in weights if w.ndim <= 1], "weight_decay": 0.0}
+        return optim.AdamW([decayed, spared], self.lr)

@@ -34,20 +34,27 @@ class RunFolder:
             self._refuse_to_overwrite()
         self._take_lock()
         if not resuming:
-            self.write(SETTINGS, {"fovtransforms_format": FORMAT_VERSION} | self.settings)
-            if "classes" in self.settings:
-                self.write(CLASSES, self.settings["classes"])
             return None
 
         checkpoint = read_checkpoint(self.path / LAST)
         if "training" not in checkpoint:
             raise TrainingError(f"{self.path / LAST} holds weights alone, and cannot be resumed")
-        if differences := _differences(checkpoint["settings"], self.settings):
+        stored = dict(checkpoint["settings"])
+        if "split" not in checkpoint and "data" not in self.settings:
+            stored.pop("data", None)  # 0.2.0's digests, which `record_split` checks
+        if differences := _differences(stored, self.settings, may_grow="epochs"):
             raise TrainingError(
                 f"{self.path} holds a run with other settings: {'; '.join(differences)}. "
                 "Repeat its settings to resume it, or choose another output folder"
             )
         return checkpoint
+
+    def begin(self) -> None:
+        """Describe the training that is to come, and withdraw the results that it outdates."""
+        (self.path / RESULTS).unlink(missing_ok=True)
+        self.write(SETTINGS, {"fovtransforms_format": FORMAT_VERSION} | self.settings)
+        if "classes" in self.settings:
+            self.write(CLASSES, self.settings["classes"])
 
     def release(self) -> None:
         if self._lock is not None:
@@ -85,14 +92,20 @@ def require_same_on_all_ranks(settings: dict[str, Any]) -> None:
             )
 
 
-def _differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
+def _differences(stored: dict[str, Any], wanted: dict[str, Any], may_grow: str = "") -> list[str]:
     """Describe each change. A setting that is newer than the stored run is none."""
     found = []
     for name, old in stored.items():
         new = wanted.get(name)
-        if isinstance(old, dict) and isinstance(new, dict):
-            found += _differences(old, new)
-        elif isinstance(old, list) and isinstance(new, list) and old != new:
+        if name == may_grow and isinstance(old, int) and isinstance(new, int) and new > old:
+            continue
+        if isinstance(old, dict) and isinstance(new, dict) and not name.endswith("_options"):
+            found += _differences(old, new, may_grow)
+        elif (
+            isinstance(old, list)
+            and isinstance(new, list)
+            and sorted(map(repr, old)) != sorted(map(repr, new))
+        ):
             gone, added = [x for x in old if x not in new], [x for x in new if x not in old]
             found.append(f"{name} differ (without {gone[:5]}, with {added[:5]})")
         elif old != new:

@@ -1,6 +1,5 @@
-"""The R-Blur paper's training settings, as data."""
+"""What defines a classifier's training, and the R-Blur paper's settings."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ from .._utils.checks import check_amount, check_choice
 from ..models import ClassifierConfig
 from ..models.backbones import family
 from ..models.checkpoints import without_numpy
+from ..models.front_ends import FRONT_ENDS
 from .optimisers import Optimisation
 
 
@@ -21,12 +21,20 @@ class Settings:
     optimisation: Optimisation
     eps: float = 0.0  # the L∞ bound of adversarial training, in units of [0, 1] pixels
     augmentation: str | None = None  # by default, the data set's own
-    pretrained: bool = False
+    pretrained: bool = False  # start from timm's weights; `fine_tune` has better settings for that
     seed: int = 0
+    label_smoothing: float = 0.0
+    mixup: float = 0.0  # Beta's parameter, as in `Classification`
+    ema: float = 0.0  # the decay of a moving average of the weights, if there is one
+    keep_best: bool = True  # keep the epoch that validates best, as best.pt
 
     def __post_init__(self) -> None:
         if not 0 <= self.eps < 1:
             raise ValueError(f"eps is in units of [0, 1] pixels, such as 8/255, not {self.eps}")
+        for name in ("label_smoothing", "ema"):
+            if not 0 <= (share := getattr(self, name)) < 1:
+                raise ValueError(f"{name} must be at least 0 and below 1, not {share}")
+        check_amount("mixup", self.mixup)
         check_amount("seed", self.seed)
 
 
@@ -87,15 +95,28 @@ _OPTIMISATIONS = {
 _NEEDS_FRONT_END = {"beta": "rblur", "desaturate": "rblur", "blur_sigma": "blur"}
 
 
+def find_method(name: str) -> Method:
+    """One of `METHODS`, or any registered front end, which is trained as R-Blur is."""
+    if name not in METHODS and name not in FRONT_ENDS:
+        raise ValueError(
+            f"method must be one of {', '.join(method_names())}, not {name!r}. For a front end of "
+            "your own, import the module that registers it; for a command, with --import MODULE"
+        )
+    return METHODS.get(name, Method("rblur", False, {"front_end": name}))
+
+
+def method_names() -> list[str]:
+    return list(dict.fromkeys([*METHODS, *(n for n in FRONT_ENDS if n not in ("none", "blur"))]))
+
+
 def paper_settings(dataset: str, method: str, **changes: Any) -> Settings:
-    """Return the paper's settings for a data set in `MODELS` and a method in `METHODS`.
+    """Return the paper's settings for a data set in `MODELS` and a method.
 
     `changes` replace fields of the settings, of its model or of its optimisation, by their bare
     names: `paper_settings("ecoset10", "gblur", blur_sigma=3, epochs=5)`.
     """
     check_choice("dataset", dataset, MODELS)
-    check_choice("method", method, METHODS)
-    trained_like, noisy, preset = METHODS[method]
+    trained_like, noisy, preset = find_method(method)
     if (dataset, trained_like) not in _OPTIMISATIONS:
         raise ValueError(f"The paper has no {method} model for {dataset}")
     model, optimisation = MODELS[dataset], _OPTIMISATIONS[dataset, trained_like]
@@ -108,10 +129,15 @@ def paper_settings(dataset: str, method: str, **changes: Any) -> Settings:
 
     left = preset | without_numpy(changes)
     model, optimisation = take_changes(model, left), take_changes(optimisation, left)
+    require_effect(changes, model, method)
+    return Settings(dataset, method, model, optimisation, **left)
+
+
+def require_effect(changes: dict[str, Any], model: ClassifierConfig, method: str) -> None:
+    """Refuse a change to a front end that the model lacks."""
     for name, front_end in _NEEDS_FRONT_END.items():
         if name in changes and model.front_end != front_end:
             raise ValueError(f"{name} has no effect on the method {method!r}")
-    return Settings(dataset, method, model, optimisation, **left)
 
 
 def take_changes(record: Any, changes: dict[str, Any]) -> Any:
@@ -124,14 +150,3 @@ def settings_from(defaults: Any, **changes: Any) -> Any:
     """Return `defaults` with `changes`, which name its fields or those of its `model`."""
     model = take_changes(defaults.model, changes)
     return replace(defaults, model=model, **changes)
-
-
-def paper_rows() -> Iterator[Settings]:
-    """Yield the settings of each method on each of the paper's data sets and backbones."""
-    for method, (trained_like, _, _) in METHODS.items():
-        for dataset in ("cifar10", "ecoset10", "ecoset", "imagenet"):
-            if (dataset, trained_like) in _OPTIMISATIONS:
-                yield paper_settings(dataset, method)
-    for backbone in ("mixer-8-512", "vit-8-512"):
-        for method in ("plain", "adversarial", "rwarp", "rblur"):
-            yield paper_settings("ecoset10", method, backbone=backbone)

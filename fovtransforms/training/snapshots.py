@@ -9,14 +9,16 @@ import torch
 from .._utils.checks import check_amount, check_count, require_positive
 from .._utils.distributed import TrainingError, from_rank_zero, join_ranks
 from ..attacks.snapshots import PUBLISHED_BACKBONE, SNAPSHOTS
-from ..datasets import load_splits, make_loader
+from ..datasets import Data, make_loader
 from ..models import save
-from .classifiers import open_classifier
+from .classifiers import held_out_loader
 from .engine import Engine, Options
-from .identity import identify, identify_tensors
 from .loop import train
 from .objectives import Classification
+from .recorded_splits import open_splits
 from .run_folder import SETTINGS, require_same_on_all_ranks
+from .starting_weights import open_classifier
+from .weight_digests import weights_digest
 
 _MOMENTUM = 0.9
 
@@ -43,7 +45,7 @@ class LGVSettings:
 
 
 def collect_lgv(
-    data: str | Path,
+    data: Data,
     output: str | Path,
     classifier: str | Path = PUBLISHED_BACKBONE,
     settings: LGVSettings | None = None,
@@ -59,7 +61,8 @@ def collect_lgv(
     """
     settings, output = settings or LGVSettings(), Path(output).expanduser()
     with join_ranks(device) as on:
-        splits, model = load_splits(settings.dataset, data), open_classifier(classifier)
+        model = open_classifier(classifier)
+        splits = open_splits(settings.dataset, data, output, model.trained_on)
         job: dict[str, Any] = {
             "batch_size": settings.batch_size,
             "size": model.config.size,
@@ -70,13 +73,13 @@ def collect_lgv(
             "device": on,
         }
         loader = make_loader(splits.train, train=True, augmentation=settings.augmentation, **job)
-        validation = make_loader(splits.validation, train=False, **job) if splits.validation else ()
+        validation = held_out_loader(splits.validation, **job)
         if settings.per_epoch > len(loader):
             raise ValueError(
                 f"An epoch of {len(loader)} steps cannot give {settings.per_epoch} snapshots"
             )
-        record = asdict(settings) | {"data": identify(splits.train), "classes": list(model.classes)}
-        record["classifier"] = identify_tensors(model.state_dict().values())
+        record = asdict(settings) | {"classes": list(model.classes)}
+        record["classifier"] = weights_digest(model.state_dict().values())
         require_same_on_all_ranks(record)
 
         weights = [weight for weight in model.parameters() if weight.requires_grad]

@@ -111,7 +111,7 @@ def test_falcon_takes_boxes_from_elsewhere_and_notices_a_change(few_stripes, tmp
     run("train_falcon.py", *arguments)
     assert "the 16 of 24 images that have a box" in capsys.readouterr().err
     boxes.write_text(json.dumps({name: [0, 0, 0.5, 0.5] for name in some}))
-    with pytest.raises(SystemExit, match="boxes_digest was"):
+    with pytest.raises(SystemExit, match="16 of this run.s 16 training images are gone or changed"):
         run("train_falcon.py", *arguments)
 
 
@@ -126,6 +126,7 @@ def test_calibration_writes_a_model_that_exits_early(few_stripes, tmp_path, run)
     model = small_gfnet().float()
     models.save(model, tmp_path / "full.pt")
     paths = "--data", few_stripes / "canvases", "--output", tmp_path / "early.pt"
+    paths += "--dataset", "folder"
     run(
         "calibrate_gfnet.py",
         tmp_path / "full.pt",

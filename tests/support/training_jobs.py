@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -58,10 +59,10 @@ def records(run, event):
 
 
 def assert_same_run(run, expected):
-    for name in ("last.pt", "best.pt"):
+    for name in (path.name for path in expected.glob("*.pt")):
         ours, theirs = (torch.load(folder / name)["weights"] for folder in (run, expected))
         torch.testing.assert_close(ours, theirs, atol=0, rtol=0)
-    for event in ("train", "validation"):
+    for event in ("train", "validation", "test"):
         ours, theirs = (
             [(r["step"], r["loss"]) for r in records(f, event)] for f in (run, expected)
         )
@@ -70,20 +71,29 @@ def assert_same_run(run, expected):
 
 
 def train_apart(arguments, ranks=1, fault=None, faulty_rank=0):
+    """Run the command through `run_ranks`. Each rank puts its number in place of "{rank}"."""
+    output = Path(arguments[arguments.index("--output") + 1])
+    return run_ranks(partial(_run_command, arguments), output, ranks, fault, faulty_rank)
+
+
+def _run_command(arguments):
+    command.main([argument.replace("{rank}", os.environ["RANK"]) for argument in arguments])
+
+
+def run_ranks(function, output, ranks=1, fault=None, faulty_rank=0):
     """Run a job to its end, and return each rank's exit code and error output.
 
     `fault` is (a key of FAULTS, the call at which it strikes). Ranks fork from a server that has
-    imported torch, which takes far less time than starting Python for each. Each puts its number in
-    place of "{rank}" in the arguments.
+    imported torch, which takes far less time than starting Python for each.
     """
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["fovtransforms.cli.train"])
-    port, output = _free_port(), Path(arguments[arguments.index("--output") + 1])
+    context.set_forkserver_preload(["fovtransforms.cli.train", "torch._dynamo"])
+    port = _free_port()
     logs = [output.with_name(f"{output.name}.{rank}.err") for rank in range(ranks)]
     jobs = [
         context.Process(
             target=_run_rank,
-            args=(arguments, rank, ranks, port, log, fault if rank == faulty_rank else None),
+            args=(function, rank, ranks, port, log, fault if rank == faulty_rank else None),
         )
         for rank, log in enumerate(logs)
     ]
@@ -104,7 +114,7 @@ def _free_port():
         return probe.getsockname()[1]
 
 
-def _run_rank(arguments, rank, ranks, port, log, fault):
+def _run_rank(function, rank, ranks, port, log, fault):
     os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
     torch.set_num_threads(1)
     multiprocessing.set_start_method("fork", force=True)  # or loader workers would import torch
@@ -112,7 +122,7 @@ def _run_rank(arguments, rank, ranks, port, log, fault):
     os.environ.update({name: str(value) for name, value in group.items()})
     if fault:
         plant(setattr, *fault)
-    command.main(argv=[argument.replace("{rank}", str(rank)) for argument in arguments])
+    function()
 
 
 def _die(*_):

@@ -3,8 +3,15 @@ import torch
 from torch import nn
 
 from fovtransforms.attacks import fast_fgsm
-from fovtransforms.models import Classifier
-from fovtransforms.training import Classification, Engine, Options, paper_settings
+from fovtransforms.models import Classifier, load
+from fovtransforms.training import (
+    Classification,
+    Engine,
+    Optimisation,
+    Options,
+    paper_settings,
+    train,
+)
 
 GPU = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))
 
@@ -101,3 +108,66 @@ def test_adversarial_training_sees_only_attacked_images():
     engine.step((images, labels))
     assert [training for training, _ in seen] == [False, True]
     assert (seen[1][1] - images / 255).abs().max().item() == pytest.approx(0.008, rel=1e-3)
+
+
+def test_convolutions_are_tuned_in_a_step_alone():
+    engine, tuned = make_engine(), []
+    engine.model.register_forward_hook(lambda *_: tuned.append(torch.backends.cudnn.benchmark))
+    engine.step(make_batch())
+    engine.score([make_batch()])
+    assert (tuned, torch.backends.cudnn.benchmark) == ([True, False], False)
+
+
+def test_mixup_and_smoothing_give_the_cross_entropy_of_blended_targets():
+    model, (images, labels), seen = (
+        nn.Sequential(nn.Flatten(), nn.Linear(3072, 3)),
+        make_batch(),
+        [],
+    )
+    model.register_forward_hook(lambda _, inputs, logits: seen.extend([inputs[0], logits]))
+    loss = Classification(model, label_smoothing=0.3, mixup=5.0)(images, labels)
+
+    own, other = images / 255, images.roll(1, 0) / 255
+    share = ((seen[0] - own) * (other - own)).sum() / (other - own).square().sum()
+    assert 0.05 < share < 0.95
+    torch.testing.assert_close(seen[0], (1 - share) * own + share * other)
+    targets = nn.functional.one_hot(labels).float()
+    targets = 0.7 * targets.lerp(targets.roll(1, 0), share) + 0.1
+    torch.testing.assert_close(loss, -(targets * seen[1].log_softmax(1)).sum(1).mean())
+
+
+def test_the_moving_average_is_what_is_validated_and_saved(tmp_path):
+    plain = make_engine(backbone="wideresnet-10-0.25")
+    engine = Engine(plain.objective, plain.schedule, plain.device, Options(tensorboard=False), 0.3)
+    expected = {name: w.clone() for name, w in engine.model.state_dict().items()}
+
+    def follow(step):
+        decay = min(0.3, (1 + step) / (10 + step))
+        for name, weight in engine.model.state_dict().items():
+            averages = weight.is_floating_point()
+            expected[name] = (
+                decay * expected[name] + (1 - decay) * weight if averages else weight.clone()
+            )
+
+    batches = [make_batch()] * 3
+    job = {"epochs": 2, "output": tmp_path, "settings": {}, "keep_best": False}
+    results = train(engine, batches, validation=batches, after_step=follow, **job)
+    saved = load(tmp_path)
+    for model in (saved, engine.model):
+        torch.testing.assert_close(dict(model.state_dict()), expected)
+    loss = nn.functional.cross_entropy(saved(batches[0][0]), batches[0][1]).item()
+    assert results["last"]["validation"]["loss"] == pytest.approx(loss, rel=1e-5)
+
+
+def test_adamw_decays_no_bias_or_norm():
+    layer = nn.Linear(2, 2)
+    before = {name: weight.clone() for name, weight in layer.named_parameters()}
+    optimiser = (
+        Optimisation("adamw", 1, 1, 0.25, "one-cycle", 0.3, 2.0)
+        .build(layer.parameters(), 10)
+        .optimizer
+    )
+    (0 * layer(torch.ones(2))).sum().backward()
+    optimiser.step()
+    torch.testing.assert_close(layer.weight, before["weight"] * (1 - 2.0 * 0.25 / 25))
+    torch.testing.assert_close(layer.bias, before["bias"])

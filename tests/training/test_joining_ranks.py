@@ -69,7 +69,7 @@ def test_late_ranks_join_again_through_a_store_that_outlives_them():
     """As under torchrun, whose store keeps the addresses of earlier groups and of dead ranks."""
     store = dist.TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["fovtransforms.cli.train"])
+    context.set_forkserver_preload(["fovtransforms.cli.train", "torch._dynamo"])
     for _restart in range(2):
         ranks = [context.Process(target=join_three_times, args=(r, store.port)) for r in (0, 1)]
         for rank in ranks:

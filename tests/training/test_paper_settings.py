@@ -6,7 +6,8 @@ import torch
 
 from fovtransforms.models import Classifier
 from fovtransforms.models.backbones import family
-from fovtransforms.training import Classification, Engine, Options, paper_rows, paper_settings
+from fovtransforms.training import Classification, Engine, Options, paper_settings
+from fovtransforms.training.settings import METHODS
 
 NARROW = {
     "wideresnet": "wideresnet-10-0.25",
@@ -14,9 +15,19 @@ NARROW = {
     "mixer": "mixer-1-16",
     "vit": "vit-1-16",
 }
+ROWS = [
+    paper_settings(dataset, method)
+    for method in METHODS
+    for dataset in ("cifar10", "ecoset10", "ecoset", "imagenet")
+    if (dataset, method) != ("cifar10", "voneblock")
+] + [
+    paper_settings("ecoset10", method, backbone=backbone)
+    for backbone in ("mixer-8-512", "vit-8-512")
+    for method in ("plain", "adversarial", "rwarp", "rblur")
+]
 each_row = pytest.mark.parametrize(
     "row",
-    list(paper_rows()),
+    ROWS,
     ids=lambda row: f"{row.dataset}-{row.method}-{family(row.model.backbone)}",
 )
 

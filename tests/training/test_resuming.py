@@ -97,7 +97,7 @@ def test_nan_on_one_rank_stops_all_and_fewer_ranks_can_resume(four_colours, tmp_
 
 @pytest.mark.parametrize(
     ("part", "message"),
-    [("train", "training_images was 40 and"), ("val", "test_images was 12 and")],
+    [("train", "training_images was 40 and"), ("val", "validation_images was 12 and")],
 )
 def test_a_machine_that_lacks_some_data_stops_all(four_colours, tmp_path, part, message):
     for rank in range(2):

@@ -85,7 +85,7 @@ def test_progress_reaches_the_terminal_and_tensorboard(four_colours, tmp_path, c
 
 def test_a_finished_run_is_left_as_it_is_even_if_its_data_has_moved(run, four_colours, tmp_path):
     before = contents(run)
-    train_here(shutil.copytree(four_colours, tmp_path / "moved"), run, "--accumulate 2")
+    train_here(shutil.copytree(four_colours, tmp_path / "moved"), run, "--log-every 2")
     after = contents(run)
     assert all(after[name] == before[name] for name in ("last.pt", "log.jsonl", "results.json"))
 
@@ -94,7 +94,7 @@ def test_a_finished_run_is_left_as_it_is_even_if_its_data_has_moved(run, four_co
     ("change", "message"),
     [
         ("--lr 0.05", "lr was 0.1 and is now 0.05"),
-        ("--epochs 4 --seed 1", "epochs was 3 and is now 4; seed was 0 and is now 1"),
+        ("--epochs 2 --seed 1", "epochs was 3 and is now 2; seed was 0 and is now 1"),
         ("--method rwarp", "front_end was 'rblur' and is now 'rwarp'"),
         ("--backbone mixer-1-8", "backbone was 'wideresnet-10-0.25'"),
     ],
@@ -108,7 +108,7 @@ def test_other_settings_are_refused_by_name(run, four_colours, change, message):
 
 def test_other_images_or_classes_are_refused(run, tmp_path):
     data = write_images(tmp_path / "other", seed=1)
-    with pytest.raises(SystemExit, match="data_digest was"):
+    with pytest.raises(SystemExit, match=r"of this run's \d+ training images are gone or changed"):
         train_here(data, run)
     for part in ("train", "val"):
         (data / part / "n01491361").rename(data / part / "night")

@@ -1,9 +1,7 @@
 """Teaching FALcon's dorsal network to grow boxes and to switch away from the background."""
 
 import math
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +11,20 @@ from torchvision.ops import box_area, box_iou
 
 from ... import models
 from ..._utils.checks import check_amount, check_choice, require_positive
-from ..._utils.distributed import join_ranks, rank
-from ...datasets import Samples, load_splits, make_loader
+from ..._utils.distributed import join_ranks
+from ...datasets import Data, Samples, make_loader
 from ...datasets.boxes import having_boxes, read_boxes
 from ...functional import glimpse
 from ...models.active import Falcon, FalconConfig
 from ...models.active.dorsal import VGG, centres, expand, grid_cells
-from ..classifiers import open_classifier
+from ..classifiers import held_out_loader
 from ..engine import Engine, Options
-from ..identity import identify_boxed, identify_weights
-from ..logs import say
+from ..logs import announce
 from ..loop import train
 from ..objectives import Objective
+from ..recorded_splits import open_splits
+from ..starting_weights import open_classifier
+from ..weight_digests import weights_digest
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def open_ventral(name: str | Path) -> models.Classifier:
 def train_falcon(
     settings: FalconSettings,
     ventral: str | Path,
-    data: str | Path,
+    data: Data,
     output: str | Path,
     options: Options | None = None,
     *,
@@ -141,12 +141,14 @@ def train_falcon(
     """
     options = options or Options()
     with join_ranks(device) as on:
-        splits = load_splits(settings.dataset, data)
-        samples = read_boxes(boxes, splits.train) if boxes else having_boxes(splits.train)
-        if len(samples) < len(splits.train) and rank() == 0:
-            say(f"Training on the {len(samples):,} of {len(splits.train):,} images that have a box")
-
         classifier = open_ventral(ventral)
+        splits = open_splits(settings.dataset, data, output, classifier.trained_on)
+        samples = read_boxes(boxes, splits.train) if boxes else having_boxes(splits.train)
+        if len(samples) < len(splits.train):
+            announce(
+                f"Training on the {len(samples):,} of {len(splits.train):,} images that have a box"
+            )
+
         torch.manual_seed(settings.seed)
         model = Falcon(classifier, settings.model)
         if settings.pretrained and settings.model.layers in VGG:
@@ -154,27 +156,29 @@ def train_falcon(
         if options.compile:
             model.dorsal.compile()
 
-        batches: Callable = partial(
-            make_loader,
-            batch_size=settings.batch_size,
-            size=model.config.size,
-            preset=model.preset,
-            workers=workers,
-            seed=settings.seed,
-            device=on,
-        )
-        loader = batches(samples, train=True, augmentation="crop-flip", fields="boxes")
+        job: dict[str, Any] = {
+            "batch_size": settings.batch_size,
+            "size": model.config.size,
+            "preset": model.preset,
+            "workers": workers,
+            "seed": settings.seed,
+            "device": on,
+        }
+        loader = make_loader(samples, train=True, augmentation="crop-flip", fields="boxes", **job)
         held_out = splits.validation.with_classes(classifier.classes)
         fields = ["boxes"] if _all_have_boxes(held_out) else []
         schedule = make_schedule(settings, model, len(loader))
-        sources = {"data": identify_boxed(samples), "ventral": identify_weights(classifier)}
+        sources = {
+            "ventral": weights_digest(classifier.parameters()),
+            "classes": classifier.classes,
+        }
         return train(
             Engine(Foveation(model, settings.training_steps), schedule, on, options),
             loader,
             epochs=settings.epochs,
             output=output,
-            settings=asdict(settings) | sources | {"classes": classifier.classes},
-            validation=batches(held_out, train=False, fields=fields) if len(held_out) else (),
+            settings=asdict(settings) | sources,
+            validation=held_out_loader(held_out, fields=fields, **job),
             seed=settings.seed,
         )
 

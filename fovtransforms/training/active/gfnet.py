@@ -1,7 +1,6 @@
 """GFNet's four stages of training, each a run of the one loop."""
 
 import math
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -10,15 +9,17 @@ from typing import Any
 import torch
 from torch import optim
 
-from ... import models
 from ..._utils.checks import check_amount, require_positive
 from ..._utils.distributed import from_rank_zero, join_ranks
-from ...datasets import load_splits, make_loader
+from ...datasets import Data, make_loader
 from ...models.active import GFNet, GFNetConfig
+from ...models.weights.opening import open_model
+from ..classifiers import held_out_loader
 from ..engine import Engine, Options
-from ..identity import identify, identify_weights
 from ..loop import train
+from ..recorded_splits import open_splits
 from ..run_folder import RunFolder
+from ..weight_digests import weights_digest
 from .gfnet_objectives import Glance, PatchChoice, Recognition, Stage
 
 STAGES = ("glance", "random-patches", "policy", "fine-tuning")
@@ -52,7 +53,7 @@ class GFNetSettings:
 
 def train_gfnet(
     settings: GFNetSettings,
-    data: str | Path,
+    data: Data,
     output: str | Path,
     options: Options | None = None,
     *,
@@ -68,10 +69,12 @@ def train_gfnet(
     With `encoder_from`, another GFNet's run or checkpoint, both encoders start from its global one.
     """
     options, output = options or Options(), Path(output)
+    planned = {name: count for name, count in zip(STAGES, settings.epochs, strict=True) if count}
+    folders = {stage: output / stage for stage in planned} | {list(planned)[-1]: output}
     with join_ranks(device) as on:
-        splits = load_splits(settings.dataset, data)
+        splits = open_splits(settings.dataset, data, next(iter(folders.values())))
         config = replace(settings.model, classes=tuple(splits.classes))
-        record = asdict(replace(settings, model=config)) | {"data": identify(splits.train)}
+        record = asdict(replace(settings, model=config))
         record["classes"] = record["model"].pop("classes")
         # As a list, a change of order or of a repeated count would go unnamed in a refusal.
         record["epochs"] = dict(zip(STAGES, settings.epochs, strict=True))
@@ -83,28 +86,26 @@ def train_gfnet(
         if options.compile:
             for encoder in (model.global_encoder, model.local_encoder):
                 encoder.forward_features = torch.compile(encoder.forward_features)
-        batches: Callable = partial(
-            make_loader,
-            batch_size=settings.batch_size,
-            size=config.size,
-            preset=config.preset,
-            augmentation=settings.augmentation,
-            workers=workers,
-            device=on,
-        )
-        validation = batches(splits.validation, train=False) if len(splits.validation) else ()
+        job: dict[str, Any] = {
+            "batch_size": settings.batch_size,
+            "size": config.size,
+            "preset": config.preset,
+            "augmentation": settings.augmentation,
+            "workers": workers,
+            "device": on,
+        }
+        validation = held_out_loader(splits.validation, **job)
 
-        planned = {stage: epochs for stage, epochs in record["epochs"].items() if epochs}
         results = {}
         for stage, epochs in planned.items():
             seed = settings.seed * len(STAGES) + STAGES.index(stage)
-            loader = batches(splits.train, train=True, seed=seed)
+            loader = make_loader(splits.train, train=True, seed=seed, **job)
             objective, schedule = make_stage(stage, model, settings, len(loader))
             results[stage] = train(
                 Engine(objective, schedule, on, options),
                 loader,
                 epochs=epochs,
-                output=output if stage == list(planned)[-1] else output / stage,
+                output=folders[stage],
                 settings=record,
                 validation=validation,
                 seed=seed,
@@ -114,15 +115,16 @@ def train_gfnet(
 
 def _copy_encoder(path: str | Path, model: GFNet) -> str:
     """Start both encoders from the global one at `path`, and return its digest."""
-    source = models.load(path)
+    source = open_model(path)
     if not isinstance(source, GFNet) or source.config.encoder != model.config.encoder:
         raise ValueError(f"{path} holds no GFNet with the encoder {model.config.encoder}")
+    model.trained_on = getattr(source, "trained_on", None)
     for encoder in (model.global_encoder, model.local_encoder):
         own = encoder.state_dict()
         # The head fits only if there are as many classes.
         theirs = source.global_encoder.state_dict().items()
         encoder.load_state_dict(own | {k: v for k, v in theirs if v.shape == own[k].shape})
-    return identify_weights(source.global_encoder)
+    return weights_digest(source.global_encoder.parameters())
 
 
 def _check_folder(output: Path, record: dict[str, Any]) -> None:

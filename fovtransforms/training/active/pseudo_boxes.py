@@ -1,6 +1,5 @@
 """Boxes without annotations, after PSOL (Zhang et al. 2020): DDT, then a regressor fitted to it."""
 
-import itertools
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,12 +18,11 @@ from ...models.active import BoxRegressor, BoxRegressorConfig
 from ...models.backbones import make_backbone
 from ...models.inputs import as_float
 from ..engine import Engine, Options
-from ..identity import identify_boxed
 from ..loop import train
 from ..objectives import Objective
 
 _VGG_STRIDE = 32
-_DDT_BATCH = {"cpu": 2, "cuda": 32}  # for each rank
+_DDT_BATCH = 32  # on a GPU
 
 
 def ddt(maps: Tensor) -> Tensor:
@@ -71,15 +69,15 @@ def ddt_boxes(
         normalise, vgg = make_backbone("vgg16.tv_in1k", 0, size, pretrained=True)
         network = nn.Sequential(normalise, vgg.get_submodule("features")).eval()
         network.to(on, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        boxes = np.empty((len(samples), 4))
-        for label in tqdm(
-            np.unique(samples.labels), "DDT", unit="class", disable=rank() > 0 or None
-        ):
+        boxes = np.zeros((len(samples), 4))
+        # A class's features take up to 0.5 GB, so each rank takes whole classes and sends boxes.
+        own_labels = np.unique(samples.labels)[rank() :: world_size()]
+        for label in tqdm(own_labels, "DDT", unit="class", disable=rank() > 0 or None):
             members = samples.labels == label
-            batch_size = _DDT_BATCH[on.type] * world_size()
+            batch_size = _DDT_BATCH if on.type == "cuda" else 2
             maps = _outputs(network, samples.select(members), size, batch_size, on, workers)
-            boxes[members] = ddt(maps).numpy()
-        return with_boxes(samples, boxes)
+            boxes[members] = ddt(maps).cpu().numpy()
+        return with_boxes(samples, np.sum(gather(boxes), axis=0))
 
 
 def _ddt_size(samples: Samples) -> int:
@@ -98,7 +96,7 @@ def _outputs(
     device: torch.device,
     workers: int | None,
 ) -> Tensor:
-    """Share the squashed images among the ranks, and give each all the outputs, in order."""
+    """Return the outputs for all of `samples`, squashed, in their order and on `device`."""
     loader = make_loader(
         samples,
         batch_size=batch_size,
@@ -108,13 +106,12 @@ def _outputs(
         fields="id",
         workers=workers,
         device=device,
+        sharded=False,
     )
-    mine = [
-        (ids.cpu(), network(as_float(images, torch.float32)).cpu()) for images, _, ids in loader
-    ]
-    ids, outputs = map(torch.cat, zip(*itertools.chain(*gather(mine)), strict=True))
+    batches = [(ids, network(as_float(images, torch.float32))) for images, _, ids in loader]
+    ids, outputs = map(torch.cat, zip(*batches, strict=True))
     ids, order = ids.sort()
-    return outputs[order[torch.searchsorted(ids, torch.tensor(samples.ids))]]
+    return outputs[order[torch.searchsorted(ids, ids.new_tensor(samples.ids))]]
 
 
 @dataclass(frozen=True)
@@ -181,10 +178,14 @@ def regressed_boxes(
             loader,
             epochs=settings.epochs,
             output=run,
-            settings=asdict(settings) | {"data": identify_boxed(rough)},
+            settings=asdict(settings),
             seed=settings.seed,
         )
         for buffer in model.buffers() if world_size() > 1 else ():
             torch.distributed.broadcast(buffer, 0)  # rank 0's statistics are the ones saved
-        boxes = _outputs(model.eval(), samples, size, batch_size, on, workers)
-        return with_boxes(samples, box_convert(boxes, "xywh", "xyxy").clamp(0, 1).numpy())
+        boxes, own = np.zeros((len(samples), 4), np.float32), slice(rank(), None, world_size())
+        if rank() < len(samples):
+            share = -(-batch_size // world_size())
+            found = _outputs(model.eval(), samples.select(own), size, share, on, workers)
+            boxes[own] = box_convert(found, "xywh", "xyxy").clamp(0, 1).cpu().numpy()
+        return with_boxes(samples, np.sum(gather(boxes), axis=0))

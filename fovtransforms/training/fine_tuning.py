@@ -1,0 +1,135 @@
+"""Fine-tuning a pretrained classifier, with defaults that follow the data and the backbone."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from .._utils.checks import check_choice
+from .._utils.distributed import join_ranks
+from ..datasets import Data
+from ..models import Classifier, ClassifierConfig
+from ..models.backbones import family, timm_defaults
+from ..models.checkpoints import without_numpy
+from ..models.weights.foreign import read_state_dict
+from .classifiers import LoaderKind, fit, require_classes
+from .engine import Options
+from .optimisers import Optimisation
+from .recorded_splits import open_splits, recorded_split, version_1_training_images
+from .settings import MODELS, Settings, find_method, require_effect, take_changes
+from .starting_weights import Start, open_start, start_classifier
+from .weight_digests import weights_digest
+
+BACKBONE = "resnet18.a1_in1k"
+
+# up to this many training images: (batch size, epochs)
+_BY_SIZE = {1_000: (32, 30), 20_000: (32, 12), 200_000: (128, 10), float("inf"): (256, 10)}
+# What a method decides. The rest of an earlier model's config carries over to another method.
+_OF_METHOD = "front_end", "front_end_options", "noise_std", "beta", "desaturate", "blur_sigma"
+
+
+def default_optimisation(images: int, model: nn.Module) -> Optimisation:
+    """How to fine-tune `model` on this many images."""
+    batch_size, epochs = next(row for most, row in _BY_SIZE.items() if images <= most)
+    # Without batch norm, as in ViTs, the higher rate destroys what was learnt.
+    has_batch_norm = any(isinstance(part, nn.BatchNorm2d) for part in model.modules())
+    lr = 1e-3 if has_batch_norm else 1e-4
+    return Optimisation("adamw", batch_size, epochs, lr, "one-cycle", 0.3, 0.01)
+
+
+def fine_tune(
+    data: Data,
+    output: str | Path,
+    method: str | None = None,
+    *,
+    pretrained: bool | str | Path | Classifier = True,
+    dataset: str = "folder",
+    options: Options | None = None,
+    device: str | torch.device = "auto",
+    workers: int | None = None,
+    loader: LoaderKind = "own",
+    **changes: Any,
+) -> dict[str, Any]:
+    """Fine-tune a classifier into the run folder `output`, or resume there. Call it on every rank.
+
+    Args:
+        data: Anything that `load_splits` takes, such as a folder of class folders.
+        method: One of the paper's or a registered front end. By default "rblur", or the front end
+            and noise of the classifier that it starts from, if that has either.
+        pretrained: True for timm's weights of `backbone`; a file with that backbone's state dict;
+            or a classifier, or any name of one that `open_model` takes, such as an earlier run.
+            The last layer is new, unless the classes are the same.
+        dataset: Whose splits and noise to use.
+        options, device, workers, loader: As in `train_classifier`.
+        changes: Replace fields of `Settings`, `Optimisation` or `ClassifierConfig`, by their bare
+            names. `front_end` and `backbone` may be modules.
+
+    Returns:
+        What `train` does. There is no "best" unless `keep_best` is given, since choosing an epoch
+        by the held-out images would flatter their score.
+
+    Raises:
+        ValueError: For a setting that is out of range, or weights that do not fit.
+        DataError, TrainingError: As in `train_classifier`.
+    """
+    names = [n for n in ("front_end", "backbone") if isinstance(changes.get(n), nn.Module)]
+    parts = {name: changes.pop(name) for name in names}
+    changes = without_numpy(changes)
+    with join_ranks(device) as on:
+        start, architecture = open_start(pretrained)
+        if architecture and changes.setdefault("backbone", architecture) != architecture:
+            raise ValueError(f"The weights are for {architecture}, not {changes['backbone']}")
+        if method is None and ("front_end" in parts or "front_end" in changes):
+            method = "plain"  # so that it gets no noise that was not asked for
+        method, config, left = _configure(start, dataset, method, changes)
+
+        if (
+            isinstance(start, Classifier)
+            and isinstance(pretrained, str | Path)
+            and start.trained_on is None
+        ):
+            start.trained_on = version_1_training_images(pretrained, data)
+        splits = open_splits(dataset, data, output, getattr(start, "trained_on", None))
+        require_classes(splits)
+        torch.manual_seed(left.get("seed", 0))
+        model = start_classifier(replace(config, classes=tuple(splits.classes)), start, **parts)
+        # A run keeps the defaults that it began with, when an image is deleted.
+        images = len(recorded_split(output).get("train", splits.train))
+        optimisation = take_changes(default_optimisation(images, model.backbone), left)
+        left = {"augmentation": "crop-flip", "keep_best": False} | left
+        settings = Settings(dataset, method, config, optimisation, pretrained=bool(start), **left)
+        sources = {"pretrained_weights": _digest(start)}
+        return fit(
+            model, settings, splits, output, options or Options(), on, workers, loader, **sources
+        )
+
+
+def _configure(
+    start: Start, dataset: str, method: str | None, changes: dict[str, Any]
+) -> tuple[str, ClassifierConfig, dict[str, Any]]:
+    """Return the method's name, the model's config, and the changes that are not the config's."""
+    check_choice("dataset", dataset, MODELS)
+    config, preset = MODELS[dataset], {}
+    if not isinstance(start, Classifier):
+        backbone = changes.get("backbone", BACKBONE)
+        stated = timm_defaults(backbone) if family(backbone) == "timm" else None
+        config = replace(config, backbone=backbone, size=stated.input_size[-1] if stated else 224)
+    elif method is None and (start.config.front_end != "none" or start.config.noise_std):
+        config, method = start.config, "as pretrained"
+    else:
+        config = replace(start.config, **{name: getattr(config, name) for name in _OF_METHOD})
+    if method != "as pretrained":
+        _, noisy, preset = find_method(method := method or "rblur")
+        config = config if noisy else replace(config, noise_std=0.0)
+    left = preset | changes
+    config = take_changes(config, left)
+    require_effect(changes, config, method)
+    return method, config, left
+
+
+def _digest(start: Start) -> str:
+    if isinstance(start, Classifier):
+        return weights_digest(start.state_dict().values())
+    return weights_digest(read_state_dict(start).values()) if isinstance(start, Path) else "timm's"

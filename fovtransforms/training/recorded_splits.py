@@ -1,0 +1,189 @@
+"""Which images a run trains on. It records them, and knows them again wherever they have moved."""
+
+import hashlib
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .._utils.digests import digest
+from .._utils.distributed import TrainingError, from_rank_zero
+from ..datasets import SPLIT_VERSION, Data, Samples, Splits, load_splits
+from ..datasets.boxes import BoxedStore
+from ..datasets.splits import version_1_digest, version_1_splits
+from ..models.checkpoints import LAST, read_checkpoint
+from .logs import announce
+from .run_folder import require_same_on_all_ranks
+
+_MOST_CHANGED = 0.01  # of the training images, rounded up: room to delete or mend bad ones
+_COMPARED_BY_RANKS = 1024
+
+
+def open_splits(
+    dataset: str, data: Data, output: str | Path, trained_on: Tensor | None = None
+) -> Splits:
+    """Return the data's splits, as any run in `output` had them. Call it on every rank.
+
+    No validation or test image is one that the run trains on, or among the fingerprints
+    `trained_on`, which are those of the model that it starts from.
+    """
+    recorded = recorded_split(output)
+    splits = load_splits(dataset, data, version=recorded.get("version", SPLIT_VERSION))
+    parts = {"training": splits.train, "validation": splits.validation, "test": splits.test}
+    counts = {f"{name}_images": len(samples) for name, samples in parts.items()}
+    contents = digest(_identities(splits.train.spread(_COMPARED_BY_RANKS)))
+    require_same_on_all_ranks(counts | {"classes": splits.classes, "the images' digest": contents})
+    if "train" in recorded:
+        splits = _as_recorded(splits, recorded)
+
+    known = splits.train.fingerprints(), recorded.get("train"), trained_on
+    seen = np.concatenate([np.asarray(part) for part in known if part is not None])
+    validation = _unseen(splits.validation, "validation", seen)
+    return replace(
+        splits, validation=validation, test_subset=_unseen(splits.test_subset, "test", seen)
+    )
+
+
+def recorded_split(output: str | Path) -> dict[str, Any]:
+    """What the run in `output` records of the split that it began with, if there is one."""
+    return from_rank_zero(lambda: _read_record(Path(output).expanduser() / LAST))
+
+
+def version_1_training_images(run: str | Path, data: Data) -> Tensor | None:
+    """Work out the `trained_on` that a run of 0.2.0 or before lacks, if `data` is what it had."""
+    path = Path(run).expanduser()
+    path = path / LAST if path.is_dir() else path
+    settings = (
+        read_checkpoint(path).get("settings", {}) if path.suffix == ".pt" and path.exists() else {}
+    )
+    match settings:
+        case {"dataset": dataset, "data": {"data_digest": stored}}:
+            if splits := version_1_splits(dataset, data, stored):
+                return torch.tensor(splits.train.fingerprints())
+    return None
+
+
+def _read_record(path: Path) -> dict[str, Any]:
+    if not path.exists():
+        return {}
+    return read_checkpoint(path).get("split", {"version": 1}) or {}
+
+
+def _as_recorded(splits: Splits, recorded: dict[str, Any]) -> Splits:
+    """Undo a new draw of the held-out images, as after a deletion from one of the paper's sets."""
+    if splits.validation.store is not splits.train.store:
+        return splits
+    trained = recorded["train"].numpy()
+    held_out = np.setdiff1d(recorded["validation"].numpy(), trained)
+    if not np.isin(splits.train.fingerprints(), held_out).any() and (
+        np.isin(trained, splits.validation.fingerprints()).sum()
+        == np.isin(trained, recorded["validation"].numpy()).sum()
+    ):
+        return splits
+    everything = Samples.of(splits.train.store)
+    train, validation = (
+        everything.select(np.isin(everything.fingerprints(), part)).with_classes(splits.classes)
+        for part in (trained, held_out)
+    )
+    added = len(splits.train) + len(splits.validation) - len(train) - len(validation)
+    if added > _allowance(len(trained)):
+        return splits  # which `record_split` refuses
+    announce("The data has changed, and the run keeps the split that it began with")
+    return replace(splits, train=train, validation=validation)
+
+
+def _unseen(samples: Samples, name: str, trained: np.ndarray) -> Samples:
+    seen = np.isin(samples.fingerprints(), trained)
+    if seen.any():
+        announce(
+            f"{seen.sum():,} of the {len(samples):,} {name} images are training images too, such "
+            f"as {samples.name(samples.ids[seen][0])}. They are not scored"
+        )
+    return samples.select(~seen)
+
+
+def record_split(
+    model: nn.Module, loader: Any, validation: Any, checkpoint: dict[str, Any] | None
+) -> dict[str, Any] | None:
+    """Return the split for a run's checkpoints, if its loader tells, and set `model.trained_on`.
+
+    Raises:
+        TrainingError: The run in `checkpoint` had other images.
+    """
+    samples, held_out = _samples_of(loader), _samples_of(validation)
+    recorded = checkpoint.get("split") if checkpoint else None
+    seen = [getattr(module, "trained_on", None) for module in model.modules()]
+    seen.append(checkpoint.get("trained_on", {}).get("") if checkpoint else None)
+    if samples is not None:
+        is_older = checkpoint is not None and "split" not in checkpoint
+        if checkpoint and is_older:
+            _require_version_1_data(samples, checkpoint["settings"].get("data"))
+        split = {
+            "version": 1 if is_older else SPLIT_VERSION,
+            "train": torch.tensor(samples.fingerprints()),
+            "identities": torch.tensor(_identities(samples)),
+            "validation": torch.tensor(
+                held_out.fingerprints() if held_out else [], dtype=torch.int64
+            ),
+        }
+        if recorded:
+            _require_nearly_same(recorded["identities"].numpy(), _identities(samples))
+        recorded = recorded or split
+        seen.append(split["train"])
+    if known := [fingerprints for fingerprints in seen if fingerprints is not None]:
+        model.trained_on = torch.cat(known).unique()
+    return recorded
+
+
+def _samples_of(loader: Any) -> Samples | None:
+    samples = getattr(loader, "samples", None)
+    return samples if isinstance(samples, Samples) else None
+
+
+def _identities(samples: Samples) -> np.ndarray:
+    """A number for each image together with what is learnt from it: its label, and any box."""
+    identities = samples.fingerprints() + samples.labels
+    if isinstance(samples.store, BoxedStore):
+        identities += samples.store.boxes[samples.ids].view(np.int64) @ np.array([3, 5, 7, 11])
+    return identities
+
+
+def _allowance(count: int) -> int:
+    return math.ceil(_MOST_CHANGED * count)
+
+
+def _require_nearly_same(old: np.ndarray, new: np.ndarray) -> None:
+    kinds, kind = np.unique(np.concatenate([old, new]), return_inverse=True)
+    before, after = (np.bincount(k, minlength=len(kinds)) for k in np.split(kind, [len(old)]))
+    gone, added = (before - after).clip(0).sum(), (after - before).clip(0).sum()
+    change = (
+        f"{gone:,} of this run's {len(old):,} training images are gone or changed, and {added:,} "
+        "are new"
+    )
+    if max(gone, added) > _allowance(len(old)):
+        raise TrainingError(
+            f"{change}. It can resume with up to {_allowance(len(old)):,} of each. Restore its "
+            "data, or choose another output folder; a classifier can start there from this run's "
+            "weights, with --pretrained RUN"
+        )
+    if gone or added:
+        announce(change)
+
+
+def _require_version_1_data(samples: Samples, stored: Any) -> None:
+    """Up to 0.2.0, a recipe's settings had digests of its data."""
+    if not (isinstance(stored, dict) and "data_digest" in stored):
+        return
+    now = {"training_images": len(samples), "data_digest": version_1_digest(samples)}
+    if isinstance(samples.store, BoxedStore):
+        boxes = hashlib.sha256(samples.store.boxes[samples.ids].tobytes())
+        now["boxes_digest"] = boxes.hexdigest()[:16]
+    if now != stored:
+        raise TrainingError(
+            f"This run began before version 0.3.0, on {stored['training_images']:,} images, and "
+            "resumes only on exactly those. Restore them, or choose another output folder"
+        )
