@@ -111,7 +111,7 @@ def test_falcon_takes_boxes_from_elsewhere_and_notices_a_change(few_stripes, tmp
     run("train_falcon.py", *arguments)
     assert "the 16 of 24 images that have a box" in capsys.readouterr().err
     boxes.write_text(json.dumps({name: [0, 0, 0.5, 0.5] for name in some}))
-    with pytest.raises(SystemExit, match="16 of this run.s 16 training images are gone or changed"):
+    with pytest.raises(SystemExit, match="16 training images are gone or changed"):
         run("train_falcon.py", *arguments)
 
 
