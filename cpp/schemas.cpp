@@ -52,6 +52,15 @@ STABLE_TORCH_LIBRARY(fovtransforms, library) {
   // the background.
   library.def("paste(Tensor images, Tensor masks, Tensor backgrounds, Tensor pieces) -> Tensor");
 
+  // The loader's, on uint8. `pixels` is [H, W, 3 or more], and the crop [3, h, w]. `rows` and
+  // `columns` each hold a resized length, the first pixel that is kept, and how many are.
+  library.def(
+      "resized_crop(Tensor pixels, int[] rows, int[] columns, bool flip, bool reflect, "
+      "bool bicubic) -> Tensor");
+  // `images` is [B, 3, H, W]. `steps` is float32 [B, 2, 2]: twice an operation's code and its
+  // magnitude. A warp's is its place in `warps`, int32 [T, H, W]: each pixel's source, or -1.
+  library.def("augment(Tensor images, Tensor steps, Tensor warps) -> Tensor");
+
   library.def("grey(Tensor images) -> Tensor");
   library.def("uniform_blur(Tensor images, float sigma, int radius, bool adjoint) -> Tensor");
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/affine.h"
+#include "common/augment.h"
 #include "common/cortical_crop.h"
 #include "common/glimpse.h"
 #include "common/grey.h"
@@ -10,6 +11,7 @@
 #include "common/noise.h"
 #include "common/patches.h"
 #include "common/rblur.h"
+#include "common/resized_crop.h"
 #include "common/rwarp.h"
 
 // X(name, Job) for every kernel.
@@ -29,6 +31,8 @@
   X(cortical_crop_adjoint, CorticalCropJob) \
   X(shuffle_patches, ShuffleJob)            \
   X(paste, PasteJob)                        \
+  X(resized_crop, CropJob)                  \
+  X(augment, AugmentJob)                    \
   X(grey, GreyJob)                          \
   X(affine_views, AffineJob)                \
   X(affine_views_adjoint, AffineJob)

@@ -101,6 +101,8 @@ void register_operators(StableLibrary& library) {
   FOV_REGISTER(cortical_crops_adjoint);
   FOV_REGISTER(shuffle_patches);
   FOV_REGISTER(paste);
+  FOV_REGISTER(resized_crop);
+  FOV_REGISTER(augment);
   FOV_REGISTER(grey);
   FOV_REGISTER(uniform_blur);
   FOV_REGISTER(affine_views);

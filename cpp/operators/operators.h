@@ -45,6 +45,10 @@ Tensor cortical_crops_adjoint(Tensor gradients, Tensor images, Tensor fixations,
 Tensor shuffle_patches(Tensor images, Tensor permutation, int64_t rows, int64_t columns);
 Tensor paste(Tensor images, Tensor masks, Tensor backgrounds, Tensor pieces);
 
+Tensor resized_crop(Tensor pixels, Sizes rows, Sizes columns, bool flip, bool reflect,
+                    bool bicubic);
+Tensor augment(Tensor images, Tensor steps, Tensor warps);
+
 Tensor grey(Tensor images);
 Tensor uniform_blur(Tensor images, double sigma, int64_t radius, bool adjoint);
 Tensor affine_views(Tensor images, std::vector<double> maps, bool adjoint);

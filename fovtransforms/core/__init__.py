@@ -2,6 +2,7 @@
 
 from . import (
     affine_views,
+    augment,
     controls,
     cortical_crops,
     glimpse,
@@ -18,6 +19,7 @@ __all__ = [
     "CPU_LIBRARY",
     "CUDA_LIBRARY",
     "affine_views",
+    "augment",
     "controls",
     "cortical_crops",
     "cpu_kernels",

@@ -28,7 +28,8 @@ inline pthread_barrier_t block_barrier;
 
 inline void __syncthreads() { pthread_barrier_wait(&block_barrier); }
 
-inline void atomicAdd(float* sum, float term) {
+template <class T>
+void atomicAdd(T* sum, std::common_type_t<T> term) {
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
   *sum += term;
