@@ -3,8 +3,10 @@
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from importlib.util import find_spec
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
 import torch
@@ -15,7 +17,7 @@ from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
 from fovtransforms._utils.extras import require
-from fovtransforms.datasets import PRESETS, make_loader, open_samples, pack
+from fovtransforms.datasets import PRESETS, make_ffcv_loader, make_loader, open_samples, pack
 
 from .inputs import photographs
 
@@ -33,8 +35,21 @@ def image_folder(folder: Path, workers: int) -> Iterable:
     return DataLoader(data, BATCH, True, num_workers=workers, persistent_workers=workers > 0)
 
 
-def plain_webdataset(shards: Path, workers: int) -> Iterable:
-    urls = [str(file) for file in sorted(shards.glob("*.tar"))]
+def serve(folder: Path) -> str:
+    """The address of a web server for `folder`, which lasts as long as this process."""
+
+    class Quiet(SimpleHTTPRequestHandler):
+        def log_message(self, *_: object) -> None:
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=str(folder)))
+    server.handle_error = lambda *_: None  # type: ignore[method-assign]  # A client may hang up.
+    Thread(target=server.serve_forever, daemon=True).start()
+    return f"http://127.0.0.1:{server.server_port}"
+
+
+def plain_webdataset(shards: Path, workers: int, address: str | None = None) -> Iterable:
+    urls = [f"{address or shards}/{file.name}" for file in sorted(shards.glob("*.tar"))]
     data = require("webdataset", "webdataset").WebDataset(urls, shardshuffle=100).shuffle(100)
     data = data.decode("pil").to_tuple("jpg;png", "cls").map_tuple(torchvision_transform(), None)
     return DataLoader(data, BATCH, num_workers=workers, persistent_workers=workers > 0)
@@ -99,11 +114,20 @@ def _race(options: Namespace) -> Race:
     cases = [case("folder", folder, peers)]
     peers = peers | {"webdataset": epoch(plain_webdataset(shards, workers))}
     cases += [case("shards", shards, peers), case("shards at 224", small, peers)]
+    address = serve(shards)
+    streamed = make_loader(address, batch_size=BATCH, train=True, workers=workers, device=device)
+    over_http = {"webdataset": epoch(plain_webdataset(shards, workers, address))}
+    cases.append(
+        Case("shards over HTTP", epoch(streamed), len(samples), decoding(shards), over_http)
+    )
     if options.on_gpu:
         cases.append(case("shards, workers augment", shards, peers, augment_on_device=False))
     if find_spec("ffcv"):
         pack(folder, file, "ffcv", progress=False)
-        cases.append(case("FFCV file", file, peers | {"FFCV": epoch(PlainFfcv(file, workers))}))
+        peers = peers | {"FFCV": epoch(PlainFfcv(file, workers))}
+        on_ffcv = make_ffcv_loader(file, batch_size=BATCH, workers=workers, device=device)
+        cases.append(case("FFCV file", file, peers))
+        cases.append(Case("make_ffcv_loader", epoch(on_ffcv), len(samples), decoding(file), peers))
     detail = (
         f"CPU time over all processes, with {workers} for loading. Each loader does a 224 crop, a "
         "flip and RandAugment. The peers read the same images, packed in the default way."

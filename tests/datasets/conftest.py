@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+import torch.distributed as dist
 from PIL import Image
 
 from fovtransforms.datasets import make_loader, pack
@@ -60,3 +61,13 @@ def animals(tmp_path_factory, write_classes):
 def stored_animals(request, animals, tmp_path_factory, pack_as):
     """`animals` in each format; as shards, two uneven ones."""
     return pack_as(request.param, animals, tmp_path_factory.mktemp("pack") / "out", shard_size=30)
+
+
+@pytest.fixture
+def as_rank(monkeypatch):
+    def pretend(rank, ranks):
+        monkeypatch.setattr(dist, "is_initialized", lambda: True)
+        monkeypatch.setattr(dist, "get_rank", lambda: rank)
+        monkeypatch.setattr(dist, "get_world_size", lambda: ranks)
+
+    return pretend

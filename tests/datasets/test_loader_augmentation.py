@@ -1,10 +1,12 @@
 import collections
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
+from torch.utils._python_dispatch import TorchDispatchMode
 from torchvision import transforms
 from torchvision.transforms import autoaugment, v2
 
@@ -18,25 +20,31 @@ POLICIES = {
 }
 
 
-def assorted_images(size):
+def assorted_images(height, width):
     generator = torch.Generator().manual_seed(0)
-    images = torch.randint(0, 256, (4, 3, size, size), dtype=torch.uint8, generator=generator)
+    images = torch.randint(0, 256, (4, 3, height, width), dtype=torch.uint8, generator=generator)
     images[1] = images[1] // 4 + 60
     images[2, 0] = 77
     images[3] = 255
     return images
 
 
-@pytest.mark.parametrize(("name", "size"), [("randaugment", 224), ("autoaugment", 32)])
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [("randaugment", (224, 224)), ("randaugment", (9, 50)), ("autoaugment", (32, 32))],
+)
 def test_operations_match_torchvision(name, size):
-    images = assorted_images(size)
-    for operation in make_policy(name, (size, size)).operations:
+    images, policy = assorted_images(*size), make_policy(name, size)
+    identity = policy.operations.index(("Identity", 0))
+    for index, operation in enumerate(policy.operations):
         expected = autoaugment._apply_op(images, *operation, v2.InterpolationMode.NEAREST, None)
-        difference = (operation(images).int() - expected).abs()
+        difference = (
+            policy.apply(images, np.array([[index, identity]] * 4)).int() - expected
+        ).abs()
         # Here torchvision's two versions round differently from each other.
         rounds = operation.name in ("Color", "Contrast", "Sharpness", "AutoContrast")
         assert difference.max() <= rounds, operation
-    assert torch.equal(images, assorted_images(size))
+    assert torch.equal(images, assorted_images(*size))
 
 
 @pytest.mark.parametrize("name", POLICIES)
@@ -61,20 +69,19 @@ def test_policies_draw_as_torchvision_does(name, monkeypatch):
         assert abs(expected[operation] - times) < 4 * times**0.5 + 3, operation
 
 
-@pytest.mark.parametrize("name", POLICIES)
-@pytest.mark.parametrize("cpu_path", [True, False])
-def test_each_image_of_a_batch_gets_its_own_operations(name, cpu_path, monkeypatch):
-    policy = make_policy(name, (32, 32))
-    images = assorted_images(32).repeat(25, 1, 1, 1)
-    pairs = policy.draw(np.random.default_rng(0).random(100))
-    operations = policy.operations
-    expected = [
-        operations[b](operations[a](image[None]))
-        for image, (a, b) in zip(images, pairs, strict=True)
-    ]
-    monkeypatch.setattr(torch.Tensor, "is_cpu", cpu_path)
-    policy.apply_(images, pairs)
-    assert torch.equal(images, torch.cat(expected))
+def test_a_batch_is_augmented_in_a_few_operators(device):
+    class Counting(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, arguments=(), options=None):
+            called.append(operator)
+            return operator(*arguments, **options or {})
+
+    policy, called = make_policy("randaugment", (32, 32)), []
+    images = assorted_images(32, 32).repeat(25, 1, 1, 1)
+    pairs, on_device = policy.draw(np.random.default_rng(0).random(100)), images.to(device)
+    with Counting():
+        augmented = policy.apply(on_device, pairs)
+    assert len(called) <= 20
+    assert torch.equal(augmented.cpu(), policy.apply(images, pairs))
 
 
 def test_the_device_augments_as_the_workers_do(animals, read_all):
@@ -89,7 +96,7 @@ def test_the_device_augments_as_the_workers_do(animals, read_all):
 @pytest.mark.parametrize(("augmentation", "pad"), [("crop-flip", 0), ("autoaugment", 4)])
 def test_random_crops_cover_every_offset_and_flip(tmp_path, monkeypatch, augmentation, pad):
     monkeypatch.setattr("fovtransforms.datasets.loading.factory.make_policy", lambda *_: None)
-    pixels = assorted_images(8)[0, :, :6, : 6 if pad else 8]
+    pixels = assorted_images(8, 8)[0, :, :6, : 6 if pad else 8]
     (tmp_path / "a").mkdir()
     v2.functional.to_pil_image(pixels).save(tmp_path / "a/0.png")
     padded = v2.functional.pad(pixels, [pad], padding_mode="reflect")
@@ -129,8 +136,9 @@ def targets(tmp_path_factory):
 def test_boxes_and_fixations_follow_the_pixels(
     targets, tmp_path, pack_as, read_all, monkeypatch, format, preset, augmentation
 ):
-    recolourings = "fovtransforms.datasets.loading.operations._RECOLOURINGS"
-    monkeypatch.setattr(recolourings, collections.defaultdict(lambda: lambda images, _: images))
+    # Every operation but a warp gets the code of the identity.
+    codes = SimpleNamespace(index=lambda name: int(name == "Warp"))
+    monkeypatch.setattr("fovtransforms.datasets.loading.policies.OPERATIONS", codes)
     data = pack_as(format, targets, tmp_path / "out", short_side=80)
     fields = ["boxes", "id", "recorded_fixations"]
     options = {"size": 64, "preset": preset, "augmentation": augmentation, "fields": fields}

@@ -7,23 +7,12 @@ import sys
 import psutil
 import pytest
 import torch
-import torch.distributed as dist
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
 from fovtransforms.datasets import DataError, make_loader, open_samples
 
 COUNT = 37
-
-
-@pytest.fixture
-def as_rank(monkeypatch):
-    def pretend(rank, ranks):
-        monkeypatch.setattr(dist, "is_initialized", lambda: True)
-        monkeypatch.setattr(dist, "get_rank", lambda: rank)
-        monkeypatch.setattr(dist, "get_world_size", lambda: ranks)
-
-    return pretend
 
 
 def loader(path, **options):
@@ -230,5 +219,4 @@ def test_gpu_batches_match_cpu_batches(animals, augmentation):
     pairs = zip(loader(animals, device="cuda", **options), loader(animals, **options), strict=True)
     for on_gpu, on_cpu in pairs:
         assert all(tensor.is_cuda for tensor in on_gpu)
-        assert (on_gpu[0].cpu().float() - on_cpu[0]).abs().mean() < 0.5
-        assert_same([tensor.cpu() for tensor in on_gpu[1:]], on_cpu[1:])
+        assert_same([tensor.cpu() for tensor in on_gpu], on_cpu)

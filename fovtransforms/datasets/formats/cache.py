@@ -36,8 +36,12 @@ def indexed(files: Sequence[Path], build: Build) -> tuple[list[Path], Index]:
     return list(readable), Index.join(indexes)
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "fovtransforms"
+
+
 def _folder(size: int) -> Path:
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "fovtransforms"
+    folder = cache_folder()
     if size >= _KEPT_FROM_BYTES:
         with contextlib.suppress(OSError):  # A read-only home only costs time.
             folder.mkdir(parents=True, exist_ok=True)

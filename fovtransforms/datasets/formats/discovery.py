@@ -12,6 +12,8 @@ from torch.utils.data import Dataset
 from ..._utils.imagenet import imagenet_classes
 from ..class_names import in_numeric_order
 from ..errors import DataError
+from ..loading.remote import remote_parts
+from ..loading.urls import is_url, public
 from ..samples import Part, Samples
 from .folder import Folder
 from .layouts import Parts, Source, parts_at, training_part_beside
@@ -38,7 +40,7 @@ def find_parts(data: Data) -> Parts:
         return {None: Source(partial(open_dataset, data), f"The {type(data).__name__}")}
     if str(data).startswith(PREFIX):
         return find_parts(import_dataset(str(data)))
-    return parts_at(data)
+    return remote_parts(str(data)) if is_url(data) else parts_at(data)
 
 
 def open_source(source: Source) -> Samples:
@@ -86,7 +88,7 @@ def _choose(data: Data, parts: Parts, train: bool) -> Source:
     wanted: list[Part | None] = [None, "train"] if train else [None, "val", "test"]
     if source := next((parts[part] for part in wanted if part in parts), None):
         return source
-    where = data if isinstance(data, str | os.PathLike) else "The data"
+    where = public(data) if isinstance(data, str | os.PathLike) else "The data"
     raise DataError(
         f"{where} has no {'train' if train else 'val or test'} part, only "
         f"{' and '.join(map(str, parts))}. To read that in its place, give it by itself."

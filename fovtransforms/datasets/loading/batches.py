@@ -13,6 +13,7 @@ from ..errors import DataError, reading
 from ..samples import Store
 from .crops import Crop
 from .policies import AugmentationPolicy
+from .streamed import Fetched, streamed_under
 
 DRAWS = 4  # uniform numbers per image: the crop's x and y, the flip, and the pair of operations
 RESIZED_CROP_DRAWS = 3 + 2 * 10  # x, y and the flip, then ten tries at an area and a shape
@@ -22,6 +23,7 @@ class BatchPlan(NamedTuple):
     ids: np.ndarray
     labels: np.ndarray
     draws: np.ndarray | None  # [B, DRAWS]; None for centre crops
+    fetched: Fetched | None = None  # the samples' bytes, if the store is streamed
 
 
 class Batch(NamedTuple):
@@ -57,6 +59,12 @@ class BatchBuilder:
     spares: list[tuple[int, int]]
 
     def __call__(self, plan: BatchPlan) -> Batch:
+        if plan.fetched and (streamed := streamed_under(self.store)):
+            with streamed.holding(plan.fetched):
+                return self._build(plan)
+        return self._build(plan)
+
+    def _build(self, plan: BatchPlan) -> Batch:
         samples = list(zip(plan.ids.tolist(), plan.labels.tolist(), strict=True))
         images = np.empty((len(samples), 3, *self.crop.size), np.uint8)
         draws = [None] * len(samples) if plan.draws is None else plan.draws.tolist()
@@ -80,8 +88,7 @@ class BatchBuilder:
         }
         batch = torch.from_numpy(images[: len(crops)])
         if self.policy and pairs is not None and not self.defer_policy:
-            self.policy.apply_(batch, pairs)
-            pairs = None
+            batch, pairs = self.policy.apply(batch, pairs), None
         return Batch(batch, arrays, pairs, bad)
 
     def _crop_first_sound(
@@ -117,7 +124,7 @@ class BatchBuilder:
         }
         for row, (id, _, matrix, size) in enumerate(crops if arrays else ()):
             if self.policy and pairs is not None:
-                matrix = self.policy.matrix(pairs[row], self.crop.size) @ matrix
+                matrix = self.policy.matrix(pairs[row]) @ matrix
             with reading(self.store.locate(id)):
                 record = self.store.record(id)
                 matrix = matrix / [*record.get("size", size), 1]

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Literal, get_args
 
 import numpy as np
 import torch
 
 from ..._utils.checks import check_choice
+from ...core.library import ops
 from ..errors import DataError
 from ..samples import Store
 
@@ -96,25 +96,17 @@ class Crop:
         the 3×3 matrix that takes (x, y, 1), in fractions of the image's sides, to pixels of `out`.
         """
         rows, columns = self._resized(*pixels.shape[:2])
-        pixels = resize(pixels, (rows, columns), self.interpolation)
-        # A `crop_ratio` over 1 leaves the image smaller than the crop, on black.
-        lacking = [max(0, self.height - rows), max(0, self.width - columns)]
-        if any(lacking):
-            pixels = np.pad(pixels, [*((n // 2, n - n // 2) for n in lacking), (0, 0)])
-        spare_y, spare_x = pixels.shape[0] - self.height, pixels.shape[1] - self.width
-        if draw is None:
-            left, top, flip = round(spare_x / 2), round(spare_y / 2), False
-        else:
-            left = int(draw[0] * (spare_x + 2 * pad + 1)) - pad
-            top = int(draw[1] * (spare_y + 2 * pad + 1)) - pad
-            flip = draw[2] < 0.5
-        if pad:
-            window = pixels.take(_reflected(top, self.height, pixels.shape[0]), 0)
-            window = window.take(_reflected(left, self.width, pixels.shape[1]), 1)
-        else:
-            window = pixels[top : top + self.height, left : left + self.width]
-        out[:] = window[:, :: -1 if flip else 1, :3].transpose(2, 0, 1)
-        top, left = top - lacking[0] // 2, left - lacking[1] // 2
+        across, down, flip = (None, None, False) if draw is None else (*draw[:2], draw[2] < 0.5)
+        top = _first_kept(rows - self.height, down, pad)
+        left = _first_kept(columns - self.width, across, pad)
+        out[:] = ops.resized_crop(
+            torch.from_numpy(pixels),
+            [rows, top, self.height],
+            [columns, left, self.width],
+            flip,
+            pad > 0,
+            self.interpolation == "bicubic",
+        ).numpy()
         x_row = (-columns, 0, self.width + left) if flip else (columns, 0, -left)
         return np.array([x_row, (0, rows, -top), (0, 0, 1)], dtype=np.float64)
 
@@ -135,10 +127,17 @@ class Crop:
             width = min(columns, max(1, round(rows * oblong * 4 / 3)))
             height = min(rows, max(1, round(columns / oblong * 4 / 3)))
             left, top = (columns - width) // 2, (rows - height) // 2
-        window = np.ascontiguousarray(pixels[top : top + height, left : left + width])
+        window = pixels[top : top + height, left : left + width]
         to_window = [(columns / width, 0, -left / width), (0, rows / height, -top / height)]
         squash = Crop(self.height, self.width, "squash", self.interpolation)
         return squash.into(out, window, draw) @ np.array([*to_window, (0, 0, 1)])
+
+
+def _first_kept(spare: int, uniform: float | None, pad: int) -> int:
+    """Where a crop starts on an axis with `spare` pixels more than it needs."""
+    if spare < 0:  # A `crop_ratio` over 1 leaves the image smaller than the crop, on black.
+        return -(-spare // 2)
+    return round(spare / 2) if uniform is None else int(uniform * (spare + 2 * pad + 1)) - pad
 
 
 def scaled_to(height: int, width: int, side: int) -> tuple[int, int]:
@@ -161,10 +160,3 @@ def resize(
     image = torch.from_numpy(pixels)[None].permute(0, 3, 1, 2)
     image = torch.nn.functional.interpolate(image, shape, mode=mode, antialias=True)
     return image.numpy()[0].transpose(1, 2, 0)
-
-
-@lru_cache(maxsize=256)
-def _reflected(start: int, count: int, length: int) -> np.ndarray:
-    """`count` indices from `start`, mirrored at the ends of an axis of this length."""
-    margin = abs(start) + count
-    return np.pad(np.arange(length), margin, mode="reflect")[margin + start :][:count]

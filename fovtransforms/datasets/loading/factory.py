@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from functools import partial
 
@@ -10,9 +10,10 @@ import torch
 
 from ..._utils.checks import check_choice
 from ..._utils.distributed import rank, world_size
+from ...core import cuda_problem
 from ..annotations import COORDINATES
 from ..errors import DataError
-from ..formats.discovery import open_samples
+from ..formats.discovery import Data, open_samples
 from ..samples import Samples
 from .batches import DRAWS, RESIZED_CROP_DRAWS, BatchBuilder, BatchPlan
 from .crops import Crop, Interpolation
@@ -20,18 +21,19 @@ from .ffcv_batches import FfcvBatches
 from .loader import Batches, Loader
 from .policies import AUGMENTATIONS, make_policy
 from .sampler import Schedule
+from .streamed import streamed_under
+from .streaming import Stream
 from .workers import Workers, available_cores
 
 FIELDS = ("id", *COORDINATES, "recorded_fixations")
 _BAD_SHARE_IN_TRAINING = 0.01
 _SPARES = 8
 _MOST_DEFAULT_WORKERS = 16
-_SMALL_SIZE = 64  # Up to here, a worker augments a batch faster than kernels can be launched.
 _PADS = {"autoaugment": 4}
 
 
 def make_loader(
-    path: str | os.PathLike | Samples,
+    path: Data,
     *,
     batch_size: int,
     train: bool,
@@ -62,9 +64,11 @@ def make_loader(
     communicate inside that loop.
 
     Args:
-        path: A class folder, WebDataset shards, an FFCV file, or a split from `load_splits`.
+        path: Anything that `open_samples` takes, such as a folder, a pack, the URL of shards, or
+            a split from `load_splits`.
         batch_size: Images per step, over all ranks.
-        train: Shuffle and augment; otherwise take centre crops, in order.
+        train: Shuffle and augment; otherwise take centre crops, in order. Streamed shards
+            come in the order in which they are stored.
         size: The side of the crop, or its (height, width), up to 4096.
         workers: Decoding processes for this rank; 0 decodes in this process. By default, this
             rank's share of the cores, up to 16.
@@ -82,7 +86,7 @@ def make_loader(
         device: Where batches arrive.
         classes: Class names to label by, such as a model's. The default is that of `open_samples`.
         augment_on_device: Run RandAugment or AutoAugment on `device` rather than in the workers.
-            By default, on a CUDA device when `size` is over 64.
+            By default, on a CUDA device.
         interpolation: "bilinear" or "bicubic", both antialiased.
         crop_ratio: The share of the resized image that the crop takes, as timm's `crop_pct`. It
             replaces the margin of the preset.
@@ -118,7 +122,7 @@ def make_loader(
     schedule = Schedule(len(samples), batch_size, train, draws, seed, *place)
     device = torch.device(device)
     if augment_on_device is None:
-        augment_on_device = device.type == "cuda" and max(crop.size) > _SMALL_SIZE
+        augment_on_device = device.type == "cuda" and cuda_problem is None
     most_bad = math.ceil(max_bad_share * len(samples))
     builder = BatchBuilder(
         store,
@@ -130,7 +134,11 @@ def make_loader(
         annotation_counts=_annotation_counts(samples, fields),
         spares=_spares(samples) if train and most_bad else [],
     )
-    plans = partial(_plans, samples, schedule)
+    plans: Callable[[int, int], Generator[BatchPlan, None, None]]
+    if streamed := streamed_under(store):
+        plans = Stream(samples, streamed, schedule, bool(builder.annotation_counts)).plans
+    else:
+        plans = partial(_plans, samples, schedule)
     processes = Workers(builder, _default_workers(schedule) if workers is None else workers)
 
     def batches(epoch: int, start: int) -> Batches:
@@ -141,7 +149,7 @@ def make_loader(
 
 
 def make_ffcv_loader(
-    path: str | os.PathLike | Samples,
+    path: Data,
     *,
     batch_size: int,
     size: int | Sequence[int] = 224,

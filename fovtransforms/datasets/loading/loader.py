@@ -70,7 +70,7 @@ class Loader:
                     continue
                 images = send(batch.images, self.device)
                 if self._policy and batch.pending is not None:
-                    self._policy.apply_(images, batch.pending)
+                    images = self._policy.apply(images, batch.pending)
                 arrays = (torch.from_numpy(batch.arrays[field]) for field in self._fields)
                 yield images, *(send(array, self.device) for array in arrays)
 

@@ -1,65 +1,66 @@
 """The paper's augmentation policies, with one draw per image.
 
 Each policy applies two operations. It is written out as a table of all the pairs that it can pick
-and their probabilities, so that one uniform number decides an image's fate, and the images that
-share an operation go through it together.
+and their probabilities, so that one uniform number decides an image's fate.
 """
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch
 import torchvision.transforms
 from torch import Tensor
 
+from ...core.augment import OPERATIONS
+from ...core.library import ops
 from .operations import Operation
 
 AUGMENTATIONS = ("randaugment", "autoaugment", "crop-flip", "resized-crop", "none")
 _IDENTITY = Operation("Identity")
-_CPU_CHUNK_BYTES = 2**17  # so that a chunk's float copies stay in the cache
 
 Outcomes = list[tuple[Operation, float]]
 
 
-@dataclass(frozen=True, eq=False)
 class AugmentationPolicy:
-    """A distribution over pairs of operations, for images of one size."""
+    """A distribution over pairs of operations, for images of one `size`.
 
-    operations: list[Operation]
-    pairs: np.ndarray  # [N, 2], indices into `operations`
-    cumulative: np.ndarray  # [N]
+    `pairs` `[N, 2]` are indices into `operations`, and `weights` `[N]` their likelihoods.
+    """
+
+    def __init__(
+        self,
+        size: tuple[int, int],
+        operations: list[Operation],
+        pairs: np.ndarray,
+        weights: list[float],
+    ) -> None:
+        self.size, self.operations = size, operations
+        self._pairs, self._cumulative = pairs, np.cumsum(weights) / sum(weights)
+        warps = [operation for operation in operations if operation.is_warp]
+        steps = [Operation("Warp", warps.index(x)) if x.is_warp else x for x in operations]
+        self._steps = np.array([(OPERATIONS.index(x.name), x.magnitude) for x in steps], np.float32)
+        self._warps = torch.stack([warp.sources(size) for warp in warps])
 
     def draw(self, uniforms: np.ndarray) -> np.ndarray:
         """Turn uniform numbers `[B]` into indices `[B, 2]` of operations."""
-        return self.pairs[np.searchsorted(self.cumulative[:-1], uniforms, side="right")]
+        return self._pairs[np.searchsorted(self._cumulative[:-1], uniforms, side="right")]
 
-    def matrix(self, pair: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    def matrix(self, pair: np.ndarray) -> np.ndarray:
         """The 3×3 matrix by which a pair of operations moves points."""
-        first, second = (self.operations[index].matrix(size) for index in pair)
+        first, second = (self.operations[index].matrix(self.size) for index in pair)
         return second @ first
 
-    def apply_(self, images: Tensor, pairs: np.ndarray) -> None:
-        """Augment contiguous uint8 `images` `[B, 3, S, S]` in place, on their device."""
-        for column in pairs.T:
-            for operation, rows in self._groups(column, images):
-                if images.is_cpu:  # NumPy copies whole images, where torch copies bytes.
-                    array, index = images.numpy(), rows.numpy()
-                    array[index] = operation(torch.from_numpy(array[index])).numpy()
-                else:
-                    images.index_copy_(0, rows, operation(images.index_select(0, rows)))
+    def apply(self, images: Tensor, pairs: np.ndarray) -> Tensor:
+        """Augment uint8 `images` `[B, 3, H, W]`, on their device."""
+        steps = send(torch.from_numpy(self._steps[pairs]), images.device)
+        return ops.augment(images, steps, _on_device(self._warps, images.device))
 
-    def _groups(self, column: np.ndarray, images: Tensor) -> Iterator[tuple[Operation, Tensor]]:
-        order = torch.from_numpy(np.argsort(column, kind="stable"))
-        counts = np.bincount(column, minlength=len(self.operations)).tolist()
-        chunk = (
-            max(1, _CPU_CHUNK_BYTES // images.shape[1:].numel()) if images.is_cpu else len(images)
-        )
-        groups = send(order, images.device).split(counts)
-        for operation, rows in zip(self.operations, groups, strict=True):
-            if len(rows) and operation != _IDENTITY:
-                yield from ((operation, part) for part in rows.split(chunk))
+
+@lru_cache(maxsize=4)
+def _on_device(warps: Tensor, device: torch.device) -> Tensor:
+    """Kept outside the policy, which goes to workers."""
+    return send(warps, device)
 
 
 def send(tensor: Tensor, device: torch.device) -> Tensor:
@@ -88,7 +89,7 @@ def make_policy(augmentation: str, size: tuple[int, int]) -> AugmentationPolicy 
         for (first, p), (second, q) in itertools.product(*branch):
             pairs.append([index.setdefault(operation, len(index)) for operation in (first, second)])
             weights.append(p * q)
-    return AugmentationPolicy(list(index), np.array(pairs), np.cumsum(weights) / sum(weights))
+    return AugmentationPolicy(size, list(index), np.array(pairs), weights)
 
 
 def _ranges(size: tuple[int, int]) -> dict[str, tuple[float, float, bool]]:

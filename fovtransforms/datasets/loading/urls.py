@@ -10,11 +10,11 @@ from ..._utils.extras import require
 from ..errors import DataError
 
 PIPE = "pipe:"
-SHARD_SUFFIX = r"\.(?:tar(?:\.\w+)?|tgz)"
+_SHARD_SUFFIX = r"\.(?:tar(?:\.\w+)?|tgz)"
 _START = r"[a-zA-Z][a-zA-Z0-9+.-]*://|pipe:"
 # The second form has a password with a bare /, ? or #.
 _LOGIN = re.compile(r"(?<=//)(?:[^/?#]*@|[^/:@\[]*:(?!\d+(?:[/?#]|$)).*@)")
-_MOST_SHARDS = 1_000_000
+MOST_SHARDS = 1_000_000
 
 
 def is_url(source: object) -> bool:
@@ -37,7 +37,7 @@ def _public(text: str) -> str:
     if not text.startswith(PIPE):
         return re.split("[?#]", _LOGIN.sub("", text))[0]
     words = map(_public, re.split(r"""[\s'"]+""", text.removeprefix(PIPE)))
-    shards = (match[0] for word in words if (match := re.match(f".*{SHARD_SUFFIX}}}*", word)))
+    shards = (match[0] for word in words if (match := re.match(f".*{_SHARD_SUFFIX}}}*", word)))
     return PIPE + next(shards, "...")
 
 
@@ -69,6 +69,10 @@ class Url:
     def is_command(self) -> bool:
         return self.text.startswith(PIPE)
 
+    @property
+    def is_shard(self) -> bool:
+        return re.search(f"{_SHARD_SUFFIX}$", str(self)) is not None
+
     def __truediv__(self, name: str) -> "Url":
         """A file in this folder of a server, with the same login and query."""
         parts = urlsplit(self.text)
@@ -91,11 +95,11 @@ def expand(source: str) -> list[Url]:
     braces = require("braceexpand", "webdataset")
     texts = (text for part in _alternatives(source) for text in braces.braceexpand(part, False))
     try:
-        urls = list(dict.fromkeys(map(Url, itertools.islice(texts, _MOST_SHARDS + 1))))
+        urls = list(dict.fromkeys(map(Url, itertools.islice(texts, MOST_SHARDS + 1))))
     except braces.UnbalancedBracesError:
         raise DataError(f"The braces in {public(source)} do not pair up.") from None
-    if len(urls) > _MOST_SHARDS:
-        raise DataError(f"{public(source)} names over {_MOST_SHARDS:,} shards.")
+    if len(urls) > MOST_SHARDS:
+        raise DataError(f"{public(source)} names over {MOST_SHARDS:,} shards.")
     for url in urls:
         if url.is_http:
             _require_host(url)
