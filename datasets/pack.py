@@ -1,34 +1,8 @@
-"""Pack class folders, or a whole data set, into WebDataset shards or FFCV files."""
+"""Pack a data set into WebDataset shards or FFCV files, as `fovtransforms pack` does."""
 
-import argparse
-import sys
-
-from fovtransforms.datasets import FORMATS, pack
-
-
-def main() -> None:
-    defaults = pack.__kwdefaults__ or {}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", help="class folders, or a root with train, val and test parts")
-    parser.add_argument("output", help="a new path, which appears once it is complete")
-    parser.add_argument("--format", choices=FORMATS, default="webdataset")
-    for name, meaning in {
-        "short_side": "shrink larger images to this; 0 shrinks none (default: %(default)s)",
-        "quality": "JPEG quality of shrunk images (default: %(default)s)",
-        "shard_size": "samples per WebDataset shard (default: %(default)s)",
-        "workers": "encoding processes (default: one per core)",
-    }.items():
-        flag = "--" + name.replace("_", "-")
-        parser.add_argument(flag, type=int, default=defaults[name], metavar="N", help=meaning)
-    arguments = parser.parse_args()
-    try:
-        pack(**vars(arguments))
-    except (ValueError, OSError, ImportError) as error:
-        sys.exit(f"pack.py: {error}")
-    except KeyboardInterrupt:
-        sys.exit("pack.py: interrupted; nothing was written.")
-    print(f"Wrote {arguments.output}")
-
+from fovtransforms._utils.arguments import plain_errors
+from fovtransforms.cli.pack import main
 
 if __name__ == "__main__":
-    main()
+    with plain_errors():
+        main(prog="pack.py")

@@ -21,6 +21,8 @@ COMMANDS = {
     "train": ("train:main", "train or fine-tune a classifier"),
     "predict": ("predict:main", "classify image files with a model"),
     "export": ("export:main", "write a model as ONNX, torch.export, TorchScript or safetensors"),
+    "pack": ("pack:main", "pack a data set into shards or FFCV files"),
+    "check": ("check:main", "list the bad files of a data set"),
     "demo": ("demo:main", "draw every transform of a bundled photograph"),
     "info": ("info:main", "show versions and loaded kernels"),
 }

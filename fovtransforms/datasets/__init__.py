@@ -20,6 +20,7 @@ samples into batches, and `pack` writes them as WebDataset shards or an FFCV fil
 """
 
 from .._utils.imagenet import imagenet_classes
+from .checking import check
 from .derived.distorted import distort, write_distorted
 from .errors import DataError
 from .formats.discovery import Data, open_samples
@@ -43,6 +44,7 @@ __all__ = [
     "Samples",
     "Splits",
     "balanced_subset",
+    "check",
     "distort",
     "imagenet_classes",
     "load_splits",

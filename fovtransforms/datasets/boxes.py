@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -77,46 +78,62 @@ def read_boxes(source: str | os.PathLike, samples: Samples) -> Samples:
     Raises:
         DataError: A file is damaged, an image is named twice, or none is named.
     """
-    pairs = zip(samples.ids.tolist(), samples.labels.tolist(), strict=True)
-    names = [from_class_on(samples.name(id), samples.classes[label]) for id, label in pairs]
-    rows = _rows_by_name(names)
-    boxes, seen = np.full((len(samples), 4), np.nan), set()
-    as_stored = np.zeros(len(samples), bool)
+    names, seen = _Names(samples), set()
+    boxes, as_stored = np.full((len(samples), 4), np.nan), np.zeros(len(samples), bool)
     for file in _files_in(Path(source).expanduser()):
+        is_xml = file.suffix.lower() == ".xml"
         with reading(file):
-            for path, entry in _READERS.get(file.suffix.lower(), read_entries)(file).items():
-                parts = composed(path).replace("\\", "/").split("/")
-                endings = ["/".join(parts[start:]) for start in range(len(parts))]
-                endings += [ending.rpartition(".")[0] for ending in endings if is_image(ending)]
-                row = next((rows[ending] for ending in endings if ending in rows), None)
-                if row is None:
+            entries = _read_xml(file) if is_xml else read_entries(file)
+        for path, entry in entries.items():
+            with reading(f"{path!r} in {file}"):
+                if (row := names.find(path)) is None:
                     continue
-                if row == _AMBIGUOUS:
-                    raise DataError(f"{path!r} in {file} could be several images of that name.")
+                record, id = _as_record(entry), int(samples.ids[row])
                 if row in seen:
-                    raise DataError(f"{source} has boxes for {names[row]} twice, last in {file}.")
+                    raise DataError(
+                        f"{source} has boxes for {samples.name(id)} twice, last in {file}."
+                    )
                 seen.add(row)
-                with reading(f"{path!r} in {file}"):
-                    record, id = _as_record(entry), int(samples.ids[row])
-                    if file.suffix.lower() == ".xml" and "size" not in record:
-                        record["size"] = _stored_size(samples.store, id)
-                    boxes[row] = _largest(record, samples.store, id)
-                as_stored[row] = isinstance(entry, list) or file.suffix.lower() == ".xml"
+                if is_xml and "size" not in record:
+                    record["size"] = _stored_size(samples.store, id)
+                boxes[row] = _largest(record, samples.store, id)
+                as_stored[row] = is_xml or isinstance(entry, list)
     if not (boxed := with_boxes(samples, boxes, as_stored)):
-        raise DataError(f"{source} has no box for any image of {samples.store.path}: {names[:2]}.")
+        some = [samples.name(id) for id in samples.ids[:2]]
+        raise DataError(f"{source} has no box for any image of {samples.store.path}: {some}.")
     return boxed
 
 
-def _rows_by_name(names: list[str]) -> dict[str, int]:
-    """An image is named with its suffix or without: shards change `.JPEG` to `.jpg`."""
-    rows: dict[str, int] = {}
-    for keys in ([name.rpartition(".")[0] for name in names], names):
-        found: dict[str, int] = {}
-        for row, key in enumerate(keys):
-            found[key] = _AMBIGUOUS if key in found else row
-        rows |= found
-    rows.pop("", None)
-    return rows
+class _Names:
+    """Finds a sample by the end of a path, with any suffix: shards change `.JPEG` to `.jpg`."""
+
+    def __init__(self, samples: Samples) -> None:
+        self.classes, self.rows = set(samples.classes), dict[str, int]()
+        for row, (name, in_class) in enumerate(_names_of(samples)):
+            for key in {name, in_class, _without_suffix(name), _without_suffix(in_class)}:
+                self.rows[key] = _AMBIGUOUS if key in self.rows else row
+
+    def find(self, path: str) -> int | None:
+        """The sample's position, or None if the path is of another image."""
+        steps = composed(path).replace("\\", "/").split("/")
+        endings = ["/".join(steps[start:]) for start in range(len(steps))]
+        if self.classes.intersection(steps[-2:-1]):
+            endings.pop()  # Another class may have a file of this name.
+        keys = (key for ending in endings for key in (ending, _without_suffix(ending)))
+        if (row := next((self.rows[key] for key in keys if key in self.rows), None)) == _AMBIGUOUS:
+            raise ValueError("several images have that name")
+        return row
+
+
+def _names_of(samples: Samples) -> Iterator[tuple[str, str]]:
+    """Each image's name, and that within its class's folder, which a parquet file leaves out."""
+    for id, label in zip(samples.ids.tolist(), samples.labels.tolist(), strict=True):
+        name = from_class_on(samples.name(id), samples.classes[label])
+        yield name, name if "/" in name else f"{samples.classes[label]}/{name}"
+
+
+def _without_suffix(name: str) -> str:
+    return name.rpartition(".")[0] if is_image(name) else name
 
 
 def _stored_size(store: Store, id: int) -> list[int]:
@@ -142,13 +159,15 @@ def having_boxes(samples: Samples) -> Samples:
 def boxes_as_json(samples: Samples) -> bytes:
     """Return the boxes of `samples` in the form of `annotations.json`."""
     records = (samples.store.record(id) for id in samples.ids.tolist())
-    return json.dumps({record.pop("name"): record for record in records}).encode()
+    names = (in_class for _, in_class in _names_of(samples))
+    entries = ({key: record[key] for key in record if key != "name"} for record in records)
+    return json.dumps(dict(zip(names, entries, strict=True))).encode()
 
 
 def _files_in(source: Path) -> list[Path]:
     if not source.is_dir():
         return [source]
-    files = (path for path in source.rglob("*") if path.suffix.lower() in _READERS)
+    files = (path for path in source.rglob("*") if path.suffix.lower() in (".xml", ".json"))
     return sorted(path for path in files if all(map(is_visible, path.relative_to(source).parts)))
 
 
@@ -161,9 +180,6 @@ def _read_xml(file: Path) -> dict[str, Any]:
     entry = {"boxes": np.sort(np.reshape(boxes, (-1, 2, 2)), axis=1).reshape(-1, 4).tolist()}
     name = file.absolute().with_suffix("").as_posix()
     return {name: entry | {"size": size} if all(size) else entry}
-
-
-_READERS = {".xml": _read_xml, ".json": read_entries}
 
 
 def _as_record(entry: Any) -> dict[str, Any]:

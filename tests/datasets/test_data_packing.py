@@ -193,7 +193,7 @@ def test_shard_made_with_tar_on_a_mac(tmp_path, read_all):
     ("name", "members", "message"),
     [
         ("%d.tar", {}, "some.folder/0 in .*0.tar.*no label"),
-        ("%d.tar", {"cls": -1}, "0.tar has label -1"),
+        ("%d.tar", {"cls": -1}, r"0.tar \(some.folder/0.png\) has label -1"),
         ("%d.tar", {"json": {"label": 1.5}}, "some.folder/0 in"),
         ("%d.tar", {"cls": 0, "jpg": b""}, "needs one image"),
     ],

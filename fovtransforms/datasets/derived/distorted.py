@@ -15,6 +15,7 @@ from torch import Tensor
 from ..._utils.extras import require
 from ...io.images import read_foreground
 from ...transforms import ForegroundComposite, PatchShuffle, grabcut
+from ..class_names import from_class_on
 from ..contents import content_digest
 from ..errors import DataError
 from ..formats.folder import DISTORTION_MANIFEST, Folder
@@ -50,7 +51,10 @@ class _Distorted(Cropped):
         return [_MANIFEST_VERSION, self.distortion, mask, self.seed, id]
 
     def _mask_name(self, id: int) -> PurePosixPath:
-        return PurePosixPath(self.name(id)).with_suffix(".png")
+        name = self.name(id)
+        if name.startswith("/"):
+            name = from_class_on(name, self.classes[self.labels[id]]).lstrip("/")
+        return PurePosixPath(name).with_suffix(".png")
 
     def read(self, id: int) -> np.ndarray:
         pixels = self.clean.pixels(id)

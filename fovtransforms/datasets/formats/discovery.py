@@ -44,18 +44,23 @@ def find_parts(data: Data) -> Parts:
 
 
 def open_source(source: Source) -> Samples:
-    """Index one part of a data set, with its own classes."""
-    samples = source.open()
-    samples = replace(samples, part=source.part or samples.part)
-    if isinstance(store := samples.store, Folder) and store.empty_folders:
-        empty = store.empty_folders
-        message = f"{store.path} has folders with no images: {empty[:3]}, of {len(empty)} in all."
+    """Index one part of a data set, with its own classes, none of which may have vanished."""
+    samples = open_as_it_is(source)
+    if isinstance(store := samples.store, Folder) and (empty := store.empty_folders):
+        more = f" and {len(empty) - 3} more" if len(empty) > 3 else ""
+        message = f"{store.path} has folders with no images: {', '.join(empty[:3])}{more}."
         if samples.part not in ("val", "test"):
             raise DataError(f"{message} Fill them, or move them out if they are not classes.")
         warnings.warn(message, stacklevel=2)  # A rare class may have no held-out image.
+    return samples
+
+
+def open_as_it_is(source: Source) -> Samples:
+    samples = source.open()
+    samples = replace(samples, part=source.part or samples.part)
     ordered = in_numeric_order(samples.classes)
-    is_own_order = samples.classes is store.classes and ordered != samples.classes
-    return samples.with_classes(ordered) if is_own_order else samples
+    needs_order = samples.classes is samples.store.classes and ordered != samples.classes
+    return samples.with_classes(ordered) if needs_order else samples
 
 
 def open_samples(

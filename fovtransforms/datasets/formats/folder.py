@@ -3,6 +3,7 @@
 import json
 import os
 import posixpath
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
@@ -54,7 +55,7 @@ def _walk(
 
 def _require_live_links(folder: Path, files: list[str]) -> None:
     """A dead link that is not named as an image may have led to a whole folder of them."""
-    for link in (folder / name for name in files if not is_image(name)):
+    for link in (folder / name for name in files):
         if not link.exists():
             raise dead_link(link)
 
@@ -74,6 +75,7 @@ class Folder(Store):
 
     Attributes:
         empty_folders: Those beside the class folders that hold no image.
+        other_files: How many files in the class folders are not named as images, by suffix.
     """
 
     def __init__(self, root: Path, names: Sequence[str], classes: Sequence[str]) -> None:
@@ -85,21 +87,23 @@ class Folder(Store):
         index = {name: label for label, name in enumerate(self.classes)}
         self.labels = np.array([index[spelled[name]] for name in classes])
         self.empty_folders: list[str] = []
+        self.other_files = Counter[str]()
 
     @classmethod
     def by_class(cls, path: Path) -> "Folder":
         """List class folders in the order of torchvision's `ImageFolder`."""
         folders, files = list_folder(path)
-        _require_live_links(path, files)
         if loose := only_images(files):
             raise DataError(
                 f"{path / loose[0]} has no class: put it in a folder named for one, or list it in "
                 "a table of paths and labels."
             )
-        names, top = [], frozenset([path.resolve()])
+        _require_live_links(path, files)
+        names, others, top = [], Counter[str](), frozenset([path.resolve()])
         for prefix, files in (step for folder in folders for step in _walk(path, folder, top)):
-            _require_live_links(path / prefix, files)
             names += [f"{prefix}/{name}" for name in only_images(files)]
+            _require_live_links(path / prefix, rest := [n for n in files if not is_image(n)])
+            others.update(posixpath.splitext(name)[1].lower() for name in rest)
         if not names:
             raise DataError(
                 f"{path} holds no class folders of images, and no table, shards, parquet or FFCV "
@@ -108,6 +112,7 @@ class Folder(Store):
         classes = [name.partition("/")[0] for name in names]
         store = cls(path, names, classes)
         store.empty_folders = sorted(set(folders).difference(classes))
+        store.other_files = others
         return store
 
     @classmethod

@@ -29,6 +29,10 @@ class ImageFinder:
         """Choose the folder that has these images. False if none has any."""
         if any(self._locate(path, "") for path in paths):
             return True
+        own = (path for path in paths if re.split(r"[/\\]", path)[0] == self.root.name)
+        if any(self._locate(path, "..") for path in own):  # written from the folder above
+            self.start = ".."
+            return True
         starts = list_folder(self.root)[0]
         starts += [f"{start}/{start}" for start in starts if (self.root / start / start).is_dir()]
         counts = {start: sum(bool(self._locate(p, start)) for p in paths) for start in starts}

@@ -3,12 +3,14 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from ..class_names import composed
-from ..errors import UnlabelledError, reading
+from ..errors import DataError, UnlabelledError, reading
 from ..samples import Part, Samples
 from .columns import IMAGE_COLUMNS, LABEL_COLUMNS, plain_name
 from .folder import Folder, is_image
@@ -59,7 +61,7 @@ def read_table(file: Path) -> list[Row]:
             text = file.read_text(encoding="utf-8-sig")
         except UnicodeDecodeError:
             raise ValueError('it is not UTF-8 text. Save it as "CSV UTF-8"') from None
-        header, lines = _split(text)
+        header, lines = _split(text, file)
         finder = ImageFinder(file)
         path = _path_column(header, lines, finder)
         part = _part_column(header, lines)
@@ -74,21 +76,19 @@ def read_table(file: Path) -> list[Row]:
                 raise ValueError(f"lines {first} and {line.number} both have {name}: keep one")
             rows.append(Row(name, _label(line, label), _part(line, part)))
         _require_one_spelling(rows)
-    return [row for row in rows if row.label]
+    return rows
 
 
-def _split(text: str) -> tuple[list[str], list[_Line]]:
+def _split(text: str, file: Path) -> tuple[list[str], list[_Line]]:
     """The header, which is empty if there is none, and the lines below it that have anything."""
     for find_start in (_header_start, _data_start):
         for delimiter in _DELIMITERS:
-            lines = _lines(text, delimiter)
-            top = [line for line, _ in zip(lines, range(_LINES_SEARCHED), strict=False)]
-            if start := find_start(top):
+            if start := find_start(list(islice(_lines(text, delimiter), _LINES_SEARCHED))):
                 header, first = start
                 return header, [line for line in _lines(text, delimiter) if line.number >= first]
-    raise UnlabelledError(
-        "it needs a column of image paths and one of labels, such as a header `path,label` and "
-        "rows like `images/1.jpg,cat`"
+    has_rows = len(text.strip().splitlines()) > 1
+    raise (UnlabelledError if has_rows else DataError)(
+        f"{file} has no rows with an image's path and a label, such as `images/1.jpg,cat`."
     )
 
 
@@ -169,8 +169,12 @@ def _label_column(header: list[str], lines: list[_Line], taken: set, file: Path)
         raise ValueError(f"line {long.number} has more cells than the header: quote its commas")
     if len(named) > 1 and plain_name(header[named[0]]) == plain_name(header[named[1]]):
         raise ValueError(f"two columns are called {header[named[0]]!r}: rename one")
-    if named or len(titled) == 1:
-        return (named or titled)[0]
+    if named:
+        return named[0]
+    if len(titled) == 1:
+        if len({line.cell(titled[0]) for line in lines}) == len(lines) > _LINES_SEARCHED:
+            raise ValueError('no two rows have the same label: if so, head their column "label"')
+        return titled[0]
     if not titled:
         raise UnlabelledError(f"{file} has no labels.")
     raise ValueError('several columns could be the labels: give the right one the header "label"')
@@ -179,8 +183,8 @@ def _label_column(header: list[str], lines: list[_Line], taken: set, file: Path)
 def _label(line: _Line, column: int) -> str:
     if not (label := composed(line.cell(column))):
         raise ValueError(f"line {line.number} has no label: give it one, or delete it")
-    if "\n" in label:
-        raise ValueError(f"the label that ends on line {line.number} has an unclosed quote")
+    if re.search(r"[\0-\x1f]", label):  # as an unclosed quote also causes
+        raise ValueError(f"line {line.number} has a line break or control code in {label[:40]!r}")
     return re.sub(r"^(\d+)[.,]0+$", r"\1", label)  # as pandas writes whole numbers beside a gap
 
 
@@ -195,7 +199,7 @@ def _part(line: _Line, column: int | None) -> Part | None:
 def _require_one_spelling(rows: list[Row]) -> None:
     spellings: dict[str, str] = {}
     for label in sorted({row.label for row in rows}):
+        plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
         # Single letters are classes of their own in sets of handwriting.
-        if len(label) > 1 and spellings.setdefault(label.casefold(), label) != label:
-            other = spellings[label.casefold()]
+        if len(label) > 1 and (other := spellings.setdefault(plain, label)) != label:
             raise ValueError(f"it has the labels {other!r} and {label!r}: spell them one way")

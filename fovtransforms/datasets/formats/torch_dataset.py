@@ -193,8 +193,10 @@ def _names_fit(dataset: Any, labels: list[Any]) -> bool:
 
 
 def _listed_classes(dataset: Any) -> list[str] | None:
-    for name in ("wnids", "classes"):
-        names = getattr(dataset, name, None)
+    features = getattr(dataset, "features", None)  # Hugging Face's, under a transform
+    label = features.get("label") if isinstance(features, Mapping) else None
+    for owner, name in ((dataset, "wnids"), (dataset, "classes"), (label, "names")):
+        names = getattr(owner, name, None)
         if isinstance(names, Sequence) and names and all(isinstance(n, str) for n in names):
             return checked_classes(names)
     return None
