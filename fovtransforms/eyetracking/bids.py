@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from .columns import Header, plain_name, read_columns
 from .recording import Recording, Units
-from .table import Header, plain_name, read_columns
-from .tabular import time_unit_in
+from .tracker_tables import time_unit_in
 
 _LEVELS = 4  # of folders: the data's kind, the session, the subject and the data set
 _ORIGINS: dict[tuple[str, ...], Any] = {
@@ -32,7 +32,7 @@ def read_bids(path: Path) -> Recording:
             "among its Columns"
         )
     time, x, y = map(names.index, wanted)
-    times, numbers, _ = read_columns(path, Header(about["Columns"], "\t", 0), time, [x, y])
+    _, times, numbers, _ = read_columns(path, Header(about["Columns"], "\t", 0), time, [x, y])
     time_unit, unit = (about.get(about["Columns"][at], {}).get("Units", "") for at in (time, x))
     if unit and not unit.lower().startswith(("pix", "px", "norm", "arbitrary")):
         raise ValueError(f"its gaze is in {unit}, not pixels or fractions; convert it first")

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from .columns import open_text
 from .recording import MAX_SAMPLES, Recording, choose_trial, mean_of_eyes
-from .table import open_text
 
 _MOST_CHARACTERS = 70 * MAX_SAMPLES
 _BLOCK = re.compile(r"\nSTART\s", re.IGNORECASE)

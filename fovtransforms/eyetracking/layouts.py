@@ -5,15 +5,12 @@ from typing import NamedTuple
 
 from .recording import Clock, Origin, Units
 
-FALSE = "", ".", "0", "0.0", "0,0", "false", "no", "nan", "na", "n/a"
-
 
 class Layout(NamedTuple):
     """What a kind of table calls things. Only the time and one eye need be there.
 
     Attributes:
         eyes: For each eye: x, y, and a column that is true in blinks.
-        good: Columns that are true where the gaze is sound.
         duration: Of fixations, in milliseconds, if those are the rows.
         time_unit: If the time's name has none.
     """
@@ -24,7 +21,6 @@ class Layout(NamedTuple):
     units: Units | None = "pixels"
     origin: Origin | None = "top-left"
     time_unit: str | None = None
-    good: str = "worn|valid|gaze detected .*"
     duration: str = ""
 
 

@@ -15,13 +15,13 @@ from torch import Tensor
 
 from .._utils.checks import check_amount, check_choice
 from .bids import is_bids, read_bids
+from .columns import find_header, read_columns
 from .coordinates import to_image
 from .eyelink import read_eyelink
 from .gaze import Gaze
 from .layouts import find_all
 from .recording import Origin, Recording, TimeUnit, Units, option
-from .table import find_header, read_columns
-from .tabular import read_table, time_unit_in
+from .tracker_tables import read_table, time_unit_in
 
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _SHORTEST_STEP, _LONGEST_STEP = 0.0004, 2.0  # seconds between the samples of any recording
@@ -97,9 +97,8 @@ def read_frame_times(path: str | os.PathLike, gaze: Gaze) -> Tensor:
     """
     with _naming(path := Path(path)):
         wanted = "a time with its unit, such as 'timestamp [ns]'"
-        header = find_header(path, lambda names: find_all(names, _FRAME_TIME), wanted)
-        at = find_all(header.names, _FRAME_TIME)[0]
-        times, *_ = read_columns(path, header, at)
+        header, (at, *_) = find_header(path, lambda names: find_all(names, _FRAME_TIME), wanted)
+        times = read_columns(path, header, at).times
         start, seconds = _from_the_first(
             times, time_unit_in(header.names[at]) or _guess_unit(times)
         )

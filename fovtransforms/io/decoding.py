@@ -15,7 +15,7 @@ from .orientation import find_orientation, turn_upright
 from .picture import MAX_PIXELS, Picture, check_size, to_8_bit
 
 # Left to itself, Pillow would hand a PostScript file to an interpreter.
-FORMATS = "PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF"
+_FORMATS = "PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF"
 _HEIF_BRANDS = b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"
 _TIFF_STARTS = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 _SIGNED, _WHITE_IS_ZERO = 2, 0  # in TIFF's tags
@@ -103,7 +103,7 @@ def _load(data: bytes, admit: Callable[[int, int], object] | None) -> PIL.Image.
 
 
 def _open_and_load(data: bytes, admit: Callable[[int, int], object] | None) -> PIL.Image.Image:
-    formats: tuple[str, ...] = FORMATS
+    formats: tuple[str, ...] = _FORMATS
     if data[4:8] == b"ftyp" and data[8:12] in _HEIF_BRANDS and b"avif" not in data[:64]:
         require("pillow_heif", "heic").register_heif_opener()
         formats = ("HEIF",)

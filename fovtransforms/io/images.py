@@ -7,7 +7,7 @@ import PIL.Image
 from torch import Tensor
 
 from ..core.images import count_colours, to_float
-from .decoding import FORMATS, decode_picture  # noqa: F401
+from .decoding import decode_picture
 from .picture import Picture
 
 #: Each suffix of an image file, with Pillow's name for the format.

@@ -50,7 +50,11 @@ class VideoReader:
     def __init__(self, path: Path, threads: int) -> None:
         self._threads = threads
         with _open(path) as container, _as_damage():
-            first = next(container.decode(_video_stream(container)), None)
+            stream = _video_stream(container)
+            index = stream.index_entries
+            if len(index) and index[-1].pos + index[-1].size > container.size:
+                raise ValueError("it is cut: its index points past its end")
+            first = next(container.decode(stream), None)
         if first is None:
             raise ValueError("it has no frames")
         self._stored_size, self._turn = (first.height, first.width), _turn_of(first)

@@ -10,9 +10,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from itertools import chain, count, islice
+from itertools import count, islice
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,8 @@ _LONGEST_HEADER = 100_000
 _LINES_AT_ONCE = 4096  # whose cells stay in the cache
 _MISSING = "", ".", "-", "na", "n/a", "#n/a", "null", "none"
 _GROUPED = re.compile(rb"-?[1-9]\d{0,2},\d{3}")
+
+Found = TypeVar("Found")
 
 
 class Header(NamedTuple):
@@ -47,6 +49,15 @@ class Labels(NamedTuple):
         return np.array([value.casefold() in texts for value in self.values], bool)[self.codes]
 
 
+class Columns(NamedTuple):
+    """What was read of a table. Columns go by their position among its plain `names`."""
+
+    names: list[str]
+    times: np.ndarray
+    numbers: dict[int, np.ndarray]
+    labels: dict[int, Labels]
+
+
 def plain_name(name: str) -> str:
     """A column's name as lower-case words: "Time_Stamp [µs]" is "time stamp us"."""
     name = unicodedata.normalize("NFKC", name).casefold().replace("μ", "u")
@@ -60,24 +71,30 @@ def open_text(path: Path) -> IO[str]:
     return opener(path, "rt", encoding="utf-16" if is_wide else "utf-8-sig", errors="replace")
 
 
-def find_header(path: Path, accepts: Callable[[list[str]], object], wanted: str) -> Header:
-    """The first line whose plain names `accepts` takes, or a ValueError that ends with `wanted`."""
+def find_header(
+    path: Path, recognise: Callable[[list[str]], Found | None], wanted: str
+) -> tuple[Header, Found]:
+    """The first line in whose plain names `recognise` finds something, and what that is.
+
+    Raises:
+        ValueError: Ending with `wanted`, if there is none.
+    """
     widest: list[str] = []
     with open_text(path) as file, suppress(EOFError, csv.Error):
         for number in range(1, _TITLE_LINES + 1):
             line = file.readline(_LONGEST_HEADER)
             for separator in _SEPARATORS:
                 header = Header(_split(line, separator), separator, number)
-                if accepts(header.names):
-                    return header
+                if found := recognise(header.names):
+                    return header, found
                 widest = max(widest, header.cells, key=len) if number < 5 else widest
-    found = ", ".join(repr(cell[:30]) for cell in widest[:12]) or "none"
-    raise ValueError(f"its columns ({found}) do not include {wanted}")
+    listed = ", ".join(repr(cell[:30]) for cell in widest[:12]) or "none"
+    raise ValueError(f"its columns ({listed}) do not include {wanted}")
 
 
 def read_columns(
     path: Path, header: Header, time: int, numbers: Sequence[int] = (), labels: Sequence[int] = ()
-) -> tuple[np.ndarray, dict[int, np.ndarray], dict[int, Labels]]:
+) -> Columns:
     """The times, and other columns by position, of the rows that have a time.
 
     Times are int64 if all are whole. `numbers` are float64, with NaN for what is missing.
@@ -96,7 +113,8 @@ def read_columns(
             raise ValueError(f"it is over the limit of {MAX_SAMPLES:,} rows")
     if not sum(map(len, times)):
         raise ValueError("it has no samples")
-    return (
+    return Columns(
+        header.names,
         np.concatenate(times),
         {at: np.concatenate(number_parts[at]) for at in numbers},
         {at: Labels(np.concatenate(label_parts[at]), list(codes[at])) for at in labels},
@@ -121,7 +139,8 @@ def _read_rows(path: Path, header: Header, widths: dict[int, str]) -> Iterator[n
     with open_text(path) as file:
         body = islice(file, header.line, None)
         while lines := _next_lines(body):
-            if _is_cut(lines[-1], list(chain([previous], lines[-2:-1]))[-1], separator):
+            previous = lines[-2] if len(lines) > 1 else previous
+            if _is_cut(lines[-1], previous, separator, max(widths)):
                 lines.pop()
             for previous in lines[:1] + lines[-1:]:
                 if any(map(str.strip, _split(previous, separator)[len(header.cells) :])):
@@ -139,12 +158,12 @@ def _next_lines(body: Iterator[str]) -> list[str]:
     return lines
 
 
-def _is_cut(line: str, previous: str, separator: str) -> bool:
-    """Whether a line lacks its end: some cells, or the end of a number like the one above it."""
+def _is_cut(line: str, previous: str, separator: str, last_read: int) -> bool:
+    """Whether a line lacks some cells, or the end of a needed number like the one above it."""
     if line.endswith("\n") or not previous:
         return False
     cells, above = _split(line, separator), _split(previous, separator)
-    if len(cells) != len(above):
+    if len(cells) != len(above) or last_read < len(cells) - 1:
         return len(cells) < len(above)
     return len(cells[-1]) < len(above[-1]) and above[-1].startswith(cells[-1][:-1] or cells[-1])
 
@@ -159,7 +178,7 @@ def _is_missing(cells: np.ndarray) -> np.ndarray:
 
 
 def _numbers(cells: np.ndarray, name: str) -> np.ndarray:
-    cells = np.char.strip(cells)
+    typed, cells = cells, np.char.strip(cells)
     missing, letters = _is_missing(cells), cells[:, None].view(np.uint8)
     if (commas := letters == ord(",")).any():
         has_comma = commas.any(1)
@@ -172,8 +191,17 @@ def _numbers(cells: np.ndarray, name: str) -> np.ndarray:
     cells[missing] = b"nan"
     try:
         return cells.astype(np.float64)
-    except ValueError as error:
-        raise ValueError(f"under {name!r}: {str(error).replace(': b', ': ')}") from None
+    except ValueError:
+        bad = typed[[_is_number(cell) for cell in cells].index(False)].decode(errors="replace")
+        raise ValueError(f"under {name!r}, {bad!r} is not a plain number") from None
+
+
+def _is_number(cell: bytes) -> bool:
+    try:
+        float(cell)
+    except ValueError:
+        return False
+    return True
 
 
 def _times(cells: np.ndarray, name: str) -> np.ndarray:
@@ -189,5 +217,6 @@ def _times(cells: np.ndarray, name: str) -> np.ndarray:
 
 def _encode(cells: np.ndarray, codes: dict[str, int]) -> np.ndarray:
     starts = np.flatnonzero(np.r_[True, cells[1:] != cells[:-1]][: len(cells)])
-    runs = [codes[cell.decode(errors="replace").strip()] for cell in cells[starts].tolist()]
+    texts = (cell.decode(errors="replace") for cell in cells[starts].tolist())
+    runs = [codes[" ".join(text.split())] for text in texts]
     return np.repeat(np.array(runs, np.int32), np.diff(starts, append=len(cells)))
