@@ -7,6 +7,7 @@ SUITES = (
     "loaders",
     "training",
     "fixations",
+    "predict",
     "attacks",
     "transfer",
     "certify",

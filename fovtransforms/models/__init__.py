@@ -1,4 +1,4 @@
-"""Classifiers with foveated front ends, and their checkpoints."""
+"""Classifiers with foveated front ends: building, extending, saving, opening and predicting."""
 
 from .active import Falcon, FalconConfig, GFNet, GFNetConfig
 from .backbones import register_backbone

@@ -22,9 +22,16 @@ _REACH = 512  # cells beyond the grid that the blur can weigh
 
 @dataclass(frozen=True)
 class GazeConfig:
-    """Everything but the weights. Checkpoints store these fields, so never rename one."""
+    """Everything but the weights. Checkpoints store these fields, so never rename one.
 
-    classifier: ClassifierConfig  # whose frozen trunk supplies the features
+    Attributes:
+        classifier: Describes the model whose frozen trunk supplies the features.
+
+    Raises:
+        ValueError: Unless its backbone is an xresnet, with no VOneBlock.
+    """
+
+    classifier: ClassifierConfig
 
     def __post_init__(self) -> None:
         if isinstance(self.classifier, dict):  # as a checkpoint holds it
@@ -168,7 +175,8 @@ class GazeModel(nn.Module):
     """A frozen classifier's trunk and a `Readout`: `[B, 3, H, W]` views in, `[B, H, W]` out.
 
     Views are what a front end gives: float, about [0, 1], already noisy and foveated. The result is
-    the log of the probability that a person looks at each pixel.
+    the log of the probability that a person looks at each pixel. Views of any other shape or type
+    raise a ValueError. A new trunk has random weights: `GazeModel.on` gives it trained ones.
     """
 
     def __init__(self, config: GazeConfig) -> None:
@@ -182,7 +190,7 @@ class GazeModel(nn.Module):
 
     @classmethod
     def on(cls, classifier: Classifier) -> "GazeModel":
-        """Return an untrained readout on a copy of `classifier`."""
+        """Return an untrained readout on a copy of `classifier`; a ValueError as for the config."""
         model = cls(GazeConfig(classifier.config))
         model.classifier.load_state_dict(classifier.state_dict())
         return model

@@ -181,6 +181,11 @@ def _trunk_tensors(model: Classifier) -> list[Tensor]:
 def use_scanpaths(classifier: Classifier, gaze_model: GazeModel, count: int = 5) -> Classifier:
     """Make `classifier` look at `count` points that `gaze_model` predicts, and return it.
 
+    Args:
+        classifier: One with R-Warp, or a front end that fixates and leaves pixels in place.
+        gaze_model: On this classifier's trunk or any other.
+        count: The fixations on each path.
+
     `classifier.policy(images)` then gives the `[B, count, 2]` points, which an attack can freeze
     by calling `classifier(images, points)`. `save` stores the gaze model with the classifier.
 

@@ -82,7 +82,10 @@ class VOneBlock(nn.Module):
     """Maps `[B, 3, H, W]` images in [−1, 1] to `[B, 64, H / 4, W / 4]` features.
 
     Only the last step, a 1×1 bottleneck, is trained. The neural noise is fresh in training and one
-    frozen pattern, saved for images of side `size`, in evaluation.
+    frozen pattern, saved for images of side `size`, in evaluation. Sides are rounded up.
+
+    Args:
+        size: The usual side of the images, in pixels. Others work too.
     """
 
     def __init__(self, size: int = 224) -> None:

@@ -24,7 +24,11 @@ _MOST_CELLS_A_SIDE = 128
 
 @dataclass(frozen=True)
 class FalconConfig:
-    """Everything but the weights. Checkpoints store these fields, so never rename one."""
+    """Everything but the weights. Checkpoints store these fields, so never rename one.
+
+    Sizes are in pixels. A ValueError is raised for a count or size below 1, a `threshold` or
+    `overlap` outside (0, 1], or a `size` over 2,048 pixels or 128 cells.
+    """
 
     layers: str = "vgg16"  # the dorsal network's; or "vgg11", or a list such as "16,M,32"
     width: int = 256  # of its two heads
@@ -98,6 +102,10 @@ class Falcon(nn.Module):
 
     A new model's dorsal network is untrained, and its predictions warn of that. To put a trained
     one around another classifier, use `models.load(run).with_ventral(classifier)`.
+
+    Raises:
+        TypeError: If `ventral` is not a module, or images are not tensors of those types.
+        ValueError: For images of another shape, or as `FalconConfig` does.
     """
 
     preset = "squash"  # how a loader should size its images

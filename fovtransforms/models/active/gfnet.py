@@ -21,7 +21,11 @@ from .gfnet_parts import PatchPolicy, RecurrentClassifier, make_encoder
 
 @dataclass(frozen=True)
 class GFNetConfig:
-    """Everything but the weights. Checkpoints store these fields, so never rename one."""
+    """Everything but the weights. Checkpoints store these fields, so never rename one.
+
+    Sizes are in pixels, and thresholds are probabilities. A ValueError is raised for fewer than two
+    steps, a `size` below `patch_size`, or the wrong number of thresholds.
+    """
 
     classes: tuple[str, ...] = ()  # without names, there are 1,000
     encoder: str = "resnet50.tv_in1k"  # a convolutional timm model, or a list such as "16,M,32"
@@ -74,6 +78,11 @@ class GFNet(nn.Module):
 
     `pretrained` starts both encoders from timm's weights, if it has them. A new model's policy is
     untrained, and its predictions warn of that.
+
+    Raises:
+        TypeError: For images that are not tensors of those types.
+        ValueError: For images of another shape, an encoder with no feature maps, or as
+            `GFNetConfig` does.
     """
 
     trained: Tensor

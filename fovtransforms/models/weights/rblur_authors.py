@@ -56,8 +56,12 @@ _BACKBONE_PREFIXES = {
 def import_published(path: str | Path, config: ClassifierConfig) -> Classifier:
     """Return the classifier that `config` describes, with the weights in one of the authors' files.
 
-    The file is a state dict, bare or in a Lightning checkpoint. Nothing in it is run. Raises a
-    ValueError that names the keys that are missing, left over or of the wrong shape.
+    The file is a state dict, bare or in a Lightning checkpoint. Nothing in it is run. The model is
+    on the CPU, in evaluation mode.
+
+    Raises:
+        ValueError: Naming the keys that are missing, left over or of the wrong shape; or if the
+            file is damaged, or is a whole pickled module.
     """
     if family(config.backbone) in ("timm", "own"):
         raise ValueError(f"The authors trained no {config.backbone!r}")
