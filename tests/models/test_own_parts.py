@@ -64,10 +64,10 @@ def config(**fields):
     ids=["classes", "functions"],
 )
 def test_registered_parts_are_saved_with_their_options_and_weights(front_end, backbone, tmp_path):
-    models.register_front_end("posterise")(front_end)
+    models.register_front_end("steps")(front_end)
     models.register_backbone("mine")(backbone)
     options = {"front_end_options": {"levels": 2}, "backbone_options": {"width": 5}}
-    model = Classifier(config(front_end="posterise", backbone="mine", **options))
+    model = Classifier(config(front_end="steps", backbone="mine", **options))
     model(IMAGES).sum().backward()
     assert model.front_end.gain.grad.abs() > 0
     assert [name for name in model.state_dict() if "gain" in name] == ["front_end.gain"]
@@ -123,9 +123,11 @@ def test_torchvisions_networks_get_their_normalisation_and_lose_auxiliary_heads(
 def test_mistakes_are_named():
     with pytest.raises(ValueError, match=r"2 logits for each of 2 views, not \[2, 5\]"):
         Classifier(config(), backbone=Network(5))(IMAGES)
-    for register, name in ((models.register_front_end, "rblur"), (models.register_backbone, "vit")):
+    with pytest.raises(ValueError, match="is taken"):
+        models.register_front_end("rblur")(Posterise)
+    for name in ("vit-2-8", "resnet18"):
         with pytest.raises(ValueError, match="is taken"):
-            register(name)(lambda config: Posterise())
+            models.register_backbone(name)
     with pytest.raises(TypeError, match="Give a name"):
         models.register_front_end(Posterise)
 

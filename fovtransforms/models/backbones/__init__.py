@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Any
 
 from torch import nn
@@ -31,12 +32,13 @@ def register_backbone(name: str) -> Callable[[Builder], Builder]:
     its weights expect, and any other gets none.
 
     Raises:
-        ValueError: If `name` is of one of the paper's backbones, or another Python module has
-            registered it.
+        ValueError: If `name` is the paper's or timm's, or another Python module has registered it.
     """
-    if isinstance(name, str) and _NAME.fullmatch(name):
-        raise ValueError(f"The backbone {name!r} is taken, by the paper's")
-    return BACKBONES.register(name)
+    add = BACKBONES.register(name)
+    # Without the user's module, such a name would load into another network.
+    if _NAME.fullmatch(name) or (find_spec("timm") and timm_defaults(name)):
+        raise ValueError(f"The backbone {name!r} is taken, by the paper or by timm")
+    return add
 
 
 def family(name: str) -> str:
