@@ -8,6 +8,7 @@ from support.authors_layouts import Weights, xresnet_18_eighth
 from support.gaze_fixtures import write_salicon
 
 from fovtransforms import datasets, demo, models
+from fovtransforms._utils.imagenet import imagenet_a_classes
 
 SIDE = 32
 CLASSES = datasets.imagenet_classes()
@@ -40,7 +41,7 @@ def _picture(random):
 
 
 def _write_images(root):
-    random, wnids = np.random.default_rng(0), datasets.imagenet.imagenet_a_classes()[:2]
+    random, wnids = np.random.default_rng(0), imagenet_a_classes()[:2]
     test_sets = "imagenet-a", "imagenet-500", "runs/active/canvases/test"
     folders = {f"{name}/{wnid}": 1 for name in test_sets for wnid in wnids}
     folders |= {"photos": 2, "places": 1}
