@@ -1,8 +1,10 @@
 """A white-box attack on FALcon and GFNet: on what they see, and on where they choose to look."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -19,6 +21,8 @@ from .target import Response, Target, log_cross_entropy, pixel_gradient
 _SWITCH_WEIGHT = 0.5  # of a box's switch logit, against its ventral loss
 _PROBE = 1 / 8  # of a patch's side
 
+Preprocess = Callable[[Tensor], Tensor]
+
 
 def _margin(logits: Tensor, labels: Tensor) -> Tensor:
     """By how much the best wrong class leads, `[B]`."""
@@ -26,30 +30,34 @@ def _margin(logits: Tensor, labels: Tensor) -> Tensor:
     return (logits.scatter(1, own, -math.inf).amax(1) - logits.gather(1, own)[:, 0]).float()
 
 
-class _Arrived(Exception):
-    """Carries a module's input out of the model around it."""
+def _input_of(active: nn.Module, model: nn.Module, images: Tensor) -> Tensor:
+    """What `active` is given when the `model` around it is given `images`."""
+    given: list[Tensor] = []
+    with active.register_forward_pre_hook(lambda _, inputs: given.append(inputs[0])):
+        model(images)
+    if not given:
+        raise TypeError(f"The {type(model).__name__} never calls the model within it")
+    return given[0]
 
 
 @dataclass(frozen=True)
-class _ActiveTarget(Target):
-    """A model that is `active`, or that prepares images for it."""
+class _ActiveTarget(Target, ABC):
+    """A FALcon or GFNet, whose input `preprocess` makes of the attacked images."""
 
-    active: Any = None
+    model: Any
+    preprocess: Preprocess = field(kw_only=True)
 
-    def inputs(self, images: Tensor) -> Tensor:
-        """What `active` is given when the model is given `images`."""
-        if self.active is self.model:
-            return images
+    def _respond_once(self, images: Tensor, differentiate: bool) -> Response:
+        images = images.detach().requires_grad_(differentiate)
+        with torch.set_grad_enabled(differentiate):
+            inputs = self.preprocess(images)
+        response = self._respond_to(inputs.detach(), differentiate)
+        if not differentiate:
+            return response._replace(gradient=torch.zeros_like(images))
+        return response._replace(gradient=pixel_gradient(inputs, images, response.gradient))
 
-        def stop(_module: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-            raise _Arrived(inputs[0])
-
-        try:
-            with self.active.register_forward_pre_hook(stop):
-                self.model(images)
-        except _Arrived as arrival:
-            return arrival.args[0]
-        raise TypeError(f"The {type(self.model).__name__} never calls the model within it")
+    @abstractmethod
+    def _respond_to(self, images: Tensor, differentiate: bool) -> Response: ...
 
 
 class _FalconTarget(_ActiveTarget):
@@ -59,10 +67,10 @@ class _FalconTarget(_ActiveTarget):
     top box is right, and then rises to 1 as the other right boxes lose confidence.
     """
 
-    def _respond_once(self, images: Tensor, differentiate: bool) -> Response:
-        model = self.active
+    def _respond_to(self, images: Tensor, differentiate: bool) -> Response:
+        model = self.model
         with torch.no_grad():
-            squares = model.squash(self.inputs(images))
+            squares = model.squash(images)
             seen = model.predict(squares)  # so that its boxes are in the squares' pixels
         right = seen.labels == self.labels[:, None]
         doubt = 1 - seen.confidences.where(right, 0).amax(1)
@@ -78,8 +86,8 @@ class _FalconTarget(_ActiveTarget):
 
     @torch.enable_grad()
     def _gradient(self, images: Tensor, boxes: Tensor, index: Tensor) -> Tensor:
-        model, images = self.active, images.detach().requires_grad_()
-        squares = model.squash(self.inputs(images))
+        model, images = self.model, images.detach().requires_grad_()
+        squares = model.squash(images)
         logits, source = model.classify(squares, boxes, index)
         views = glimpse(model.retina(squares), boxes, model.config.glimpse_size, index)
         switch = model.dorsal(views)[:, 4]
@@ -93,17 +101,17 @@ class _GFNetTarget(_ActiveTarget):
     The later steps count because an image that loses confidence goes on to them.
     """
 
-    def _respond_once(self, images: Tensor, differentiate: bool) -> Response:
+    def _respond_to(self, images: Tensor, differentiate: bool) -> Response:
         with torch.no_grad():
-            seen = self.active.predict(self.inputs(images))
+            seen = self.model.predict(images)
         gradient = self._gradient(images, seen.steps) if differentiate else torch.zeros_like(images)
         fooled = seen.logits.argmax(1) != self.labels
         return Response(_margin(seen.logits, self.labels), gradient, fooled)
 
     @torch.enable_grad()
     def _gradient(self, images: Tensor, taken: Tensor) -> Tensor:
-        model, images = self.active, images.detach().requires_grad_()
-        pixels = model.prepare(self.inputs(images))
+        model, images = self.model, images.detach().requires_grad_()
+        pixels = model.prepare(images)
         maps, plan, belief, losses, places = model.glance(pixels), None, None, [], []
         for step in range(1, model.config.steps + 1):
             logits, belief = model.classifier(maps, belief)
@@ -123,7 +131,7 @@ class _GFNetTarget(_ActiveTarget):
 
         It is measured over several pixels, since the exact derivative follows only texture.
         """
-        model = self.active
+        model = self.model
         side, slopes = model.config.patch_size, []
         for axis, length in zip(torch.eye(2).to(path), images.shape[2:], strict=True):
             reach = max(_PROBE * side, 1) / max(length - side, 1)
@@ -144,6 +152,7 @@ def adaptive(
     *,
     norm: str = "linf",
     seeds: Sequence[int] | None = None,
+    preprocess: Preprocess | None = None,
 ) -> Tensor:
     """Attack a `Falcon` or a `GFNet` with two runs of APGD, each of at most `steps` steps.
 
@@ -153,7 +162,8 @@ def adaptive(
 
     Returns each image's best iterate of both runs, as judged by the whole model. The arguments, the
     guarantees and the errors are those of `apgd`. `model` may also be a module that prepares images
-    for one Falcon or GFNet; anything else is a TypeError.
+    for one Falcon or GFNet; anything else is a TypeError. Giving that preparation as `preprocess`
+    saves a pass at each step.
     """
     within = [module for module in model.modules() if isinstance(module, Falcon | GFNet)]
     if len(within) != 1:
@@ -168,7 +178,9 @@ def adaptive(
         return found
 
     kind = _FalconTarget if isinstance(within[0], Falcon) else _GFNetTarget
-    steered = kind(model, plain.labels, active=within[0])
+    if preprocess is None:
+        preprocess = nn.Identity() if within[0] is model else partial(_input_of, within[0], model)
+    steered = kind(within[0], plain.labels, preprocess=preprocess)
     with evaluating(model):
         first = steered.respond(found, differentiate=False)
         rows = (~first.fooled).nonzero()[:, 0]

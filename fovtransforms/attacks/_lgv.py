@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from .._utils.checks import check_choice, check_count
 from ..models.state import evaluating
 from ._pgd import bim, pgd
+from .target import as_logits
 
 BASES = ("bim", "pgd")
 
@@ -25,7 +26,7 @@ class _InTurn(nn.Module):
         logits = []
         for model in itertools.islice(self.upcoming, self.at_once):
             with evaluating(model):
-                logits.append(model(images))
+                logits.append(as_logits(model(images), len(images)))
         return torch.stack(logits).mean(0)
 
 

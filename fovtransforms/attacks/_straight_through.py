@@ -33,11 +33,21 @@ def straight_through(model: nn.Module) -> nn.Module:
     If attacking it does better than attacking `model`, the front end's own gradient misleads.
 
     Raises:
-        ValueError: It has no `front_end`, or the identity, as a plain or VOneBlock classifier has.
+        ValueError: No module in it has a `front_end`, other than the identity of a plain or
+            VOneBlock classifier.
     """
-    front_end = getattr(model, "front_end", None)
-    if not isinstance(front_end, nn.Module) or isinstance(front_end, nn.Identity):
-        raise ValueError(f"This {type(model).__name__} has no front_end to pass gradients through")
     twin = copy_modules(model)  # all of them, since a policy may refer back to its model
-    twin.front_end = _StraightThrough(twin.get_submodule("front_end"))
+    owners = [part for part in twin.modules() if _has_front_end(part)]
+    if not owners:
+        raise ValueError(
+            f"This {type(model).__name__} has no front_end to pass gradients through. Give your "
+            "module the steps to bypass as its attribute front_end, and call that in forward"
+        )
+    for owner in owners:
+        owner.front_end = _StraightThrough(owner.get_submodule("front_end"))
     return twin
+
+
+def _has_front_end(module: nn.Module) -> bool:
+    front_end = getattr(module, "front_end", None)
+    return isinstance(front_end, nn.Module) and not isinstance(front_end, nn.Identity)

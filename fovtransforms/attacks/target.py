@@ -14,6 +14,19 @@ from .._utils.checks import check_count
 _LINEAR_BELOW = -20.0  # Here log(softplus(x)) and x agree to 1e-9.
 
 
+def as_logits(output: object, count: int) -> Tensor:
+    """A model's output for `count` images as `[count, classes]`, or a ValueError."""
+    logits = getattr(output, "logits", output)  # as Hugging Face's models give them
+    if isinstance(logits, Tensor) and logits.ndim == 1 and count == 1:
+        logits = logits[None]  # The model squeezed its batch away.
+    if not isinstance(logits, Tensor) or logits.ndim != 2 or len(logits) != count:
+        given = list(logits.shape) if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
+        raise ValueError(
+            f"The model must give [B, classes] logits, but {count} images gave {given}"
+        )
+    return logits
+
+
 def log_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     """The logarithm of each image's cross-entropy, `[B]`.
 
@@ -98,7 +111,8 @@ class Target:
         return replace(self, labels=self.labels[rows], fixations=fixations)
 
     def logits(self, images: Tensor) -> Tensor:
-        return self.model(images) if self.fixations is None else self.model(images, self.fixations)
+        fixations = () if self.fixations is None else (self.fixations,)
+        return as_logits(self.model(images, *fixations), len(images))
 
     def respond(self, images: Tensor, differentiate: bool = True) -> Response:
         """Average `eot` passes, holding one at a time. Without `differentiate`, gradients are 0."""

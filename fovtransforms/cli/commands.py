@@ -19,6 +19,7 @@ COMMANDS = {
     "shuffle": ("file_commands:shuffle", "shuffle a grid of patches"),
     "composite": ("file_commands:composite", "scatter the foreground on a background"),
     "train": ("train:main", "train or fine-tune a classifier"),
+    "evaluate": ("evaluate:main", "measure accuracy and robustness"),
     "predict": ("predict:main", "classify image files with a model"),
     "export": ("export:main", "write a model as ONNX, torch.export, TorchScript or safetensors"),
     "pack": ("pack:main", "pack a data set into shards or FFCV files"),

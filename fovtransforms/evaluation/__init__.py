@@ -18,9 +18,11 @@ from ..datasets.derived.corrupted import (
 )
 from ..datasets.derived.corrupted_copies import write_corrupted
 from ..models.weights.opening import open_model
+from .attack_table import TRANSFER_ATTACKS
 from .certification import certify
+from .engine.idle_options import IdleOptionWarning
 from .engine.scoring import oracle_grid
-from .evaluator import evaluate
+from .evaluator import evaluate, evaluate_models
 from .fixation_maps import (
     FixationCounts,
     FixationMaps,
@@ -29,9 +31,10 @@ from .fixation_maps import (
     fixation_maps,
 )
 from .occlusion import draw_occlusion_map, occlusion_map
-from .protocol import TRANSFER_ATTACKS, Protocol
+from .output_folder import load_results
+from .protocol import Protocol
 from .reporting.report import report, write_report
-from .results import Accuracy, Finding, Result, load_results
+from .results import Accuracy, Finding, Result
 from .transfer import evaluate_transfer
 
 __all__ = [
@@ -44,6 +47,7 @@ __all__ = [
     "Finding",
     "FixationCounts",
     "FixationMaps",
+    "IdleOptionWarning",
     "Protocol",
     "Result",
     "certify",
@@ -51,6 +55,7 @@ __all__ = [
     "draw_fixation_map",
     "draw_occlusion_map",
     "evaluate",
+    "evaluate_models",
     "evaluate_transfer",
     "fixation_maps",
     "load_results",

@@ -1,48 +1,57 @@
-"""Evaluating a model under a protocol."""
+"""Evaluating models under a protocol."""
 
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from torch import nn
+import torch
 
-from ..datasets import Samples
 from . import masked_gradients
-from .engine.jobs import Job, open_workshop
-from .engine.prepared_model import is_foveated
-from .engine.resizing import bare
-from .engine.scoring import Measures
-from .protocol import ATTACKS, Protocol
-from .results import Finding, Records, Result
+from .attack_table import WHITE_BOX_ATTACKS
+from .engine.evaluation_set import DataOrBatches, as_samples, open_evaluation_set
+from .engine.held_out import leave_out_training_images
+from .engine.idle_options import note_idle_options
+from .engine.journal import Task, run_pass
+from .engine.ledger import Ledger, title_of
+from .engine.prepared_model import ModelOrName, by_name, prepare
+from .engine.scoring import accuracy, certificates
+from .engine.session import Session, open_session
+from .protocol import Protocol
+from .results import Finding, Result
 
 
 def evaluate(
-    model: nn.Module | str | Path,
-    samples: Samples | str | Path,
+    model: ModelOrName,
+    samples: DataOrBatches,
     protocol: Protocol,
     output: str | Path,
     *,
-    gaze: nn.Module | str | Path | None = None,
+    gaze: ModelOrName | None = None,
     corrupted: str | Path | None = None,
     name: str | None = None,
     batch_size: int = 32,
-    device: str = "auto",
+    device: str | torch.device = "auto",
+    compile: bool = False,
     workers: int | None = None,
     progress: bool = True,
 ) -> Result:
     """Evaluate `model` on `samples` under `protocol`, and save the result in the folder `output`.
 
-    One folder can hold any number of models, data sets and protocols. Whatever it already holds for
-    the same weights, images and settings is reused, budget by budget and batch by batch, so the
-    same call resumes a job that was stopped. Under torchrun, call it on every rank, and wrap
-    several calls in `training.join_ranks()`; each rank gets the whole result. The model and
-    torch's random state are left as they were.
+    One folder can hold any number of models, data sets and protocols, and the same call resumes a
+    job that was stopped. Our own kinds of model and timm's reuse whatever it holds for the same
+    weights, settings and images. A model or an attack with your own code in it is measured afresh.
+
+    Under torchrun, call it on every rank, and wrap several calls in `training.join_ranks()`; each
+    rank gets the whole result. The model and the random state are left as they were.
 
     Args:
         model: A module from [0, 1] images to logits, or a name for `open_model`.
             The optional attributes `size` (224), `preset` ("short-side") and `classes`, of the
             model, its `config` or a classifier within it, choose the crop and match labels by name.
-        samples: A split from `load_splits` or `balanced_subset`, or a path for `open_samples`.
+        samples: Whatever `open_samples` takes or gives. Images that the model was trained on are
+            left out. Or an iterable of `(images, labels)` batches, `[B, 3, H, W]` as uint8 or in
+            [0, 1], which is read once and must be whole and the same on every rank.
         protocol: What to measure.
         output: The folder, which is made if need be.
         gaze: A gaze model or its run folder. It acts if `protocol.fixations` is "scanpath" or None.
@@ -51,56 +60,119 @@ def evaluate(
             generated as they are read. `Result.data["corruptions"]` says which.
         name: The model's name in reports; by default, its path or type.
         batch_size: Images (for certification, noisy copies) at a time on each rank.
-        device: "auto", "cuda" or "cpu".
+        device: "auto", or any of torch's.
+        compile: Run the model through `torch.compile`.
         workers: Decoding processes for each rank, as in `make_loader`.
-        progress: Show progress bars.
+        progress: Show progress bars, and say what was reused.
 
     Raises:
-        ValueError: For a protocol that the model cannot follow.
-        DataError: The data is missing or damaged, or has classes that the model lacks.
+        ValueError: For a protocol that the model cannot follow, or logits that are NaN.
+        DataError: The data is missing or damaged, has classes that the model lacks, or is all
+            training images.
     """
-    if protocol.attack not in (None, *ATTACKS):
-        raise ValueError(f"{protocol.attack} is made on a surrogate: use evaluate_transfer")
-    with open_workshop(output, gaze, corrupted, batch_size, device, workers, progress) as workshop:
-        job = workshop.job(model, samples, protocol, name)
-        records = job.accuracy(job.protocol.unattacked())
-        if not protocol.attack:
-            return job.save(job.protocol, records)
-        protocol, attacked, findings = _attack(job, records)
-        return job.save(protocol, records, attacked, findings)
+    with open_session(output, batch_size, device, workers, progress) as session:
+        return _evaluate([(name, model)], samples, protocol, session, gaze, corrupted, compile)[0]
 
 
-def _attack(job: Job, clean: Records) -> tuple[Protocol, dict[float, Records], list[Finding]]:
-    """Return the protocol as it was run, each budget's records, and the check's findings."""
-    protocol = job.protocol
-    few = job.samples.spread(masked_gradients.RANDOMNESS_IMAGES)
-    repeat = partial(masked_gradients.probe_randomness, job.model)
-    random = bool(job.run("randomness", protocol.unattacked(), few, repeat)["varies"].any())
-    findings = []
-    if random:
-        protocol = replace(protocol, eot=max(protocol.eot, masked_gradients.EOT_IF_RANDOM))
-        if protocol.attack == "adaptive":  # It cannot average over draws.
-            protocol = replace(protocol, attack="apgd")
-        if is_foveated(bare(job.model)) and protocol.fixations in (None, "scanpath"):
-            # Points that were drawn once would be neither averaged over nor fresh.
-            protocol = replace(protocol, freeze_fixations=False)
-        findings.append(masked_gradients.random_finding(protocol.eot))
-    elif protocol.attack == "adaptive":
-        protocol = protocol.without("eot")  # Every pass would give the same gradient.
-    if protocol.check:
-        few, unbounded = (
-            job.samples.spread(masked_gradients.GRADIENT_IMAGES),
-            protocol.without("budgets"),
+def evaluate_models(
+    models: Mapping[str, ModelOrName] | Sequence[ModelOrName],
+    samples: DataOrBatches,
+    protocol: Protocol,
+    output: str | Path,
+    *,
+    gaze: ModelOrName | None = None,
+    corrupted: str | Path | None = None,
+    batch_size: int = 32,
+    device: str | torch.device = "auto",
+    compile: bool = False,
+    workers: int | None = None,
+    progress: bool = True,
+) -> dict[str, Result]:
+    """`evaluate` several models on the same images, and return each one's result by its name.
+
+    Models with the same crop share each decoded or corrupted image, and all are on the device at
+    once. An image that any of them was trained on is left out for all.
+
+    Args:
+        models: By name; or a list, whose names are their paths or types.
+
+    The other arguments and the errors are those of `evaluate`.
+    """
+    named = by_name(models)
+    with open_session(output, batch_size, device, workers, progress) as session:
+        results = _evaluate(named, samples, protocol, session, gaze, corrupted, compile)
+    return {result.model["name"]: result for result in results}
+
+
+def _evaluate(
+    named: Sequence[tuple[str | None, ModelOrName]],
+    data: DataOrBatches,
+    protocol: Protocol,
+    session: Session,
+    gaze: ModelOrName | None,
+    corrupted: str | Path | None,
+    compile: bool,
+) -> list[Result]:
+    if isinstance(protocol.attack, str) and protocol.attack not in WHITE_BOX_ATTACKS:
+        where = (
+            "on a surrogate: use evaluate_transfer" if protocol.known_attack else "by its function"
         )
-        probe = partial(masked_gradients.probe_gradients, Measures(job.model, unbounded, random))
-        findings += masked_gradients.gradient_findings(
-            job.run("check", unbounded, few, probe), random
-        )
+        raise ValueError(f"The attack {protocol.attack} is made {where}")
+    samples = as_samples(data)
+    models = [
+        prepare(m, protocol, samples, session.device, name, gaze, compile) for name, m in named
+    ]
+    notes: list[str] = []
+    if samples is not None and not protocol.training_images:
+        samples, notes = leave_out_training_images(samples, [m.trained_on for m in models])
 
-    attacked = {
-        eps: job.accuracy(replace(protocol, budgets=(eps,), check=True), random)
-        for eps in protocol.budgets
-    }
-    if protocol.check:
-        findings += masked_gradients.budget_findings({0.0: clean} | attacked, random)
-    return protocol, attacked, findings
+    results = {}
+    for crop in dict.fromkeys(model.crop for model in models):
+        shown = open_evaluation_set(data, samples, crop, protocol, corrupted, session)
+        plans = [_plan(Ledger(m, protocol, shown, session)) for m in models if m.crop == crop]
+        idle = [
+            note_idle_options(protocol, [(plan.ledger.model, plan.protocol)], gaze, corrupted)
+            for plan in plans
+        ]
+        tasks = [task for plan in plans for task in plan.tasks]
+        title = title_of(plans[0].protocol)
+        outcomes = iter(run_pass(tasks, shown.images, protocol, session, title))
+        for plan, own_notes in zip(plans, idle, strict=True):
+            clean = next(outcomes)
+            attacked = {eps: next(outcomes) for eps in plan.protocol.budgets}
+            findings = plan.findings
+            if attacked and plan.protocol.check:
+                by_budget = {eps: one.records for eps, one in ({0.0: clean} | attacked).items()}
+                findings += masked_gradients.budget_findings(by_budget, plan.random)
+            results[plan.ledger.model] = plan.ledger.save(
+                plan.protocol, clean, attacked, findings, notes + own_notes
+            )
+    return [results[model] for model in models]
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """A model's tasks: without the attack, and then at each budget of `protocol`."""
+
+    ledger: Ledger
+    protocol: Protocol
+    tasks: list[Task]
+    findings: list[Finding]
+    random: bool = False
+
+
+def _plan(ledger: Ledger) -> _Plan:
+    model, protocol, session = ledger.model, ledger.model.protocol, ledger.session
+    clean = protocol.unattacked()
+    if protocol.certify_sigma:
+        task = ledger.task(clean, partial(certificates, model, session.batch_size))
+        return _Plan(ledger, protocol, [task], [])
+    tasks = [ledger.task(clean, partial(accuracy, model, clean, False))]
+    if not protocol.attack:
+        return _Plan(ledger, protocol, tasks, [])
+
+    protocol, random, findings = masked_gradients.probe(ledger)
+    for eps in protocol.budgets:
+        one = replace(protocol, budgets=(eps,), check=True)
+        tasks.append(ledger.task(one, partial(accuracy, model, one, random)))
+    return _Plan(ledger, protocol, tasks, findings, random)

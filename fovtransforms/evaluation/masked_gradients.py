@@ -1,22 +1,25 @@
 """The masked-gradient check: signs that an attack failed for a reason other than robustness."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 
 import torch
-from torch import nn
 
 from ..attacks.target import Target
-from .engine.scoring import Batch, Columns, Measures
-from .protocol import DEFAULT_STEPS
+from .engine.images import Batch
+from .engine.journal import run_pass
+from .engine.ledger import Ledger
+from .engine.prepared_model import PreparedModel
+from .engine.scoring import Columns, score
+from .protocol import Protocol
 from .results import Finding, Records
 
-RANDOMNESS_IMAGES = 8
-GRADIENT_IMAGES = 64
-EOT_IF_RANDOM = 10
-
+_RANDOMNESS_IMAGES = 8
+_GRADIENT_IMAGES = 64
+_EOT_IF_RANDOM = 10
 _REPEATS = 4
 _ROUNDING = 1e-4  # of the spread of the logits; some GPU kernels do not repeat to the last bit
 _LARGE_EPS = 0.5  # in every pixel: enough to turn any image into flat grey
@@ -26,41 +29,86 @@ _LUCKY_SHARE = 0.1  # of a random model's images may be right by chance under an
 _SIGNIFICANT_Z = 2.33  # one-sided, at 1%
 
 
-def probe_randomness(model: nn.Module, batch: Batch) -> Columns:
+def probe(ledger: Ledger) -> tuple[Protocol, bool, list[Finding]]:
+    """Try the model on a few images.
+
+    Returns the protocol that its attack must follow, whether it is random, and any findings.
+    """
+    model, protocol, findings = ledger.model, ledger.model.protocol, []
+
+    def run(kind: str, under: Protocol, count: int, measure: Callable[[Batch], Columns]) -> Records:
+        task, few = ledger.task(under, measure, kind), ledger.data.images.few(count)
+        return run_pass([task], few, protocol, ledger.session, kind)[0].records
+
+    repeat = partial(_probe_randomness, model)
+    random = bool(
+        run("randomness", protocol.unattacked(), _RANDOMNESS_IMAGES, repeat)["varies"].any()
+    )
+    if random:
+        protocol = replace(protocol, eot=max(protocol.eot, _EOT_IF_RANDOM)).canonical()
+        if protocol.attack == "adaptive":  # It cannot average over draws.
+            protocol = replace(protocol, attack="apgd")
+        if model.draws_fixations:  # Points drawn once would be neither averaged over nor fresh.
+            protocol = replace(protocol, freeze_fixations=False)
+        findings.append(_random_finding(protocol))
+    elif protocol.attack == "adaptive":
+        protocol = protocol.without("eot")  # Every pass would give the same gradient.
+    if model.is_active and protocol.known_attack and protocol.attack != "adaptive":
+        findings.append(_NOT_ADAPTIVE)
+    if protocol.check:
+        unbounded = protocol.without("budgets")
+        gradients = partial(_probe_gradients, model, unbounded, random)
+        findings += _gradient_findings(run("check", unbounded, _GRADIENT_IMAGES, gradients), random)
+    return protocol, random, findings
+
+
+def _probe_randomness(model: PreparedModel, batch: Batch) -> Columns:
     """Whether each image's logits change from call to call."""
-    logits = torch.stack([model(batch.images) for _ in range(_REPEATS)]).double()
+    logits = torch.stack([model.scored(batch.images) for _ in range(_REPEATS)]).double()
     logits = logits.nan_to_num(0, 0, 0)  # Masked classes are infinite.
     change = (logits - logits[0]).abs().amax((0, 2))
     return {"varies": change > _ROUNDING * (logits[0].amax(1) - logits[0].amin(1))}
 
 
-def probe_gradients(measures: Measures, batch: Batch) -> Columns:
+def _probe_gradients(
+    model: PreparedModel, protocol: Protocol, random: bool, batch: Batch
+) -> Columns:
     """The gradient at each clean image, and whether the image outlasts a budget that none can."""
-    protocol, fixations = measures.protocol, measures.fixations(batch.images)
-    target = Target.of(measures.attacked_model, batch.images, batch.labels, fixations)
+    fixations = model.frozen_fixations(batch.images, protocol)
+    target = Target.of(model.attacked[0], batch.images, batch.labels, fixations)
     response = target.respond(batch.images)
     eps = _LARGE_EPS * (1 if protocol.norm == "linf" else math.sqrt(batch.images[0].numel()))
     protocol = replace(protocol, budgets=(eps,))
     if protocol.attack == "autoattack":
-        protocol = replace(protocol, attack="apgd", steps=DEFAULT_STEPS["apgd"])
+        protocol = replace(protocol, attack="apgd", steps=None).canonical()
     return {
         "correct": ~response.fooled,
         "zero_gradient": ~response.gradient.flatten(1).any(1),
         "saturated": response.loss < _ROUNDS_TO_ZERO,
-        "survives": replace(measures, protocol=protocol).score(batch, fixations)["correct"],
+        "survives": score(model, protocol, random, batch, fixations)["correct"],
     }
 
 
-def random_finding(eot: int) -> Finding:
+def _random_finding(protocol: Protocol) -> Finding:
+    remedy = f"So each gradient averages {protocol.eot} passes"
+    if callable(protocol.attack):
+        remedy = "Your attack must average over its draws"
     return Finding(
         "random",
-        f"The model is random: one image gives different logits each time. So each gradient "
-        f"averages {eot} passes, and attacked images are scored on fresh draws.",
+        f"The model is random: one image gives different logits each time. {remedy}, and attacked "
+        "images are scored on fresh draws.",
     )
 
 
-def gradient_findings(probe: Records, random: bool) -> Iterator[Finding]:
-    """Read the records of `probe_gradients`."""
+_NOT_ADAPTIVE = Finding(
+    "not-adaptive",
+    "This attack does not aim at the model's choice of glimpses, so it may overstate a FALcon or a "
+    "GFNet. The attack adaptive does, unless the model is random.",
+)
+
+
+def _gradient_findings(probe: Records, random: bool) -> Iterator[Finding]:
+    """Read the records of `_probe_gradients`."""
     images, correct = len(probe["correct"]), int(probe["correct"].sum())
     if zero := int(probe["zero_gradient"].sum()):
         yield Finding(

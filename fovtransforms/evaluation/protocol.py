@@ -1,31 +1,31 @@
 """Everything that decides an evaluation's outcome, apart from the model and the images."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, Literal, get_args
+
+from torch import Tensor, nn
 
 from .._utils.checks import check_amount, check_choice, check_count
 from ..attacks.ball import check_budget
 from ..datasets import PRESETS
 from ..datasets.derived.corrupted import CORRUPTIONS, SEVERITIES
+from ..datasets.loading.crops import Interpolation
 from ..functional._rblur import check_viewing_distance
+from .attack_table import ATTACKS, Attack
 
-FIXATIONS = ("center", "five", "scanpath", "oracle")
-CLASS_SUBSETS = ("imagenet-a", "all")
-DEFAULT_STEPS = {"apgd": 25, "pgd": 25, "autoattack": 100, "adaptive": 25}
-ATTACKS = tuple(DEFAULT_STEPS)
-# The active-vision paper's budget and steps for each attack that is made on a surrogate.
-TRANSFER_DEFAULTS = {
-    **dict.fromkeys(["bim", "pgd", "mim", "vmi", "ti_fgsm", "pi_fgsm", "apgd"], (8 / 255, 10)),
-    "tgr": (16 / 255, 10),
-    **dict.fromkeys(["lgv_bim", "lgv_pgd"], (4 / 255, 50)),
-}
-TRANSFER_ATTACKS = tuple(TRANSFER_DEFAULTS)
+Fixations = Literal["center", "five", "scanpath", "oracle"]
+ClassSubset = Literal["imagenet-a", "all"]
+Precision = Literal["float32", "tf32", "bfloat16", "float16"]
+AttackFunction = Callable[[nn.Module, Tensor, Tensor, float], Tensor]
+
+OWN_ATTACK = "function "  # A result names a user's attack by this and the function's name.
+CROP_FIELDS = "size", "preset", "crop_ratio", "interpolation"
 ATTACK_FIELDS = (
-    *("attack", "norm", "budgets", "steps", "step_size", "queries", "eot"),
+    *("attack", "norm", "budgets", "steps", "step_size", "queries", "eot", "precision"),
     *("straight_through", "freeze_fixations", "check"),
 )
-_WITHOUT_STEP_SIZE = "apgd", "autoattack", "adaptive", "pi_fgsm"
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,9 @@ class Protocol:
 
     Results store these fields, so never rename one or change its default.
 
-    A field that cannot act, such as `viewing_distance` without R-Blur or `steps` without an attack,
-    is ignored, so that one protocol serves a whole table. The protocol of a `Result` has such
-    fields at their defaults, and the model's own choices filled in.
+    One protocol can serve a whole table: a field that cannot act on a model, such as
+    `viewing_distance` without R-Blur, gives a warning and a line in `Result.notes`. The protocol of
+    a `Result` has such fields at their defaults, and the model's own choices filled in.
 
     Attributes:
         fixations: "center", "five" (fixed), "scanpath" (which needs a gaze model) or "oracle": a
@@ -45,24 +45,31 @@ class Protocol:
         fixation_count: The length of a scanpath.
         viewing_distance, test_noise, affine_views: As in `ClassifierConfig`; None keeps the
             model's own.
-        size, preset: The crop, as in `make_loader`; None keeps the model's own. A model that states
-            another size gets the crop resized to it.
+        size, preset, crop_ratio, interpolation: The crop, as in `make_loader`; None keeps the
+            model's own, except that a `preset` replaces its ratio and interpolation too. A model
+            that states another size gets the crop resized to it.
         downsample: Shrink each image to this side, as GFNet's glance does, after any attack. The
             model takes it at that size if it can. A GFNet shrinks for itself, and is left alone.
         downsample_first: Shrink before the attack instead, and for a GFNet too.
         class_subset: "imagenet-a" lets only its 200 classes be predicted, and "all" every class.
             None is the first on data that is ImageNet-A, by its classes or its folder's name.
+        training_images: Also score the images that the model was trained on, which are otherwise
+            left out. Every table then says so.
         diagnostics: Record each prediction's confidence, and count FALcon's fixation points.
-        attack: One of `ATTACKS`, or from a surrogate one of `TRANSFER_ATTACKS`. Accuracy without
-            the attack is measured too. "adaptive" becomes "apgd", its first half, on anything but
-            a FALcon or GFNet that is not random.
+        attack: "adaptive" (the default, given `budgets`), "apgd", "pgd" or "autoattack"; from a
+            surrogate, one of `TRANSFER_ATTACKS`. "adaptive" is "apgd", its first half, unless the
+            model holds a FALcon or a GFNet and is not random. Or your own
+            `function(model, images, labels, eps)`, which returns images within the budget.
+            Accuracy without the attack is measured too.
         norm: "linf" or "l2".
         budgets: Each ε to attack at, in units of [0, 1] pixels.
         steps: By default 25, or 100 for each stage of AutoAttack. From a surrogate 10, or LGV's 50.
         step_size: For an attack with steps of one size; None keeps its own.
         queries: Of AutoAttack's Square stage.
         eot: The passes that each gradient averages. A model found to be random gets at least 10.
-        straight_through: Attack with the identity for the front end's gradient.
+        precision: Of the attack's passes: "float32", "bfloat16", "float16", or "tf32" on a GPU.
+            Images are always scored in float32.
+        straight_through: Attack with the identity for the gradient of the model's `front_end`.
         freeze_fixations: Choose fixations on the clean image, and keep them to attack and to score.
             Otherwise the model looks anew at every step.
         check: Look for masked gradients; see `Result.findings`.
@@ -70,16 +77,20 @@ class Protocol:
         certify_sigma: Run CERTIFY with noise of this standard deviation, in place of the plain
             prediction. It excludes an attack and the oracle.
         certify_samples, certify_alpha: CERTIFY's draws for each image, and its failure probability.
+        certify_radii: Certify only these L2 radii, which takes far fewer draws.
         seed: Fixes every draw.
+
+    Raises:
+        ValueError: For a value out of range, or fields that exclude each other.
     """
 
-    fixations: str | None = None
+    fixations: Fixations | None = None
     fixation_count: int = 5
     viewing_distance: int | None = None
     test_noise: bool | None = None
     affine_views: bool | None = None
 
-    attack: str | None = None
+    attack: str | AttackFunction | None = None
     norm: str = "linf"
     budgets: tuple[float, ...] = ()
     steps: int | None = None
@@ -102,17 +113,29 @@ class Protocol:
     preset: str | None = None
     downsample: int | None = None
     downsample_first: bool = False
-    class_subset: str | None = None
+    class_subset: ClassSubset | None = None
     diagnostics: bool = False
     step_size: float | None = None
 
+    training_images: bool = False
+    precision: Precision = "float32"
+    certify_radii: tuple[float, ...] = ()
+    crop_ratio: float | None = None
+    interpolation: Interpolation | None = None
+
     def __post_init__(self) -> None:
-        object.__setattr__(self, "budgets", tuple(sorted(set(map(float, self.budgets)))))
+        for name in ("budgets", "certify_radii"):
+            object.__setattr__(self, name, tuple(sorted(set(map(float, getattr(self, name))))))
+        if self.budgets and self.attack is None:
+            object.__setattr__(self, "attack", "adaptive")
+        if not (callable(self.attack) or str(self.attack).startswith(OWN_ATTACK)):
+            check_choice("attack", self.attack, [None, *ATTACKS])
         choices: dict[str, tuple] = {
-            "fixations": FIXATIONS,
-            "preset": PRESETS,
-            "class_subset": CLASS_SUBSETS,
-            "attack": tuple(dict.fromkeys(ATTACKS + TRANSFER_ATTACKS)),
+            "fixations": get_args(Fixations),
+            "preset": tuple(PRESETS),
+            "interpolation": get_args(Interpolation),
+            "class_subset": get_args(ClassSubset),
+            "precision": get_args(Precision),
             "corruption": CORRUPTIONS,
             "severity": SEVERITIES,
         }
@@ -130,17 +153,22 @@ class Protocol:
             check_viewing_distance(self.viewing_distance)
         for eps in self.budgets or [0]:
             check_budget(eps, self.norm)
-        if self.budgets and not self.attack:
-            raise ValueError(f"budgets need an attack: one of {ATTACKS}")
         if (self.corruption is None) != (self.severity is None):
             raise ValueError("corruption and severity go together")
         if not 0 < self.certify_alpha < 1:
             raise ValueError(f"certify_alpha must be between 0 and 1, not {self.certify_alpha}")
+        for radius in self.certify_radii:
+            check_amount("A certified radius", radius)
         if self.certify_sigma is not None:
             if not 0 < self.certify_sigma < math.inf:
                 raise ValueError(f"certify_sigma must be positive, not {self.certify_sigma}")
             if self.attack or self.fixations == "oracle":
                 raise ValueError("Certification takes neither an attack nor the oracle")
+
+    @property
+    def known_attack(self) -> Attack | None:
+        """The attack's row of the table; None without an attack, or for a user's own."""
+        return ATTACKS.get(self.attack) if isinstance(self.attack, str) else None
 
     def changes(self) -> dict[str, Any]:
         """The fields that are not at their defaults."""
@@ -154,20 +182,28 @@ class Protocol:
     def unattacked(self) -> "Protocol":
         return self.without(*ATTACK_FIELDS)
 
+    def as_data(self) -> "Protocol":
+        """A copy that can be stored, with a name in the place of a user's attack."""
+        if not callable(self.attack):
+            return self
+        function = getattr(self.attack, "func", self.attack)  # which a partial holds
+        name = getattr(function, "__name__", type(function).__name__)
+        return replace(self, attack=OWN_ATTACK + name)
+
     def canonical(self) -> "Protocol":
         """The one spelling of all the protocols that do the same."""
         if self.attack and not self.budgets:
             raise ValueError("An attack needs budgets: at least one ε")
-        protocol = self.unattacked()
-        if self.attack:
-            steps = DEFAULT_STEPS.get(self.attack) or TRANSFER_DEFAULTS[self.attack][1]
-            protocol = replace(self, steps=self.steps or steps)
-        if self.attack in _WITHOUT_STEP_SIZE:
-            protocol = protocol.without("step_size")
-        if self.attack != "autoattack":
-            protocol = protocol.without("queries")
+        if not self.attack:
+            protocol = self.unattacked()
+        elif attack := self.known_attack:
+            steps = self.steps or attack.white_box_steps or (attack.transfer and attack.transfer[1])
+            idle = {"step_size", "queries"}.difference(attack.options)
+            protocol = replace(self.without(*idle), steps=steps)
+        else:
+            protocol = self.without("steps", "step_size", "queries", "eot")
         if self.fixations != "scanpath":
             protocol = protocol.without("fixation_count")
         if self.certify_sigma is None:
-            protocol = protocol.without("certify_samples", "certify_alpha")
+            protocol = protocol.without("certify_samples", "certify_alpha", "certify_radii")
         return protocol

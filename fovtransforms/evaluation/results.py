@@ -2,16 +2,20 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._utils.atomic_files import write_atomically
+from .attack_table import ATTACKS
 from .protocol import Protocol
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+# Raise one when a fix changes what it measures: that retires stored results. "scoring" covers how
+# images are read and cropped, and how our own models run.
+MEASURE_VERSIONS = {"scoring": 1, "certify": 1, "check": 1}
 SUFFIX = ".result.json"
 Z_95 = 1.959963984540054
 
@@ -48,7 +52,8 @@ class Accuracy(NamedTuple):
 class Finding(NamedTuple):
     """A reason to doubt an attacked accuracy.
 
-    `kind` is "random", "zero-gradients", "saturated", "rises-with-eps" or "survives-large-eps".
+    `kind` is "random", "zero-gradients", "saturated", "rises-with-eps", "survives-large-eps" or
+    "not-adaptive".
     """
 
     kind: str
@@ -61,17 +66,23 @@ class Result:
 
     Attributes:
         protocol: As it was run, with the model's own choices filled in.
-        model: Its "name", "digest", and the "size" and "preset" of its crop.
+        model: Its "name" and "digest", the "size" and "preset" of its crop, and the digest of any
+            "gaze" model. "lineage" is the same for the successive models of one name.
         data: Its "path", number of "images", "digest", and "clean_digest" before any corruption.
             For a corruption, "corruptions" says where the images came from.
-        records: Without the attack, in the order of the samples: "id", "label", "prediction" and
-            "correct", each `[N]`. The oracle adds "fixation_correct", `[N, 49]` by rows of its
-            grid. Certification adds "radius" (L2), and predicts -1 where it abstains.
+        records: Without the attack, in the order of the samples: "id", "digest" (of the image),
+            "label", "prediction" and "correct", each `[N]`. The oracle adds "fixation_correct",
+            `[N, 49]` by rows of its grid. Certification adds "radius" (L2), and predicts -1 where
+            it abstains.
             FALcon adds "any_correct", unless a white-box attack aimed at Top alone.
             Diagnostics add "confidence", and FALcon's "potential_points" and "right_points".
         attacked: The same columns for each budget, and "distance": how far the image was moved.
         findings: Of the masked-gradient check; empty if it found nothing or did not run.
         surrogate: The "name" and "digest" of the model on which a transfer attack was made.
+        notes: Options that could not act, and training images that were left out.
+        reused: For each pass, the number of images that were taken from earlier work.
+        versions: Of the measures that it was made with.
+        finished: In seconds since 1970; 0 in formats 1 and 2.
     """
 
     protocol: Protocol
@@ -81,6 +92,10 @@ class Result:
     attacked: dict[float, Records]
     findings: tuple[Finding, ...] = ()
     surrogate: dict[str, Any] | None = None
+    notes: tuple[str, ...] = ()
+    reused: dict[str, int] = field(default_factory=dict)
+    versions: dict[str, int] = field(default_factory=dict)
+    finished: float = 0.0
 
     @property
     def is_bound(self) -> bool:
@@ -109,6 +124,9 @@ class Result:
         """The share of images that are correct and certified to at least this L2 radius."""
         if "radius" not in self.records:
             raise ValueError("Nothing was certified: set the protocol's certify_sigma")
+        radii = self.protocol.certify_radii
+        if radii and not np.isclose(radius, [0, *radii]).any():
+            raise ValueError(f"Only the radii {list(radii)} were decided, and not {radius}")
         return Accuracy.of(self.records["correct"] & (self.records["radius"] >= radius))
 
     def save(self, path: Path) -> None:
@@ -119,6 +137,10 @@ class Result:
             "surrogate": self.surrogate,
             "data": self.data,
             "findings": [finding._asdict() for finding in self.findings],
+            "notes": self.notes,
+            "reused": self.reused,
+            "versions": self.versions,
+            "finished": self.finished,
             "records": self.records,
             "attacked": [{"eps": eps, "records": rows} for eps, rows in self.attacked.items()],
         }
@@ -137,7 +159,11 @@ class Result:
                     _as_arrays(stored["records"]),
                     {entry["eps"]: _as_arrays(entry["records"]) for entry in stored["attacked"]},
                     tuple(Finding(**finding) for finding in stored["findings"]),
-                    stored["surrogate"] if version > 1 else None,
+                    stored.get("surrogate"),
+                    tuple(stored.get("notes", ())),
+                    stored.get("reused", {}),
+                    stored.get("versions", {}),
+                    stored.get("finished", 0.0),
                 )
         except (ValueError, KeyError, TypeError) as error:
             raise ValueError(f"{path} is damaged, or is not a result: {error}") from error
@@ -148,7 +174,15 @@ def _as_arrays(columns: dict[str, list]) -> Records:
     return {name: np.array(column) for name, column in columns.items()}
 
 
-def load_results(folder: str | Path) -> list[Result]:
-    """Every finished result in an output folder."""
-    files = sorted(Path(folder).expanduser().iterdir())
-    return [Result.load(f) for f in files if f.name.endswith(SUFFIX) and f.name[0] != "."]
+def current_versions(protocol: Protocol) -> dict[str, int]:
+    """Today's version of each measure that `protocol` uses."""
+    versions = {"scoring": MEASURE_VERSIONS["scoring"]}
+    if protocol.certify_sigma:
+        versions["certify"] = MEASURE_VERSIONS["certify"]
+    if protocol.attack and protocol.check:
+        versions["check"] = MEASURE_VERSIONS["check"]
+    if attack := protocol.known_attack:
+        versions[str(protocol.attack)] = attack.version
+    if protocol.attack == "adaptive":
+        versions["apgd"] = ATTACKS["apgd"].version
+    return versions

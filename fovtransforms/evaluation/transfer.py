@@ -2,35 +2,44 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import nn
 
-from ..datasets import Samples, open_samples
-from .engine.jobs import Job, Workshop, name_of, open_workshop, title_of
-from .engine.journal import reseed
-from .engine.scoring import Batch, Columns, Measures
-from .engine.vicinity import Vicinity
-from .protocol import ATTACK_FIELDS, TRANSFER_ATTACKS, TRANSFER_DEFAULTS, Protocol
-from .results import Records, Result
-
-Subject = nn.Module | str | Path
+from ..datasets import Samples
+from .attack_table import ATTACKS, TRANSFER_ATTACKS, TRANSFER_DEFAULTS
+from .engine.attacking import attack
+from .engine.evaluation_set import DataOrBatches, as_samples, open_evaluation_set
+from .engine.held_out import leave_out_training_images
+from .engine.idle_options import note_idle_options
+from .engine.images import Batch
+from .engine.journal import run_pass
+from .engine.ledger import Ledger, title_of
+from .engine.prepared_model import ModelOrName, PreparedModel, by_name, name_of, prepare
+from .engine.random_state import seed_batch
+from .engine.resizing import crop_fields
+from .engine.scoring import Columns, accuracy
+from .engine.session import open_session
+from .engine.snapshot_ensemble import SnapshotEnsemble
+from .protocol import ATTACK_FIELDS, Protocol
+from .results import Result
 
 
 def evaluate_transfer(
-    surrogate: Subject | Sequence[nn.Module],
-    targets: Mapping[str, Subject] | Sequence[Subject],
-    samples: Samples | str | Path,
+    surrogate: ModelOrName | Sequence[nn.Module],
+    targets: Mapping[str, ModelOrName] | Sequence[ModelOrName],
+    samples: DataOrBatches,
     protocol: Protocol,
     output: str | Path,
     *,
-    gaze: Subject | None = None,
+    gaze: ModelOrName | None = None,
     corrupted: str | Path | None = None,
     name: str | None = None,
     batch_size: int = 32,
-    device: str = "auto",
+    device: str | torch.device = "auto",
+    compile: bool = False,
     workers: int | None = None,
     progress: bool = True,
 ) -> dict[str, Result]:
@@ -48,98 +57,80 @@ def evaluate_transfer(
         name: The surrogate's name in reports.
 
     The other arguments, the errors, and what is reused and resumed are as in `evaluate`. Adding a
-    target repeats the attack, but not the other targets' passes.
+    target repeats the attack, but not the other targets' passes. An image that any target was
+    trained on is left out for all.
     """
     if protocol.attack not in TRANSFER_ATTACKS:
         raise ValueError(f"The attack must be one of {TRANSFER_ATTACKS}, not {protocol.attack!r}")
-    eps, steps = TRANSFER_DEFAULTS[protocol.attack]
-    protocol = replace(protocol, budgets=protocol.budgets or (eps,), steps=protocol.steps or steps)
-    named = _by_name(targets)
-    with open_workshop(output, gaze, corrupted, batch_size, device, workers, progress) as workshop:
-        samples = samples if isinstance(samples, Samples) else open_samples(samples)
-        source = surrogate_job(workshop, surrogate, samples, protocol, name)
-        crop = {field: source.about_model[field] for field in ("size", "preset")}
-        seen = replace(protocol.unattacked(), **crop)
-        jobs = {name: workshop.job(model, samples, seen, name) for name, model in named.items()}
+    eps, steps = TRANSFER_DEFAULTS[str(protocol.attack)]
+    asked = replace(protocol, budgets=protocol.budgets or (eps,), steps=protocol.steps or steps)
+    named, data = by_name(targets), samples
+    with open_session(output, batch_size, device, workers, progress) as session:
+        stored, on = as_samples(data), session.device
+        attacked = prepare_surrogate(surrogate, asked, stored, on, name, gaze, compile)
+        seen = asked.unattacked()
+        if crop := attacked.crop:
+            seen = replace(seen, **crop_fields(crop))
+        models = [prepare(m, seen, stored, on, name, gaze, compile) for name, m in named]
+        notes: list[str] = []
+        if stored is not None and not asked.training_images:
+            stored, notes = leave_out_training_images(stored, [m.trained_on for m in models])
+        # The targets are not probed, and choose their own fixations.
+        made = attacked.protocol.without("freeze_fixations", "check")
+        runs = [(attacked, made), *((model, model.protocol) for model in models)]
+        notes += note_idle_options(asked.without("check"), runs, gaze, corrupted)
 
-        attack = source.protocol.without("freeze_fixations", "check")
-        clean = _show(source, list(jobs.values()), None)
-        attacked = {
-            eps: _show(source, list(jobs.values()), replace(attack, budgets=(eps,)))
-            for eps in attack.budgets
-        }
-        about = {field: source.about_model[field] for field in ("name", "digest")}
-        return {
-            name: job.save(
-                _under(job, attack),
-                clean[index],
-                {eps: records[index] for eps, records in attacked.items()},
-                surrogate=about,
-            )
-            for index, (name, job) in enumerate(jobs.items())
-        }
+        shown = open_evaluation_set(data, stored, crop, asked, corrupted, session)
+        source, *ledgers = (Ledger(m, asked, shown, session) for m in (attacked, *models))
+        tasks = []
+        for ledger in ledgers:
+            own = ledger.model.protocol
+            tasks.append(ledger.task(own, partial(accuracy, ledger.model, own, False)))
+            for eps in made.budgets:
+                one = replace(made, budgets=(eps,))
+                measure = partial(_show, source, one, ledger.model)
+                tasks.append(ledger.task(_under(own, one), measure, surrogate=source))
+        outcomes = iter(run_pass(tasks, shown.images, asked, session, title_of(made)))
+        results = {}
+        for ledger in ledgers:
+            clean, by_budget = next(outcomes), {eps: next(outcomes) for eps in made.budgets}
+            run = _under(ledger.model.protocol, made)
+            results[ledger.model.name] = ledger.save(run, clean, by_budget, (), notes, source)
+        return results
 
 
-def surrogate_job(
-    workshop: Workshop, surrogate: Any, samples: Samples, protocol: Protocol, name: str | None
-) -> Job:
-    """Make a surrogate ready for the protocol's attack."""
-    if str(protocol.attack).startswith("lgv"):
-        name, surrogate = name or name_of(surrogate), Vicinity(surrogate)
-    elif not isinstance(surrogate, Subject):
+def prepare_surrogate(
+    surrogate: ModelOrName | Sequence[nn.Module],
+    protocol: Protocol,
+    samples: Samples | None,
+    device: torch.device,
+    name: str | None = None,
+    gaze: ModelOrName | None = None,
+    compile: bool = False,
+) -> PreparedModel:
+    """`prepare` a surrogate for the protocol's attack."""
+    if ATTACKS[str(protocol.attack)].takes_snapshots:
+        name, surrogate = name or name_of(surrogate), SnapshotEnsemble(surrogate)
+    elif not isinstance(surrogate, ModelOrName):
         raise ValueError(f"Only LGV takes several surrogates at once, and {protocol.attack} one")
     # Downsampling after the attack is the targets' affair.
     own = protocol if protocol.downsample_first else protocol.without("downsample")
-    return workshop.job(surrogate, samples, own, name)
+    return prepare(surrogate, own, samples, device, name, gaze, compile)
 
 
-def _by_name(targets: Mapping[str, Subject] | Sequence[Subject]) -> Mapping[str, Subject]:
-    if isinstance(targets, Subject) or not targets:
-        raise ValueError("targets must be a list or a dict of at least one model")
-    if isinstance(targets, Mapping):
-        return targets
-    if len(named := {name_of(target): target for target in targets}) < len(targets):
-        raise ValueError("Two targets have the same name: give them in a dict, by name")
-    return named
-
-
-def _under(target: Job, attack: Protocol) -> Protocol:
+def _under(target: Protocol, made: Protocol) -> Protocol:
     """The target's way of looking, with the surrogate's attack."""
-    return replace(target.protocol, **{field: getattr(attack, field) for field in ATTACK_FIELDS})
+    return replace(target, **{field: getattr(made, field) for field in ATTACK_FIELDS})
 
 
-def _show(source: Job, targets: list[Job], attack: Protocol | None) -> list[Records]:
-    """Each target's records, from one pass over the images: attacked at one budget, or clean."""
-    title = title_of(attack or source.protocol.unattacked())
-    if attack:
-        # How the surrogate looks changes the attack. What is recorded of the targets does not.
-        origin = source.about_model["digest"], attack.without("diagnostics").changes()
-        keys = [job.key(title, _under(job, attack), origin) for job in targets]
-        attacker = Measures(source.model, attack)
-    else:
-        keys = [job.key(title, job.protocol) for job in targets]
-    jobs = dict(zip(keys, targets, strict=True))
-    scorers = {key: Measures(job.model, job.protocol) for key, job in jobs.items()}
-    labels = {key: _relabelling(source, job) for key, job in jobs.items()}
-
-    def measure(batch: Batch, lacking: list[str]) -> dict[str, Columns]:
-        images, more = batch.images, {}
-        if attack:
-            images, more["distance"] = attacker.attack(batch, transfer=True)
-        columns, shared = {}, Batch(images, batch.labels, batch.seeds, searches={})
-        for key in lacking:
-            shown = shared._replace(labels=labels[key][batch.labels])
-            reseed(shown)  # A random target's draws must not depend on its company.
-            columns[key] = {"label": shown.labels} | scorers[key].accuracy(shown) | more
-        return columns
-
-    batch_size = source.workshop.batch_size
-    records = source.runner.run_together(keys, title, source.samples, measure, batch_size)
-    return [records[key] for key in keys]
-
-
-def _relabelling(source: Job, target: Job) -> torch.Tensor:
-    """The target's label for each of the surrogate's, since their classes may differ in order."""
-    table = torch.full([len(source.samples.classes)], -1)
-    table[torch.tensor(source.samples.labels)] = torch.tensor(target.samples.labels)
-    return table.to(source.runner.device)
+def _show(source: Ledger, made: Protocol, target: PreparedModel, batch: Batch) -> Columns:
+    """Score a target on the batch as attacked at one budget, which is done once for them all."""
+    if made not in batch.shared:
+        assert batch.data_labels is not None
+        labels = batch.labels.new_tensor([*map(source.labels, batch.data_labels.tolist())])
+        images, distances = attack(source.model, made, replace(batch, labels=labels), transfer=True)
+        batch.shared[made] = images, distances, {}
+        seed_batch(batch.seeds)  # A random target's draws must not depend on its company.
+    images, distances, shared = batch.shared[made]
+    shown = replace(batch, images=images, shared=shared)
+    return accuracy(target, target.protocol, False, shown) | {"distance": distances}

@@ -9,7 +9,7 @@ from .._utils.atomic_files import write_atomically
 from .._utils.distributed import from_rank_zero, join_ranks, rank
 from .._utils.extras import require
 from ..evaluation.reporting.captions import describe_budget
-from ..evaluation.reporting.markdown import code, table
+from ..evaluation.reporting.tables import code, table
 from ..training.logs import say
 from .jobs import IMAGENET_A, Job, Model, Published, Trial
 from .panels import Experiment, Panel, Picture, Values, column_name

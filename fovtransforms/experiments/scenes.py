@@ -14,11 +14,12 @@ from .._utils.distributed import join_ranks
 from .._utils.extras import require
 from ..datasets import Samples
 from ..evaluation import draw_occlusion_map, occlusion_map
-from ..evaluation.engine.jobs import Job, Workshop
-from ..evaluation.engine.scoring import Batch, Measures
-from ..evaluation.identity import image_seeds
-from ..evaluation.transfer import surrogate_job
-from ..models.active import FalconPrediction
+from ..evaluation.engine.attacking import attack
+from ..evaluation.engine.images import Batch
+from ..evaluation.engine.prepared_model import PreparedModel, prepare
+from ..evaluation.engine.random_state import image_seeds
+from ..evaluation.transfer import prepare_surrogate
+from ..models.active import Falcon
 from .jobs import Trial
 from .rblur.pictures import crops, show
 from .study import Study
@@ -58,8 +59,7 @@ class Scene:
         self.study, self.trial, self.samples = study, trial, samples
         self.protocol = study.scale.protocol(trial.protocol)
         with join_ranks(study.device) as device:
-            job = study.batch_size, device, 0, False, None
-            self._workshop = Workshop(study.results_folder, None, None, *job)
+            self.device = device
         size, preset = study.scale.side(224), str(self.protocol.preset)
         self.clean = crops(samples, size, preset).to(device) / 255
 
@@ -71,20 +71,21 @@ class Scene:
         """The images as the trial attacked them, since each one's start is seeded by its id."""
         assert self.trial.surrogate is not None
         surrogate = self.study.trained(self.trial.surrogate)
-        job = surrogate_job(self._workshop, surrogate, self.samples, self.protocol, None)
+        model = prepare_surrogate(surrogate, self.protocol, self.samples, self.device)
         seeds = image_seeds(self.protocol.seed, self.samples.ids.tolist())
-        batch = Batch(self.clean, _labels(job), seeds)
-        return Measures(job.model, job.protocol).attack(batch, transfer=True)[0]
+        batch = Batch(self.clean, self._labels(model), seeds)
+        return attack(model, model.protocol, batch, transfer=True)[0]
 
     def viewer(self, trial: Trial) -> "Viewer":
         """The model of a trial that has these images."""
         protocol = self.study.scale.protocol(trial.protocol).unattacked()
-        job = self._workshop.job(self.study.subject(trial), self.samples, protocol)
-        return Viewer(job.model, _labels(job), _readable(job.samples.classes), self.study)
+        model = prepare(self.study.subject(trial), protocol, self.samples, self.device)
+        names = _readable(model.classes or self.samples.classes)
+        return Viewer(model, self._labels(model), names, self.study)
 
-
-def _labels(job: Job) -> Tensor:
-    return torch.tensor(job.samples.labels, device=job.runner.device)
+    def _labels(self, model: PreparedModel) -> Tensor:
+        samples = self.samples.with_classes(model.classes) if model.classes else self.samples
+        return torch.tensor(samples.labels, device=self.device)
 
 
 def _readable(classes: Sequence[str]) -> list[str]:
@@ -97,10 +98,15 @@ def _readable(classes: Sequence[str]) -> list[str]:
 class Viewer:
     """A model with a scene's true labels. Its methods draw the image at `row` on some axes."""
 
-    model: Any
+    model: PreparedModel
     labels: Tensor
     names: list[str]
     study: Study
+
+    @property
+    def falcon(self) -> Falcon:
+        assert isinstance(self.model.network, Falcon)
+        return self.model.network
 
     def truth(self, row: int) -> str:
         return self.names[int(self.labels[row])]
@@ -115,18 +121,18 @@ class Viewer:
         return colour
 
     def verdict(self, axes: Any, images: Tensor, row: int, who: str = "") -> None:
-        confidence, label = self.model(images[row, None])[0].softmax(0).max(0)
+        confidence, label = self.model.scored(images[row, None])[0].softmax(0).max(0)
         self.caption(axes, row, who, label, confidence)
 
     def occlusion(self, axes: Any, images: Tensor, row: int, title: str) -> None:
         side, stride = map(self.study.scale.side, (32, 8))
-        [left] = occlusion_map(self.model, images[row, None], side=side, stride=stride)
+        [left] = occlusion_map(self.model.scored, images[row, None], side=side, stride=stride)
         show_picture(axes, draw_occlusion_map(images[row], left), title)
         self.verdict(axes, images, row)
 
     def top_box(self, axes: Any, images: Tensor, row: int, title: str, who: str = "") -> None:
         """FALcon's most confident glimpse, and the point from which it grew."""
-        seen: FalconPrediction = self.model.predict(images[row, None])
+        seen = self.falcon.predict(images[row, None])
         show(axes, images[row], title)
         colour = self.caption(axes, row, who, seen.labels[0, 0], seen.confidences[0, 0])
         mark_glimpse(axes, seen.boxes[0, 0], seen.points[0, 0], colour)

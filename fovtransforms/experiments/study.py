@@ -1,10 +1,12 @@
 """A folder of models and results, which does each job that it does not yet hold."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from torch import nn
 
@@ -12,10 +14,19 @@ from .. import models
 from .._utils.distributed import from_rank_zero
 from .._utils.extras import require
 from ..attacks import load_snapshots
-from ..datasets import Samples, Splits, balanced_subset, load_splits, open_samples, write_distorted
+from ..datasets import (
+    DataError,
+    Samples,
+    Splits,
+    balanced_subset,
+    load_splits,
+    open_samples,
+    write_distorted,
+)
 from ..datasets.derived.distorted import Distortion
 from ..datasets.formats.salicon import open_salicon
-from ..evaluation import Result, evaluate, evaluate_transfer, open_model
+from ..evaluation import IdleOptionWarning, Result, evaluate, evaluate_transfer, open_model
+from ..evaluation.protocol import Precision
 from ..models.checkpoints import LAST
 from ..models.weights.opening import around
 from ..training import Options, train_classifier
@@ -173,27 +184,35 @@ class Study:
 
     def result(self, trial: Trial, beside: Iterable[Job] = ()) -> Result:
         """Return the trial's result. Those of `beside` that share its attack are done with it."""
-        if trial in self._results:
-            return self._results[trial]
-        arguments = self.samples(trial), self.scale.protocol(trial.protocol), self.results_folder
+        if trial not in self._results:
+            with warnings.catch_warnings():
+                # One protocol serves all the rows of a table, whatever their front ends.
+                warnings.simplefilter("ignore", IdleOptionWarning)
+                self._results |= self._run(trial, beside)
+        return self._results[trial]
+
+    def _run(self, trial: Trial, beside: Iterable[Job]) -> dict[Trial, Result]:
+        protocol = self.scale.protocol(trial.protocol)
+        if protocol.attack and self.options.precision != "auto":
+            protocol = replace(protocol, precision=cast(Precision, self.options.precision))
+        arguments = self.samples(trial), protocol, self.results_folder
         options: dict[str, Any] = {
             "gaze": self.trained(gaze) if (gaze := trial.gaze) else None,
-            "corrupted": self.data.get(f"{trial.dataset}-c"),
+            "corrupted": self.data.get(f"{trial.dataset}-c") if protocol.corruption else None,
             "name": (trial.surrogate or trial).name,
             "batch_size": self.batch_size,
             "device": self.device,
+            "compile": self.options.compile,
             "workers": self.workers,
             "progress": self.progress,
         }
         if trial.surrogate is None:
-            self._results[trial] = evaluate(self.subject(trial), *arguments, **options)
-            return self._results[trial]
+            return {trial: evaluate(self.subject(trial), *arguments, **options)}
         sharing = (job for job in beside if trial.shares_attack_with(job))
         trials = [trial, *(job for job in sharing if isinstance(job, Trial) and job != trial)]
         targets = {each.name: self.subject(each) for each in trials}
         found = evaluate_transfer(self.trained(trial.surrogate), targets, *arguments, **options)
-        self._results |= {each: found[each.name] for each in trials}
-        return self._results[trial]
+        return {each: found[each.name] for each in trials}
 
     @property
     def results_folder(self) -> Path:
@@ -218,6 +237,8 @@ class Study:
 
     def _test_samples(self, trial: Trial) -> Samples:
         splits = self.splits(trial.dataset)
+        if not splits.test:
+            raise DataError(f"{self.data[_source(trial.dataset)]} has no test part")
         samples = balanced_subset(splits.test, trial.images) if trial.images else splits.test_subset
         return self._at_scale(samples)
 

@@ -63,3 +63,70 @@ def test_certified_accuracy_needs_the_right_class_and_the_radius(tinted, tmp_pat
     assert 1 > result.certified_accuracy(0).value == result.accuracy().value
     assert 0 < result.certified_accuracy(0.99 * largest).value < result.accuracy().value
     assert result.certified_accuracy(1.01 * largest).value == 0
+
+
+class Known(nn.Module):
+    """One pixel, and class 1 above 0.5: the true radius is the distance from there."""
+
+    passes = 0
+
+    def forward(self, images):
+        self.passes += len(images)
+        lead = images.flatten(1) - 0.5
+        return torch.cat([-lead, lead], 1)
+
+
+def at_radii(radii):
+    return 0.5 + radii[:, None, None, None]
+
+
+def test_a_wrong_class_takes_no_more_draws():
+    model = Known()
+    found = certify(model, at_radii(torch.tensor([0.2, -0.2])), 0.1, 1000, labels=torch.ones(2))
+    assert model.passes == 1100 + 100
+    assert found.predictions.tolist() == [1, 0]
+    assert found.radii[0] > found.radii[1] == 0
+
+
+def test_stopping_early_errs_no_more_often_than_alpha():
+    # A radius just beyond the true one tempts it at every look.
+    images, options = at_radii(torch.full([1500], 0.1)), {"alpha": 0.1, "batch_size": 4096}
+    found = certify(Known(), images, 0.1, 4096, radii=[0.1001], **options)
+    assert 0 < (found.radii > 0.1).float().mean() <= 0.1
+
+
+@pytest.mark.parametrize(("sigmas", "share"), [((1, 2, 3, 3.7), 1 / 3), ((0.5, 1, 1.5, 2), 1 / 10)])
+def test_stopping_early_certifies_as_many_in_a_share_of_the_passes(sigmas, share):
+    # A third of the images are wrong, and the right ones lie up to 5σ from the boundary.
+    sigma, count = 0.08, 600
+    images = at_radii(sigma * torch.linspace(-2.5, 5, count))
+    radii, full, early = [0, *(sigma * times for times in sigmas)], Known(), Known()
+
+    def certify_each(model, **options):
+        found = []
+        for seed, image in enumerate(images):
+            torch.manual_seed(seed)  # so that both pick the same class near the boundary
+            found.append(certify(model, image[None], sigma, batch_size=100_000, **options))
+        return [torch.cat(column) for column in zip(*found, strict=True)]
+
+    whole, soon = certify_each(full), certify_each(early, labels=torch.ones(1), radii=radii)
+    assert early.passes <= share * full.passes
+    for radius in radii:
+        before, after = (((p == 1) & (r >= radius)).float().mean() for p, r in (whole, soon))
+        assert abs(after - before) <= 0.005 + 1e-6
+
+
+def test_only_the_radii_that_were_decided_are_reported(tinted, tmp_path):
+    protocol = Protocol(certify_sigma=0.25, certify_samples=300, certify_radii=(0.1,))
+    result = run(Colours(), tinted, protocol, tmp_path)
+    assert result.certified_accuracy(0) >= result.certified_accuracy(0.1) > (0,)
+    with pytest.raises(ValueError, match=r"Only the radii \[0.1\]"):
+        result.certified_accuracy(0.2)
+
+
+@pytest.mark.parametrize("fault", [torch.nan, torch.inf])
+def test_logits_that_are_not_numbers_certify_nothing(fault):
+    model = halves()
+    model.register_forward_hook(lambda _, inputs, logits: logits.where(logits[:, 1:] < 1, fault))
+    with pytest.raises(ValueError, match="NaN or infinite"):
+        certify(model, flat(0.7), 0.25, 1000)

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 import timm
-import torch
+from PIL import Image
 from support.evaluation_toys import CLASSES, classifier, columns
 
 from fovtransforms import models
 from fovtransforms.cli.evaluate import main, plan
-from fovtransforms.evaluation import Protocol, load_results, open_model
+from fovtransforms.evaluation import Protocol, load_results, report
 
 RECIPE = Path(__file__).parents[2] / "recipes/evaluate.py"
 
@@ -66,15 +66,16 @@ def test_active_models_are_evaluated_with_their_own_crops(kind, flags, tmp_path)
     [result] = load_results(tmp_path / "results")
     crop = result.model["size"], result.model["preset"]
     assert crop == {"falcon": (40, "squash"), "gfnet": (28, "margin")}[kind]
+    assert (result.protocol.attack, result.findings) == ("adaptive", ())
     assert result.attacked[0.2]["distance"].max() == pytest.approx(0.2)
 
 
 def test_flags_choose_the_measurements():
-    assert plan({}) == [Protocol(attack="apgd", budgets=(0.002, 0.004, 0.008))]
+    assert plan({}) == [Protocol(attack="adaptive", budgets=(0.002, 0.004, 0.008))]
     assert plan({"attack": "none"}) == [Protocol()]
     assert len(plan({"corruptions": []})) == len(plan({"corrupted": "c"})) == 1 + 19 * 5
     assert plan({"certify": [0.25], "norm": "l2"}) == [
-        Protocol(attack="apgd", norm="l2", budgets=(0.5, 1, 2)),
+        Protocol(attack="adaptive", norm="l2", budgets=(0.5, 1, 2)),
         Protocol(certify_sigma=0.25),
     ]
 
@@ -97,24 +98,26 @@ def test_mistakes_get_a_message_before_any_work(more, reason, flags, tmp_path):
     assert not (tmp_path / "results").exists()
 
 
-def test_a_timm_model_brings_its_own_preprocessing(monkeypatch):
-    create, name = timm.create_model, "test_resnet.r160_in1k"
+def test_a_timm_model_is_cropped_as_timm_does(flags, tmp_path, monkeypatch):
+    create = timm.create_model
+    monkeypatch.setattr(timm, "create_model", lambda name, pretrained, **more: create(name, **more))
+    (tmp_path / "data/n01440764").mkdir(parents=True)
+    Image.new("RGB", (200, 180)).save(tmp_path / "data/n01440764/0.png")
+    main(argv=flags(f"--attack none --data {tmp_path / 'data'}", model="test_resnet.r160_in1k"))
+    assert "cropped to 160 (short-side, ratio 0.95)" in report(load_results(tmp_path / "results"))
 
-    def without_download(name, pretrained, **options):
-        assert pretrained
-        return create(name, **options)
 
-    monkeypatch.setattr(timm, "create_model", without_download)
-    model, images = open_model(name), torch.rand(1, 3, 160, 160)
-    assert (model.size, model.preset, model.classes[0]) == (160, "short-side", "n01440764")
-    assert torch.equal(model(images), model.backbone((images - 0.5) / 0.5))
-    for wrong, reason in [
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
         ("resnet18.nonsense", "neither a run folder"),
         ("rblur", "neither a run folder"),
         ("vit_base_patch16_224.augreg_in21k", "21843 outputs"),
-    ]:
-        with pytest.raises(ValueError, match=reason):
-            open_model(wrong)
+    ],
+)
+def test_names_of_no_model_are_refused(name, reason, flags):
+    with pytest.raises(SystemExit, match=reason):
+        main(argv=flags("", model=name))
 
 
 def test_one_and_two_ranks_agree(flags, tmp_path):

@@ -1,6 +1,5 @@
 import copy
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pytest
@@ -9,12 +8,13 @@ from support.evaluation_toys import CLASSES, Colours, classifier, columns, run
 from torch import nn
 
 from fovtransforms import attacks, models
+from fovtransforms._utils.digests import derive_seed
 from fovtransforms.datasets import DataError
-from fovtransforms.evaluation import Protocol, load_results, oracle_grid
+from fovtransforms.evaluation import Protocol, oracle_grid
+from fovtransforms.evaluation.engine.identity import identify
 from fovtransforms.evaluation.engine.prepared_model import prepare
-from fovtransforms.evaluation.identity import derive_seed, model_digest
-from fovtransforms.evaluation.reporting.plots import _label
 
+CPU = torch.device("cpu")
 APGD = Protocol(attack="apgd", budgets=(0.01, 0.03), steps=5)
 
 
@@ -37,114 +37,9 @@ def test_leaves_the_model_and_the_random_state_as_they_were(tinted, tmp_path):
     protocol = replace(APGD, fixations="center", viewing_distance=0, straight_through=True)
     run(model, tinted.select(slice(3)), protocol, tmp_path)
     assert torch.equal(torch.get_rng_state(), state)
-    assert model_digest(model) == model_digest(before)
+    assert identify(model) == identify(before)
     assert model.training
     assert all(weight.requires_grad and weight.grad is None for weight in model.parameters())
-
-
-@pytest.fixture
-def seen(monkeypatch):
-    """The size of each batch that any `Colours` classifies. It fails after `seen.limit` of them."""
-
-    class Calls(list):
-        limit = None
-
-    calls, forward = Calls(), Colours.forward
-
-    def counted(model, images):
-        if len(calls) == calls.limit:
-            raise KeyboardInterrupt
-        calls.append(len(images))
-        return forward(model, images)
-
-    monkeypatch.setattr(Colours, "forward", counted)
-    return calls
-
-
-def test_finished_work_is_reused_budget_by_budget(tinted, tmp_path, seen):
-    both = run(Colours(), tinted, APGD, tmp_path)
-    seen.clear()
-    one = run(Colours(), tinted, replace(APGD, budgets=(0.03,), viewing_distance=1), tmp_path)
-    clean = run(Colours(), tinted, Protocol(steps=7), tmp_path, batch_size=5)
-    assert not seen
-    assert columns(one)[0.03] == columns(both)[0.03]
-    assert clean.protocol == Protocol()
-    assert len(load_results(tmp_path)) == 3
-
-
-def test_a_stopped_job_resumes_after_its_last_whole_batch(tinted, tmp_path, seen):
-    expected = run(Colours(), tinted, Protocol(), tmp_path / "whole", batch_size=5)
-    seen.clear()
-    seen.limit = 3
-    with pytest.raises(KeyboardInterrupt):
-        run(Colours(), tinted, Protocol(), tmp_path, batch_size=5)
-    assert not load_results(tmp_path)
-    [journal] = tmp_path.glob("journals/*/*.jsonl")
-    journal.write_bytes(journal.read_bytes()[:-20])
-    seen.clear()
-    seen.limit = None
-    assert columns(run(Colours(), tinted, Protocol(), tmp_path, batch_size=8)) == columns(expected)
-    assert seen == [8, 6]
-
-
-def test_work_is_not_reused_for_another_model_or_other_images(tinted, tmp_path):
-    first, second, own_policy = classifier(), classifier(), classifier()
-    own_policy.load_state_dict(first.state_dict())
-    own_policy.policy = lambda images: torch.ones(len(images), 1, 2)
-    few = tinted.select(slice(2))
-    subjects = [(model, few) for model in (first, second, own_policy, Colours(), Colours(-1.0))]
-    for model, samples in [*subjects, (Colours(), tinted.select(slice(2, 4)))]:
-        run(model, samples, Protocol(), tmp_path)
-    assert len(list(tmp_path.glob("journals/*"))) == 6
-
-
-class Defence(nn.Module):
-    def __init__(self, step):
-        super().__init__()
-        self._step = step
-
-    def forward(self, images):
-        return self._step(images)
-
-
-def hooked(factor):
-    module = nn.Identity()
-    module.register_forward_hook(lambda module, inputs, output: factor * output)
-    return module
-
-
-def edited(factor, **constants):
-    """The same class, before and after a change to its script."""
-    scope = {"nn": nn, "__name__": "__main__", **constants}
-    exec(f"class Edited(nn.Module):\n def forward(self, images): return {factor} * images", scope)
-    return scope["Edited"]()
-
-
-@pytest.mark.parametrize(
-    "scaling",
-    [
-        lambda factor: Defence(partial(torch.mul, other=factor)),
-        lambda factor: Defence(partial(torch.mul, other=torch.tensor(factor))),
-        lambda factor: Defence(lambda images: factor * images),
-        lambda factor: Defence(eval("lambda images: factor * images", {"factor": factor})),
-        lambda factor: Defence(torch.abs if factor > 0 else torch.neg),
-        hooked,
-        edited,
-        lambda factor: edited("FACTOR", FACTOR=factor),
-    ],
-)
-def test_a_changed_defence_is_measured_again(scaling, tinted, tmp_path):
-    kept, negated, again = (
-        run(Colours(front_end=scaling(factor)), tinted, Protocol(), tmp_path)
-        for factor in (1, -1, 1)
-    )
-    assert negated.accuracy().value < 0.2 < 0.8 < kept.accuracy().value
-    assert again.model["digest"] == kept.model["digest"]
-
-
-def test_plots_tell_apart_two_models_of_one_name(tinted, tmp_path):
-    old, new = (run(Colours(scale), tinted, Protocol(), tmp_path, name="run") for scale in (1, 2))
-    assert _label(old) != _label(new)
 
 
 def test_a_wrapper_has_its_classifiers_crop_and_labels(tinted, tmp_path):
@@ -197,7 +92,8 @@ def test_the_batch_size_changes_nothing(tinted, tmp_path):
 def test_views_are_those_of_a_model_loaded_so(changes, tinted_batch, tmp_path):
     model, images = classifier(noise_std=0.1), tinted_batch[0][:2]
     models.save(model, tmp_path / "model.pt")
-    prepared, protocol = prepare(model, Protocol(**changes), None)
+    ready = prepare(model, Protocol(**changes), None, CPU)
+    prepared, protocol = ready.scored, ready.protocol
     assert torch.equal(prepared(images), models.load(tmp_path / "model.pt", **changes)(images))
     assert not torch.equal(prepared(images), model(images))
     own = {"fixations": "five", "viewing_distance": 3, "test_noise": True, "affine_views": False}
@@ -250,8 +146,8 @@ def test_scanpaths_are_frozen_on_the_clean_image(freeze, tinted, tinted_batch, t
     assert (result.protocol.fixations, result.protocol.fixation_count) == ("scanpath", 2)
 
     other = run(model, samples, protocol, tmp_path, gaze=models.GazeModel.on(model))
-    assert other.model["digest"] != result.model["digest"]
-    assert prepare(follower, Protocol(), None)[1].fixation_count == 2
+    assert other.model["gaze"] != result.model["gaze"]
+    assert prepare(follower, Protocol(), None, CPU).protocol.fixation_count == 2
 
 
 def test_any_module_says_how_to_crop_and_label_its_images(tinted, tmp_path):
@@ -294,7 +190,7 @@ def test_models_that_do_not_fit_are_refused(tinted, tmp_path):
     ("fields", "reason"),
     [
         ({"attack": "apgd", "budgets": [8]}, "give 8/255"),
-        ({"budgets": [0.1]}, "need an attack"),
+        ({"attack": "fgsm", "budgets": [0.1]}, "attack must be"),
         ({"norm": "l1"}, "norm must be"),
         ({"corruption": "fog"}, "go together"),
         ({"corruption": "rain", "severity": 1}, "corruption must be"),

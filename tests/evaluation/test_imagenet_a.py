@@ -9,7 +9,7 @@ from fovtransforms import models
 from fovtransforms._utils.imagenet import imagenet_a_classes
 from fovtransforms.datasets import DataError, imagenet_classes
 from fovtransforms.evaluation import Protocol, report
-from fovtransforms.evaluation.engine.class_subsets import keep_imagenet_a
+from fovtransforms.evaluation.engine.class_subsets import ImageNetAMask
 
 # Stingray, goldfinch and acorn: their ImageNet indices, by the channel that their images light.
 FOLDERS = {"n01498041": 6, "n01531178": 11, "n12267677": 988}
@@ -84,7 +84,7 @@ def test_falcon_ranks_its_boxes_by_the_masked_logits():
     model.trained.fill_(True)
     image = torch.linspace(0, 1, 40).expand(1, 3, 40, 40)
     assert model.predict(image).points[0, 0, 0] > 20
-    keep_imagenet_a(model)
+    ImageNetAMask().steer(model)
     seen = model.predict(image)
     assert seen.points[0, 0, 0] < 20
     assert (seen.labels == 11).all()
@@ -94,7 +94,7 @@ def test_gfnet_predicts_among_them_at_every_step():
     model = models.GFNet(encoder="4,M", patch_size=8, width=8, size=16).eval()
     model.trained.fill_(True)
     model.classifier.fc.bias.data[0] = 99
-    keep_imagenet_a(model)
+    ImageNetAMask().steer(model)
     seen = model.predict(torch.rand(2, 3, 16, 16))
     assert (seen.labels != 0).all()
     assert seen.logits.isfinite().sum(1).tolist() == [200, 200]

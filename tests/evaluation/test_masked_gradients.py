@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from support.evaluation_toys import Colours, Rounding, columns, run
+from support.evaluation_toys import Colours, Rounding, classifier, columns, run
 from torch import nn
 
-from fovtransforms.evaluation import Protocol, report
+from fovtransforms.evaluation import IdleOptionWarning, Protocol, report
 from fovtransforms.evaluation.masked_gradients import budget_findings
 from fovtransforms.transforms import GaussianNoise
 
@@ -29,11 +29,20 @@ def test_an_honest_model_passes(honest):
     assert "check found nothing" in report([honest])
 
 
-@pytest.mark.parametrize("wrap", [lambda model: model, nn.Sequential])
-def test_straight_through_is_not_named_where_there_is_no_front_end(wrap, tinted, tmp_path):
-    result = run(wrap(Colours()), tinted, replace(APGD, straight_through=True), tmp_path)
+def test_straight_through_is_not_named_where_there_is_no_front_end(tinted, tmp_path):
+    with pytest.warns(IdleOptionWarning, match="straight_through=True has no effect on Colours"):
+        result = run(Colours(), tinted, replace(APGD, straight_through=True), tmp_path)
     assert not result.protocol.straight_through
     assert "straight-through" not in report([result])
+
+
+def test_straight_through_finds_a_wrapped_front_end_or_refuses(honest, tinted, tmp_path):
+    protocol = replace(APGD, straight_through=True)
+    wrapped = run(nn.Sequential(Colours(front_end=Rounding())), tinted, protocol, tmp_path)
+    assert wrapped.accuracy(0.03) == honest.accuracy(0.03)
+    for front in (Rounding(), GaussianNoise(0.1)):
+        with pytest.raises(ValueError, match="as its attribute front_end"):
+            run(nn.Sequential(front, classifier("none")), tinted, protocol, tmp_path)
 
 
 def test_a_rounding_front_end_is_caught_and_straight_through_undoes_it(honest, tinted, tmp_path):

@@ -12,6 +12,7 @@ from support.evaluation_toys import CLASSES, SIDE, Colours, classifier, columns,
 from torch import nn
 
 from fovtransforms import PatchShuffle, attacks, datasets, models
+from fovtransforms._utils.digests import derive_seed
 from fovtransforms.cli.evaluate import main
 from fovtransforms.evaluation import (
     Protocol,
@@ -22,10 +23,10 @@ from fovtransforms.evaluation import (
     report,
     write_report,
 )
-from fovtransforms.evaluation.identity import derive_seed
 
 RECIPE = Path(__file__).parents[2] / "recipes/evaluate.py"
 PGD = Protocol(attack="pgd", budgets=(0.03,), steps=3)
+PROBED = 4  # the images by which a model with its own code is known
 
 
 def transfer(surrogate, targets, data, protocol, output, **options):
@@ -70,30 +71,39 @@ def calls(monkeypatch):
 
 def test_five_targets_cost_one_attack_and_five_forward_passes(tinted, tmp_path, calls):
     targets, count = {str(scale): Colours(scale) for scale in range(1, 6)}, len(tinted)
-    for target in targets.values():
-        run(target, tinted, Protocol(), tmp_path)
-    calls.clear()
     transfer(Colours(), targets, tinted, PGD, tmp_path, batch_size=5)
-    assert calls == {30: PGD.steps * count} | dict.fromkeys(range(1, 6), count)
+    each = PROBED + 2 * count  # clean, then attacked
+    assert calls == {30: PROBED + PGD.steps * count} | dict.fromkeys(range(1, 6), each)
 
-    calls.clear()
-    transfer(Colours(), targets, tinted, PGD, tmp_path)
-    assert not calls
-    transfer(Colours(), targets | {"new": Colours(6)}, tinted, PGD, tmp_path)
-    assert calls == {30: PGD.steps * count, 6: 2 * count}  # clean, then attacked
+
+def test_a_new_target_repeats_the_attack_but_not_the_other_targets(tinted, tmp_path):
+    surrogate, old, new = (classifier("none") for _ in range(3))
+    transfer(surrogate, {"old": old}, tinted, PGD, tmp_path)
+    results = transfer(surrogate, {"old": old, "new": new}, tinted, PGD, tmp_path)
+    assert results["old"].reused == {"clean": 24, "pgd linf 0.03": 24}
+    assert results["new"].reused == {}
+    assert not transfer(new, {"old": old}, tinted, PGD, tmp_path)["old"].reused.get("pgd linf 0.03")
+
+
+def test_an_edited_surrogate_is_attacked_afresh(tinted, tmp_path):
+    target = classifier("none")
+    for scale in (1, -1):
+        result = transfer(Colours(scale), {"it": target}, tinted, PGD, tmp_path, name="mine")["it"]
+    assert result.reused == {"clean": 24}
+    assert [columns(stored) for stored in load_results(tmp_path)] == [columns(result)]
 
 
 def test_a_stopped_matrix_resumes(tinted, tmp_path, calls):
     targets = {"first": Colours(4), "second": Colours(5)}
     expected = transfer(Colours(), targets, tinted, PGD, tmp_path / "whole", batch_size=5)
     calls.clear()
-    calls.limit = len(tinted) + 10
+    calls.limit = PROBED + 2 * 10
     with pytest.raises(KeyboardInterrupt):
         transfer(Colours(), targets, tinted, PGD, tmp_path, batch_size=5)
     calls.clear()
     calls.limit = None
     resumed = transfer(Colours(), targets, tinted, PGD, tmp_path, batch_size=8)
-    assert calls == {30: PGD.steps * 14, 4: 14, 5: 14}
+    assert calls == {30: PROBED + PGD.steps * 14, 4: PROBED + 2 * 14, 5: PROBED + 2 * 14}
     assert [*map(columns, resumed.values())] == [*map(columns, expected.values())]
 
 
@@ -133,7 +143,7 @@ def test_top_any_and_fixation_counts_of_every_ventral_share_one_search(
         models.active.falcon, "search", lambda *given: searches.append(1) or search(*given)
     )
     results = transfer(Colours(), targets, tinted, replace(PGD, diagnostics=True), tmp_path)
-    assert len(searches) == 2 * 2  # two dorsal networks, on clean and attacked images
+    assert len(searches) == 2 + 2 * 2  # two probes of Colours, then two dorsal networks twice
     for name, model in targets.items():
         records, seen = results[name].records, model.predict(images)
         counts = count_fixations(fixation_maps(model, images, labels))
@@ -223,6 +233,7 @@ def test_each_attack_runs_at_its_papers_budget(attack, tinted, tinted_batch, tmp
     (images, labels), surrogate = (part[4::8] for part in tinted_batch), Colours()
     if attack == "tgr":
         surrogate = timm.models.VisionTransformer(SIDE, num_classes=3, embed_dim=12, depth=1)
+        surrogate = nn.Sequential(surrogate)  # which takes [0, 1] images
     samples, eps = tinted.select(slice(4, None, 8)), (16 if attack == "tgr" else 8) / 255
     protocol = Protocol(attack=attack, size=SIDE, diagnostics=True)
     [result] = transfer(surrogate, [Colours()], samples, protocol, tmp_path).values()

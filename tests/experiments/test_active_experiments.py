@@ -16,6 +16,7 @@ from fovtransforms._utils.imagenet import imagenet_a_classes
 from fovtransforms.cli.reproduce import main
 from fovtransforms.datasets import open_samples
 from fovtransforms.datasets.derived.canvases import write_canvases
+from fovtransforms.evaluation.attack_table import ATTACKS
 from fovtransforms.experiments import Study, plan
 from fovtransforms.experiments.active.paper import EXPERIMENTS, TOP
 from fovtransforms.experiments.active.protocols import CUTMIX, WHITE_BOX
@@ -65,8 +66,13 @@ def test_one_of_each_kind_runs(name, output, data):
 
 
 def test_a_tables_rows_share_each_attack(output, data, tmp_path, monkeypatch):
-    made, mim = [], attacks.mim
-    monkeypatch.setattr(attacks, "mim", lambda *given: made.append(1) or mim(*given))
+    made = []
+
+    def mim(*given, **options):
+        made.append(1)
+        return attacks.mim(*given, **options)
+
+    monkeypatch.setitem(ATTACKS, "mim", replace(ATTACKS["mim"], function=mim))
     experiment = part("active-table1", ["ResNet-50", TOP, "GFNet"], ["Clean", "MIM", WHITE_BOX])
     (tmp_path / "models").symlink_to(output / "models")
     (output / "models").mkdir(exist_ok=True)
@@ -81,7 +87,7 @@ def test_pictures_show_the_images_that_were_scored(output, data):
     study, [trial] = open_study(output, data, SCALE), EXPERIMENTS["active-figure7"].needs
     scored = study.result(trial).attacked[8 / 255]["confidence"]
     scene = Scene.of(study, trial, np.array([2, 0]))
-    seen = scene.viewer(trial).model.predict(scene.attacked())
+    seen = scene.viewer(trial).falcon.predict(scene.attacked())
     assert seen.confidences[:, 0].tolist() == pytest.approx(scored[[2, 0]], rel=1e-5)
 
 

@@ -124,7 +124,8 @@ def test_what_is_done_is_reused_and_other_settings_are_refused(tmp_path, data, m
     first = run_and_check(experiment, open_study(tmp_path, data))
     assert "done      cifar10-rblur" in plan([experiment], open_study(tmp_path, data))
 
-    monkeypatch.delattr(models.Classifier, "view_logits")
+    monkeypatch.delattr("fovtransforms.training.Engine.step")
+    monkeypatch.delattr("fovtransforms.evaluation.engine.journal._measure")
     assert reproduce(experiment, open_study(tmp_path, data)) == first
     with pytest.raises(TrainingError, match="epochs was 2 and is now 3"):
         reproduce(experiment, open_study(tmp_path, data, replace(TINY, epochs=3)))

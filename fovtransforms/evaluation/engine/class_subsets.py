@@ -1,9 +1,7 @@
 """Letting a model predict only the classes that ImageNet-A has."""
 
 import math
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -11,51 +9,45 @@ from torch import Tensor, nn
 from ..._utils.imagenet import imagenet_a_classes, imagenet_classes
 from ...datasets import DataError, Samples
 from ...models import Falcon, GFNet
-from ...models.attributes import attribute
-from ..protocol import Protocol
-from .vicinity import Vicinity
-
-_NAME = "imagenet-a"
+from ..protocol import ClassSubset
 
 
-def is_imagenet_a(samples: Samples) -> bool:
-    """Whether the data has just its 200 classes, or some of them under a path with its name."""
-    found, theirs = set(samples.store.classes), set(imagenet_a_classes())
-    named = {_NAME, "imagenet_a"} & {part.lower() for part in samples.store.path.parts}
-    return found == theirs or (bool(named) and found < theirs)
-
-
-def restrict(model: nn.Module, samples: Samples, protocol: Protocol) -> Protocol:
-    """Mask the model's other classes if `protocol` says so, and return it as it then acts."""
-    if protocol.class_subset != _NAME and not is_imagenet_a(samples):
-        return protocol.without("class_subset")
-    if protocol.class_subset == "all":
-        return protocol
-    kept = set(imagenet_a_classes())
+def choose_subset(asked: ClassSubset | None, samples: Samples | None) -> ClassSubset | None:
+    """The subset as it acts: None unless it is asked for, or the data is ImageNet-A."""
+    if samples is None:
+        return asked if asked == "imagenet-a" else None
+    kept, found = set(imagenet_a_classes()), set(samples.store.classes)
+    named = {"imagenet-a", "imagenet_a"} & {part.lower() for part in samples.store.path.parts}
+    if asked != "imagenet-a" and not (found == kept or (named and found < kept)):
+        return None
+    if asked == "all":
+        return asked
     if strays := {samples.classes[label] for label in set(samples.labels.tolist())} - kept:
         raise DataError(f"{samples.store.path} has {min(strays)}, which ImageNet-A has not")
-    keep_imagenet_a(model)
-    return replace(protocol, class_subset=_NAME)
+    return "imagenet-a"
 
 
-def keep_imagenet_a(model: nn.Module) -> None:
-    """From now on, give the logits of the model's other classes as −∞.
+class ImageNetAMask(nn.Module):
+    """Gives −∞ as the logits of those `classes`, by default ImageNet's, that ImageNet-A lacks."""
 
-    FALcon ranks its boxes, and GFNet decides to exit, by the masked logits.
-    """
-    kept, classes = set(imagenet_a_classes()), attribute(model, "classes") or imagenet_classes()
-    mask = partial(_mask, torch.tensor([name not in kept for name in classes]))
-    inner: list[nn.Module] = [part.ventral for part in model.modules() if isinstance(part, Falcon)]
-    inner += [part.classifier.fc for part in model.modules() if isinstance(part, GFNet)]
-    inner += model.held if isinstance(model, Vicinity) else []
-    for part in inner if isinstance(model, Falcon) else [*inner, model]:
-        part.register_forward_hook(mask)
+    def __init__(self, classes: Sequence[str] | None = None) -> None:
+        super().__init__()
+        kept = set(imagenet_a_classes())
+        self.dropped = torch.tensor([name not in kept for name in classes or imagenet_classes()])
 
+    def forward(self, logits: Tensor) -> Tensor:
+        if logits.shape[-1] != len(self.dropped):
+            raise ValueError(
+                f"The model has {logits.shape[-1]} outputs, not {len(self.dropped)}, so "
+                "ImageNet-A's cannot be told. Set model.classes to the WordNet id of each"
+            )
+        self.dropped = self.dropped.to(logits.device)
+        return logits.masked_fill(self.dropped, -math.inf)
 
-def _mask(dropped: Tensor, module: nn.Module, inputs: Any, output: Tensor) -> Tensor:
-    if output.shape[-1] != len(dropped):
-        raise ValueError(
-            f"The model has {output.shape[-1]} outputs, not {len(dropped)}, so ImageNet-A's cannot "
-            "be told. Set model.classes to the WordNet id of each"
-        )
-    return output.masked_fill(dropped.to(output.device), -math.inf)
+    def steer(self, model: nn.Module) -> None:
+        """Make each FALcon in `model` rank its boxes, and each GFNet exit, by masked logits."""
+        for part in list(model.modules()):
+            if isinstance(part, Falcon):
+                part.ventral = nn.Sequential(part.ventral, self)
+            elif isinstance(part, GFNet):
+                part.classifier.add_module("fc", nn.Sequential(part.classifier.fc, self))

@@ -1,162 +1,134 @@
-"""One pass of a measure over the images: shared among the ranks, and saved batch by batch."""
+"""One pass over the images: shared among the ranks, and saved batch by batch."""
 
 import json
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from datetime import timedelta
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 import torch
 import torch.distributed as dist
-from torch import Tensor
 from tqdm import tqdm
 
-from ..._utils.digests import derive_seed
 from ..._utils.distributed import rank, world_size
-from ...datasets import Samples, make_loader
-from ..identity import image_seeds
+from ..protocol import Protocol
 from ..results import Records
-from .resizing import shrink
-from .scoring import Batch, Columns, Measure
+from .images import Batch, Image, Images, as_float
+from .random_state import image_seeds, seed_batch
+from .scoring import Columns
+from .session import Session
 
-_PATIENCE = timedelta(days=7)
-
-Rows = dict[int, dict[str, Any]]
-"""Each finished image's record, by its id."""
-
-JointMeasure = Callable[[Batch, list[str]], dict[str, Columns]]
-"""Measures one batch for each of some keys, which may share work."""
+Rows = dict[Image, dict[str, Any]]
+"""Each finished image's record. An image whose content or label has changed is another."""
 
 
-@contextmanager
-def patient_group() -> Iterator[Any]:
-    """A group for ranks that may finish hours apart, where NCCL would give up in ten minutes."""
-    group = dist.new_group(backend="gloo", timeout=_PATIENCE) if world_size() > 1 else None
-    yield group
-    if group is not None:
-        dist.destroy_process_group(group)
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One measure of one model.
+
+    Attributes:
+        journal: The folder of its finished batches; None if they can never be reused.
+        labels: The model's label for each of the data's.
+    """
+
+    journal: Path | None
+    labels: Callable[[int], int]
+    measure: Callable[[Batch], Columns]
+
+    def entry(self, image: Image) -> Image:
+        return image[0], image[1], self.labels(image[2])
 
 
-def reseed(batch: Batch) -> None:
-    """Make the draws that follow depend on the batch alone."""
-    torch.manual_seed(derive_seed(int(batch.seeds[0]), "model"))
+class Outcome(NamedTuple):
+    records: Records
+    reused: int  # images
 
 
-def _read_journals(folder: Path) -> Rows:
+def run_pass(
+    tasks: Sequence[Task],
+    images: Images,
+    protocol: Protocol,
+    session: Session,
+    title: str,
+) -> list[Outcome]:
+    """Return each task's records on every rank, measuring what its journal does not hold."""
+    group = session.group
+    done = [_pool(_read(task.journal), group) for task in tasks]
+
+    def lacks(index: int, image: Image) -> bool:
+        return tasks[index].entry(image) not in done[index]
+
+    def is_wanted(image: Image) -> bool:
+        return any(lacks(index, image) for index in range(len(tasks)))
+
+    known = images.known()
+    total = None if known is None else sum(map(is_wanted, known))
+    fresh: list[Rows] = [{} for _ in tasks]
+    met: Rows = {}
+    hidden = not session.progress or rank() > 0 or total == 0
+    with ExitStack() as files, tqdm(desc=title, total=total, unit="image", disable=hidden) as bar:
+        journals: dict[Path, TextIO] = {}
+        for some, pixels in images.batches(is_wanted):
+            met |= {image: {} for image in some}
+            ids, _, labels = zip(*some, strict=True)
+            seeds = image_seeds(protocol.seed, ids)
+            batch = Batch(as_float(pixels, protocol), torch.tensor(labels), seeds)
+            for index, task in enumerate(tasks):
+                if not any(lacks(index, image) for image in some):
+                    continue
+                rows = _measure(task, batch, some)
+                rows = {image: row for image, row in rows.items() if image not in done[index]}
+                fresh[index] |= rows
+                if task.journal is not None:
+                    if task.journal not in journals:
+                        journals[task.journal] = files.enter_context(_new_file(task.journal))
+                    print(json.dumps([*rows.values()]), file=journals[task.journal], flush=True)
+            step = len(some) * world_size()
+            bar.update(step if total is None else min(step, total - bar.n))
+
+    everything = sorted(_pool(met, group)) if known is None else known
+    outcomes = []
+    for task, old, new in zip(tasks, done, fresh, strict=True):
+        entries, rows = [*map(task.entry, everything)], old | _pool(new, group)
+        records = {name: np.array([rows[e][name] for e in entries]) for name in rows[entries[0]]}
+        outcomes.append(Outcome(records, sum(entry in old for entry in entries)))
+    return outcomes
+
+
+def _measure(task: Task, batch: Batch, images: list[Image]) -> Rows:
+    entries = [task.entry(image) for image in images]
+    labels = torch.tensor([label for _, _, label in entries], device=batch.images.device)
+    seed_batch(batch.seeds)
+    columns = task.measure(replace(batch, labels=labels, data_labels=batch.labels))
+    names = "id", "digest", "label", *columns
+    values = zip(*(column.tolist() for column in columns.values()), strict=True)
+    pairs = zip(entries, values, strict=True)
+    return {entry: dict(zip(names, entry + row, strict=True)) for entry, row in pairs}
+
+
+def _read(journal: Path | None) -> Rows:
     rows: Rows = {}
-    for journal in sorted(folder.glob("[!.]*.jsonl")):
-        for line in journal.read_bytes().splitlines():
+    for file in sorted(journal.glob("[!.]*.jsonl")) if journal else ():
+        for line in file.read_bytes().splitlines():
             try:
-                rows |= {row["id"]: row for row in json.loads(line)}
+                rows |= {(row["id"], row["digest"], row["label"]): row for row in json.loads(line)}
             except ValueError:  # A kill cut this batch short, so it is measured again.
                 continue
     return rows
 
 
-def _as_rows(columns: Columns) -> list[dict[str, Any]]:
-    values = zip(*(column.tolist() for column in columns.values()), strict=True)
-    return [dict(zip(columns, row, strict=True)) for row in values]
+def _new_file(journal: Path) -> TextIO:
+    """A file of its own, so that no job writes after another's broken line."""
+    journal.mkdir(parents=True, exist_ok=True)
+    return (journal / f"{uuid.uuid4().hex}.jsonl").open("w")
 
 
-def _as_records(rows: list[dict[str, Any]]) -> Records:
-    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
-
-
-@dataclass(frozen=True)
-class Runner:
-    """Runs passes for one model, and keeps their journals under `folder`."""
-
-    folder: Path
-    size: int
-    preset: str
-    seed: int
-    device: torch.device
-    workers: int | None
-    progress: bool
-    group: Any
-    downsample: int | None = None
-
-    def run(
-        self,
-        key: str,
-        title: str,
-        samples: Samples,
-        measure: Measure,
-        batch_size: int,
-    ) -> Records:
-        """Return every sample's record on every rank, measuring those that `key` does not hold."""
-        return self.run_together(
-            [key], title, samples, lambda batch, _: {key: measure(batch)}, batch_size
-        )[key]
-
-    def run_together(
-        self,
-        keys: Sequence[str],
-        title: str,
-        samples: Samples,
-        measure: JointMeasure,
-        batch_size: int,
-    ) -> dict[str, Records]:
-        """As `run`, for several keys in one pass. A batch is measured for those that lack it."""
-        rows = {key: self._pool(_read_journals(self.folder / key)) for key in keys}
-        held = [np.isin(samples.ids, list(done)) for done in rows.values()]
-        if len(left := samples.select(~np.all(held, 0))):
-            fresh: dict[str, Rows] = {key: {} for key in rows}
-            with ExitStack() as files:
-                journals = {}
-                for ids, batch in self._batches(left, batch_size, title):
-                    lacking = [key for key in rows if not rows[key].keys() >= {*ids.tolist()}]
-                    reseed(batch)
-                    for key, columns in measure(batch, lacking).items():
-                        if key not in journals:
-                            journals[key] = files.enter_context(self._new_journal(key))
-                        found = _as_rows({"id": ids, "label": batch.labels} | columns)
-                        found = [row for row in found if row["id"] not in rows[key]]
-                        print(json.dumps(found), file=journals[key], flush=True)
-                        fresh[key] |= {row["id"]: row for row in found}
-            for key in rows:
-                rows[key] |= self._pool(fresh[key])
-        return {key: _as_records([rows[key][id] for id in samples.ids.tolist()]) for key in rows}
-
-    def _new_journal(self, key: str) -> TextIO:
-        """A journal of its own, so that no job writes after another's broken line."""
-        (self.folder / key).mkdir(parents=True, exist_ok=True)
-        return (self.folder / key / f"{uuid.uuid4().hex}.jsonl").open("w")
-
-    def _pool(self, rows: Rows) -> Rows:
-        if self.group is None:
-            return rows
-        parts: list[Any] = [None] * world_size()
-        dist.all_gather_object(parts, rows, self.group)
-        return {id: row for part in parts for id, row in part.items()}
-
-    def _batches(
-        self, samples: Samples, batch_size: int, title: str
-    ) -> Iterator[tuple[Tensor, Batch]]:
-        # Ranks take whole batches, so that no draw or rounding depends on their number. The loader
-        # deals samples out in turn; given each once for every rank, it yields them all here.
-        ranks = world_size()
-        mine = np.flatnonzero(np.arange(len(samples)) // batch_size % ranks == rank())
-        if not len(mine):
-            return
-        loader = make_loader(
-            samples.select(mine.repeat(ranks)),
-            batch_size=batch_size * ranks,
-            train=False,
-            size=self.size,
-            preset=self.preset,
-            workers=0 if len(mine) <= batch_size else self.workers,
-            fields=["id"],
-            device=self.device,
-        )
-        hidden = not self.progress or rank() > 0
-        with tqdm(desc=title, total=len(samples), unit="image", disable=hidden) as bar:
-            for images, labels, ids in loader:
-                seeds = image_seeds(self.seed, ids.tolist())
-                images = shrink(images / 255, self.downsample) if self.downsample else images / 255
-                yield ids, Batch(images, labels, seeds)
-                bar.update(min(len(ids) * ranks, len(samples) - bar.n))
+def _pool(rows: Rows, group: dist.ProcessGroup | None) -> Rows:
+    if group is None:
+        return rows
+    parts: list[Rows] = [{}] * world_size()
+    dist.all_gather_object(parts, rows, group)
+    return {image: row for part in parts for image, row in part.items()}

@@ -1,70 +1,61 @@
 """Fitting images to a model: the crop, downsampling, and resizing to the model's own size."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from torch import Tensor, nn
 
-from ...models import Falcon, GFNet
-from ...models.attributes import attribute, takes_one_size
+from ...datasets import Samples
+from ...datasets.loading.crops import Crop
+from ...models import Falcon
+from ...models.attributes import crop_of, takes_one_size
 from ..protocol import Protocol
+
+Resize = Callable[[Tensor], Tensor]
 
 
 def shrink(images: Tensor, side: int) -> Tensor:
     """Downsample as GFNet's glance does, and clamp to [0, 1]."""
+    if side > min(images.shape[2:]):
+        raise ValueError(f"Crops of {images.shape[3]} pixels cannot be downsampled to {side}")
     return nn.functional.interpolate(images, side, mode="bicubic", align_corners=True).clamp(0, 1)
 
 
-def _fit(images: Tensor, side: int) -> Tensor:
-    return nn.functional.interpolate(images, side, mode="bilinear", antialias=True)
+def choose_crop(network: nn.Module, protocol: Protocol, samples: Samples) -> Crop:
+    """The protocol's crop, and where it is silent the model's."""
+    own = crop_of(network)
+    size = protocol.size or own.size or 224
+    if samples.store.cropped:
+        return Crop.of(size)  # which cuts nothing from a square
+    if protocol.corruption:
+        return Crop.of(size, protocol.preset or own.preset)
+    if protocol.preset:
+        interpolation = protocol.interpolation or "bilinear"
+        return Crop.of(size, protocol.preset, interpolation, protocol.crop_ratio)
+    interpolation = protocol.interpolation or own.interpolation
+    return Crop.of(size, own.preset, interpolation, protocol.crop_ratio or own.crop_ratio)
 
 
-class Resized(nn.Module):
-    """A model behind some resizes. Any fixations are in the pixels that come out of them."""
-
-    def __init__(self, model: nn.Module, resizes: Sequence[Callable[[Tensor], Tensor]]) -> None:
-        super().__init__()
-        self.model, self.resizes, self.training = model, resizes, model.training
-
-    def forward(self, images: Tensor, *fixations: Tensor) -> Tensor:
-        return self.model(seen_by(self, images), *fixations)
-
-
-def bare(model: nn.Module) -> nn.Module:
-    """The model without its resizes."""
-    return model.model if isinstance(model, Resized) else model
+def crop_fields(crop: Crop) -> dict[str, Any]:
+    """The fields of a protocol that ask for this crop."""
+    return {
+        "size": crop.width,
+        "preset": crop.preset,
+        "crop_ratio": crop.crop_ratio,
+        "interpolation": crop.interpolation,
+    }
 
 
-def framed_like(model: nn.Module, other: nn.Module) -> nn.Module:
-    """`other`, behind any resizes that `model` has."""
-    return Resized(other, model.resizes) if isinstance(model, Resized) else other
-
-
-def seen_by(model: nn.Module, images: Tensor) -> Tensor:
-    """The images that reach `bare(model)`."""
-    for resize in model.resizes if isinstance(model, Resized) else ():
-        images = resize(images)
-    return images
-
-
-def frame(model: nn.Module, protocol: Protocol) -> tuple[nn.Module, Protocol, int, str]:
-    """Return a model that takes the protocol's crops, the protocol as it acts, and that crop."""
-    own_size = attribute(model, "size")
-    size = protocol.size or own_size or 224
-    preset = protocol.preset or attribute(model, "preset", "short-side")
-    if (protocol.downsample or 0) > size:
-        raise ValueError(f"Crops of {size} pixels cannot be downsampled to {protocol.downsample}")
-    if isinstance(model, GFNet) and not protocol.downsample_first:
-        protocol = replace(protocol, downsample=None)
-
-    resizes = []
+def choose_resizes(network: nn.Module, protocol: Protocol, crop: Crop | None) -> list[Resize]:
+    """What happens to a crop, after any attack, on its way to the network."""
+    resizes: list[Resize] = []
     if protocol.downsample and not protocol.downsample_first:
         resizes.append(partial(shrink, side=protocol.downsample))
+    own_size, given = crop_of(network).size, protocol.downsample or (crop and crop.width)
     # FALcon squashes any image for itself, and downsampling is meant to reach the model.
-    fits = takes_one_size(model) if protocol.downsample else not isinstance(model, Falcon)
-    if fits and own_size not in (None, protocol.downsample or size):
-        resizes.append(partial(_fit, side=own_size))
-    # A result gives the crop with its model.
-    protocol = protocol.without("size", "preset")
-    return Resized(model, resizes) if resizes else model, protocol, size, preset
+    fits = takes_one_size(network) if protocol.downsample else not isinstance(network, Falcon)
+    if fits and given and own_size not in (None, given):
+        fit = partial(nn.functional.interpolate, size=own_size, mode="bilinear", antialias=True)
+        resizes.append(fit)
+    return resizes

@@ -1,12 +1,12 @@
 """How tables and plots group results, and what they call them."""
 
+import re
 from collections.abc import Callable, Hashable, Sequence
 
 from ..protocol import Protocol
 from ..results import Result
 
 NORM_NAMES = {"linf": "L∞", "l2": "L2"}
-_ATTACK_NAMES = {"autoattack": "AutoAttack", "adaptive": "Adaptive"}
 
 
 def group_by(results: Sequence[Result], key: Callable[[Result], Hashable]) -> list[list[Result]]:
@@ -19,8 +19,26 @@ def group_by(results: Sequence[Result], key: Callable[[Result], Hashable]) -> li
 
 def same_subject(result: Result) -> Hashable:
     """Equal for results of one model, looking in one way, at the same images."""
-    model, views = result.model, describe_views(result.protocol)
-    return model["digest"], model["size"], model["preset"], result.data["clean_digest"], views
+    views = describe_views(result.protocol)
+    return result.model["name"], describe_model(result), views, result.data["clean_digest"]
+
+
+def describe_model(result: Result) -> str:
+    """What tells two models of one name apart: their digests and their crops."""
+    model = result.model
+    gaze = f" with gaze model {model['gaze'][:8]}" if "gaze" in model else ""
+    return f"model {model['digest'][:8]}{gaze}, {describe_crop(result)}"
+
+
+def describe_crop(result: Result) -> str:
+    model = result.model
+    ratio, interpolation = model.get("crop_ratio"), model.get("interpolation", "bilinear")
+    parts = [
+        model["preset"],
+        f"ratio {ratio:g}" if ratio else "",
+        "" if interpolation == "bilinear" else interpolation,
+    ]
+    return f"cropped to {model['size']} ({', '.join(filter(None, parts))})"
 
 
 def describe_views(protocol: Protocol) -> str:
@@ -38,6 +56,7 @@ def describe_views(protocol: Protocol) -> str:
         "all": "not ImageNet-A's classes only",
     }
     parts = [
+        "ON TRAINING IMAGES" if protocol.training_images else "",
         fixations[protocol.fixations],
         "" if distance is None else f"viewing distance {distance}",
         {None: "", True: "frozen noise", False: "no test noise"}[protocol.test_noise],
@@ -49,18 +68,19 @@ def describe_views(protocol: Protocol) -> str:
     return ", ".join(filter(None, parts))
 
 
-def attack_name(attack: str) -> str:
-    return _ATTACK_NAMES.get(attack, attack.upper().replace("_", "-"))
-
-
-def describe_attack(protocol: Protocol, transfer: bool = False) -> str:
-    name = f"{attack_name(str(protocol.attack))}-{protocol.steps}"
+def describe_attack(protocol: Protocol, transfer: bool = False, with_norm: bool = True) -> str:
+    if attack := protocol.known_attack:
+        name = f"{attack.title}-{protocol.steps}"
+    else:
+        name = re.sub(r"[^\w ]", "", str(protocol.attack))  # which is then safe in any format
     frozen = "frozen scanpaths" if protocol.fixations == "scanpath" else ""
     parts = [
-        f"{name}, {NORM_NAMES[protocol.norm]}",
+        name,
+        NORM_NAMES[protocol.norm] if with_norm else "",
         "" if protocol.step_size is None else f"steps of {describe_budget(protocol.step_size)}",
         f"{protocol.queries} queries" if protocol.attack == "autoattack" else "",
         f"EOT-{protocol.eot}" if protocol.eot > 1 else "",
+        "" if protocol.precision == "float32" else f"in {protocol.precision}",
         "straight-through" if protocol.straight_through else "",
         "" if transfer else frozen if protocol.freeze_fixations else "fixations chosen anew",
     ]

@@ -11,6 +11,8 @@ from ...datasets.derived.corrupted import SCORED_CORRUPTIONS
 from ..results import Accuracy, Result
 from .captions import NORM_NAMES, describe_attack, describe_views, group_by, same_subject
 
+PLOTS = "attacks-linf", "attacks-l2", "corruptions", "certified"
+FORMATS = "png", "pdf"
 _RADII = 200
 
 
@@ -20,7 +22,7 @@ class Curve(NamedTuple):
 
 
 def draw_plots(results: Sequence[Result]) -> dict[str, bytes]:
-    """A PNG file's contents, by name, for each kind of measurement that `results` hold."""
+    """PNG and PDF files, by name, for each kind of measurement that `results` hold."""
     results = [result for result in results if not result.surrogate]
     plots = {
         f"attacks-{norm}": (f"ε ({name})", [*_attack_curves(results, norm)])
@@ -28,12 +30,13 @@ def draw_plots(results: Sequence[Result]) -> dict[str, bytes]:
     }
     plots["corruptions"] = "Severity", [*_corruption_curves(results)]
     plots["certified"] = "Certified L2 radius", [*_certified_curves(results)]
-    return {name: _draw(axis, curves) for name, (axis, curves) in plots.items() if curves}
+    figures = {name: _draw(axis, curves) for name, (axis, curves) in plots.items() if curves}
+    return {f"{name}.{kind}": _save(figures[name], kind) for name in figures for kind in FORMATS}
 
 
 def _label(result: Result, *details: str) -> str:
     parts = describe_views(result.protocol), *details, f"{result.data['images']:,} images"
-    # A run that was trained further keeps its name, and the folder keeps its older results.
+    # Modules that were given no name share that of their type.
     return (
         f"{result.model['name']} ({result.model['digest'][:8]})\n{'; '.join(filter(None, parts))}"
     )
@@ -72,11 +75,13 @@ def _certified_curves(results: Sequence[Result]) -> Iterator[Curve]:
     for result in results:
         if sigma := result.protocol.certify_sigma:
             radii = np.linspace(0, 1.05 * max(result.records["radius"].max(), sigma), _RADII)
+            if result.protocol.certify_radii:
+                radii = np.unique([0, *result.protocol.certify_radii])
             label = _label(result, f"σ = {sigma:g}", _corrupted_by(result))
             yield Curve(label, {radius: result.certified_accuracy(radius) for radius in radii})
 
 
-def _draw(axis_label: str, curves: list[Curve]) -> bytes:
+def _draw(axis_label: str, curves: list[Curve]) -> Any:
     figure: Any = require("matplotlib.figure", "evaluate").Figure(figsize=(6, 4))
     axes, lines = figure.subplots(), []
     for curve in curves:
@@ -90,6 +95,10 @@ def _draw(axis_label: str, curves: list[Curve]) -> bytes:
     place = {"loc": "upper left", "bbox_to_anchor": (0, -0.15)}
     for text in axes.legend(lines, labels, fontsize="small", frameon=False, **place).get_texts():
         text.set_parse_math(False)  # A dollar sign in a name is not a formula.
+    return figure
+
+
+def _save(figure: Any, kind: str) -> bytes:
     picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=150, bbox_inches="tight")
+    figure.savefig(picture, format=kind, dpi=150, bbox_inches="tight")
     return picture.getvalue()

@@ -1,5 +1,6 @@
 """Results as Markdown tables, with their intervals and the findings that qualify them."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
 
@@ -7,37 +8,85 @@ import numpy as np
 
 from ..._utils.atomic_files import write_atomically
 from ...datasets.derived.corrupted import CORRUPTIONS, SCORED_CORRUPTIONS
+from ..output_folder import load_results, why_superseded
 from ..results import Accuracy, Result
-from .captions import describe_attack, describe_budget, describe_views, group_by, same_subject
-from .markdown import code, table
-from .plots import draw_plots
+from .captions import (
+    describe_attack,
+    describe_budget,
+    describe_model,
+    describe_views,
+    group_by,
+    same_subject,
+)
+from .comparison import ACCURACY, Comparison
+from .plots import FORMATS, PLOTS, draw_plots
+from .tables import code, table
 from .transfer_tables import matrices
 
 REPORT = "report.md"
+_BESIDE_REPORT = {f"{name}.{kind}" for name in PLOTS for kind in FORMATS} | {
+    f"accuracy.{kind}" for kind in ("md", "csv", "tex")
+}
 _RADII_IN_SIGMAS = (0, 0.5, 1, 2, 3)
 
 
 def report(results: Sequence[Result]) -> str:
-    """Markdown: any transfer matrices, then a section for each model, view and set of images."""
-    blocks = ["# Evaluation", "Top-1 accuracy in %, with its 95% interval.", *matrices(results)]
-    for section in group_by([result for result in results if not result.surrogate], same_subject):
+    """Return Markdown: the table of models by budgets, any transfer matrices, and each model.
+
+    A result that another of `results` supersedes is named at the end, without its figures.
+    """
+    current = _current(results)
+    comparison = Comparison(current)
+    blocks = ["# Evaluation"]
+    blocks.append(comparison.markdown() if comparison.rows else ACCURACY)
+    blocks += matrices(current)
+    for section in group_by([result for result in current if not result.surrogate], same_subject):
         blocks += _section(section)
+    reasons = ((result.model["name"], why_superseded(result, results)) for result in results)
+    if left_out := Counter((name, reason) for name, reason in reasons if reason):
+        rows = [[code(name), count, reason] for (name, reason), count in left_out.items()]
+        blocks += ["## Superseded", table(["Model", "Results left out", "Because"], rows)]
     return "\n\n".join(blocks) + "\n"
 
 
 def write_report(results: Sequence[Result], folder: str | Path) -> Path:
-    """Write the `report` and its plots into `folder`, and return the report's path."""
+    """Write the `report` into `folder`, and return its path.
+
+    Beside it go its plots as PNG and PDF, and its first table as `accuracy.md`, `.csv` and `.tex`.
+    """
     folder = Path(folder).expanduser()
     folder.mkdir(parents=True, exist_ok=True)
-    # A FALcon's result in format 1 lies beside its successor, which adds Any.
-    repeats = group_by(results, _same_measurement)
-    results = [max(group, key=lambda result: len(result.records)) for group in repeats]
-    text = report(results)
-    for name, picture in draw_plots(results).items():
-        write_atomically(folder / f"{name}.png", picture)
-        text += f"\n![{name}]({name}.png)\n"
-    write_atomically(folder / REPORT, text.encode(errors="backslashreplace"))
+    current = _current(results)
+    files, text = draw_plots(current), report(results)
+    text += "".join(f"\n![{name}]({name}.png)\n" for name in PLOTS if f"{name}.png" in files)
+    pages = {REPORT: text}
+    if (comparison := Comparison(current)).rows:
+        pages["accuracy.md"] = comparison.markdown() + "\n"
+        pages["accuracy.csv"], pages["accuracy.tex"] = comparison.csv(), comparison.latex()
+    files |= {name: page.encode(errors="backslashreplace") for name, page in pages.items()}
+    for name, contents in files.items():
+        write_atomically(folder / name, contents)
+    for name in _BESIDE_REPORT - files.keys():  # which would show superseded figures
+        (folder / name).unlink(missing_ok=True)
     return folder / REPORT
+
+
+def update_report(folder: str | Path) -> Path:
+    """`write_report` on all of a folder's results, to which other jobs may be adding."""
+    reported = None
+    while True:
+        results = load_results(folder, superseded=True)
+        if (finished := [result.finished for result in results]) == reported:
+            return Path(folder).expanduser() / REPORT
+        write_report(sorted(results, key=lambda result: result.model["name"]), folder)
+        reported = finished
+
+
+def _current(results: Sequence[Result]) -> list[Result]:
+    standing = [result for result in results if not why_superseded(result, results)]
+    # A FALcon's result in format 1 lies beside its successor, which adds Any.
+    repeats = group_by(standing, _same_measurement)
+    return [max(group, key=lambda r: (r.finished, len(r.records))) for group in repeats]
 
 
 def _same_measurement(result: Result) -> Hashable:
@@ -49,9 +98,9 @@ def _section(results: list[Result]) -> Iterator[str]:
     first = results[0]
     model, data, views = first.model, first.data, describe_views(first.protocol)
     yield f"## {code(model['name'])}" + (f": {views}" if views else "")
-    yield (
-        f"Model {model['digest'][:8]}, on {data['images']:,} images of {code(data['path'])}, "
-        f"cropped to {model['size']} ({model['preset']})."
+    yield f"On {data['images']:,} images of {code(data['path'])}: {describe_model(first)}."
+    yield from (
+        f"Note: {code(note)}" for note in dict.fromkeys(n for r in results for n in r.notes)
     )
     if first.is_bound:
         yield "**These are upper bounds, not a defence**: the label picks each image's fixation."
@@ -104,7 +153,7 @@ def _attack(result: Result) -> Iterator[str]:
 def _certification(result: Result, sigma: float) -> Iterator[str]:
     draws, alpha = result.protocol.certify_samples, result.protocol.certify_alpha
     yield _heading(f"CERTIFY, σ = {sigma:g}, {draws:,} draws, α = {alpha:g}", result)
-    radii = [sigma * multiple for multiple in _RADII_IN_SIGMAS]
+    radii = result.protocol.certify_radii or [sigma * multiple for multiple in _RADII_IN_SIGMAS]
     rows = [[f"{radius:g}", result.certified_accuracy(radius)] for radius in radii]
     yield table(["L2 radius", "Certified accuracy"], rows)
     yield f"It abstained on {np.mean(result.records['prediction'] < 0):.1%} of the images."

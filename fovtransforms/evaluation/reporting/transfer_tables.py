@@ -2,10 +2,18 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 
-from ..protocol import TRANSFER_ATTACKS
+from ..attack_table import TRANSFER_ATTACKS
 from ..results import Result
-from .captions import describe_attack, describe_budget, describe_views, group_by, same_subject
-from .markdown import code, table
+from .captions import (
+    describe_attack,
+    describe_budget,
+    describe_crop,
+    describe_views,
+    group_by,
+    same_subject,
+)
+from .comparison import DOUBT, mark_doubt
+from .tables import code, table
 
 _NOT_A_DEFENCE = (
     "**Transfer accuracy is not robustness**: these attacks never saw the target. One that does "
@@ -27,17 +35,17 @@ def matrices(results: Sequence[Result]) -> Iterator[str]:
 def _same_source(result: Result) -> Hashable:
     assert result.surrogate is not None
     images = result.data["digest"], result.protocol.corruption, result.protocol.severity
-    return result.surrogate["digest"], result.model["size"], result.model["preset"], images
+    return result.surrogate["digest"], describe_crop(result), images
 
 
 def _matrix(results: list[Result], white_box: list[Result]) -> Iterator[str]:
     first = results[0]
     assert first.surrogate is not None
-    model, data, corruption = first.model, first.data, first.protocol.corruption
+    data, corruption = first.data, first.protocol.corruption
     yield f"## Transfer from {code(first.surrogate['name'])}"
     yield (
         f"Surrogate {first.surrogate['digest'][:8]}, on {data['images']:,} images of "
-        f"{code(data['path'])}, cropped to {model['size']} ({model['preset']})"
+        f"{code(data['path'])}, {describe_crop(first)}"
         + (f", under {corruption} {first.protocol.severity}." if corruption else ".")
     )
     ordered = sorted(
@@ -60,7 +68,7 @@ def _matrix(results: list[Result], white_box: list[Result]) -> Iterator[str]:
     for target, name in zip(targets, names, strict=True):
         own = {_column(r, eps): (r, eps) for r, eps in cells if _same_images(r, target)}
         label = _label(target, with_digest=names.count(name) > 1)
-        top = {key: f"{r.accuracy(eps)}{' †' * bool(r.findings)}" for key, (r, eps) in own.items()}
+        top = {key: mark_doubt(r, eps) for key, (r, eps) in own.items()}
         rows.append([label, target.accuracy(), *(top.get(key, "") for key in columns)])
         if "any_correct" in target.records:
             bound = {k: r.any_bound(e) for k, (r, e) in own.items() if "any_correct" in r.at(e)}
@@ -70,8 +78,11 @@ def _matrix(results: list[Result], white_box: list[Result]) -> Iterator[str]:
     yield _NOT_A_DEFENCE if beside else _NO_WHITE_BOX
     if any("any_correct" in target.records for target in targets):
         yield "Any counts an image if some box has its true label. No classifier knows that label."
+    yield from (
+        f"Note: {code(note)}" for note in dict.fromkeys(n for r in results for n in r.notes)
+    )
     if any(result.findings for result, _ in beside):
-        yield "† The masked-gradient check doubts this figure: see that model's warnings."
+        yield DOUBT
 
 
 def _same_images(result: Result, target: Result) -> bool:
@@ -90,7 +101,7 @@ def _column(result: Result, eps: float) -> str:
 def _label(target: Result, with_digest: bool) -> str:
     assert target.surrogate is not None
     parts = [
-        code(target.model["name"]).replace("|", "\\|"),
+        code(target.model["name"]),
         target.model["digest"][:8] if with_digest else "",
         describe_views(target.protocol),
         "the surrogate itself" if target.model["digest"] == target.surrogate["digest"] else "",

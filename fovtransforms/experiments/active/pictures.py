@@ -46,7 +46,7 @@ def draw_fixation_maps(active: Score, figure: Any, study: Study) -> None:
     for row, image in enumerate(scene.clean):
         show(grid[row, 0], image, falcon.truth(row))
     for column, name, images in [(2, "Clean", scene.clean), (4, "Attacked", scene.attacked())]:
-        maps = fixation_maps(falcon.model, images, falcon.labels)
+        maps = fixation_maps(falcon.falcon, images, falcon.labels)
         for row in range(len(images)):
             tiles = {
                 "potential": f"{name}: {int(maps.potential[row].sum())} potential",
@@ -94,7 +94,7 @@ def draw_glimpses(active: Score, passive: Score, figure: Any, study: Study) -> N
         scene.viewer(passive.trial),
         scene.attacked(),
     )
-    maps = fixation_maps(falcon.model, images, falcon.labels)
+    maps = fixation_maps(falcon.falcon, images, falcon.labels)
     grid = figure.subplots(len(images), 2 + _STARTS, squeeze=False)
     _hide(grid)
     for row, (first, second, *others) in enumerate(grid):
@@ -170,7 +170,7 @@ def draw_failures(active: Score, figure: Any, study: Study) -> None:
         study, active.trial, best_fits(figure, rule, 4, [before, ~after], spare=_SPARE)
     )
     falcon, versions = scene.viewer(active.trial), (scene.clean, scene.attacked())
-    kept = box_iou(*(falcon.model.predict(images).boxes[:, 0] for images in versions)).diagonal()
+    kept = box_iou(*(falcon.falcon.predict(images).boxes[:, 0] for images in versions)).diagonal()
     rows = kept.argsort(descending=True, stable=True).tolist()
     rows = list(dict.fromkeys(rows[:2] + rows[-2:]))
     for row, (above, below) in zip(
@@ -186,7 +186,7 @@ def draw_corrections(plain: Score, better: Score, figure: Any, study: Study) -> 
     rule = f"{_title(better)} corrects {_title(plain)} (on the same box, where possible)"
     scene = Scene.of(study, plain.trial, best_fits(figure, rule, 4, [~first, second], spare=_SPARE))
     viewers = {_title(score): scene.viewer(score.trial) for score in (plain, better)}
-    boxes = (viewer.model.predict(scene.clean).boxes[:, 0] for viewer in viewers.values())
+    boxes = (viewer.falcon.predict(scene.clean).boxes[:, 0] for viewer in viewers.values())
     rows = box_iou(*boxes).diagonal().argsort(descending=True, stable=True)[:4].tolist()
     grid = figure.subplots(2, len(rows), squeeze=False)
     for line, (name, viewer) in zip(grid, viewers.items(), strict=True):

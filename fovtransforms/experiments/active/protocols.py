@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...evaluation import Protocol
-from ...evaluation.protocol import TRANSFER_DEFAULTS
-from ...evaluation.reporting.captions import attack_name
+from ...evaluation.attack_table import ATTACKS, TRANSFER_DEFAULTS
 from ..cells import AnyBound, Score
 from ..jobs import IMAGENET_A, RESNET_50, Dorsal, GlanceFocus, Published, Snapshots, Trial
 from ..panels import Panel
@@ -119,7 +118,7 @@ def alone_and_in_falcon(*models: Published) -> Targets:
 def attacks_from(
     surrogate: Published | Snapshots, attacks: Iterable[str]
 ) -> dict[str, tuple[str, Published | Snapshots]]:
-    return {attack_name(attack): (attack, surrogate) for attack in attacks}
+    return {ATTACKS[attack].title: (attack, surrogate) for attack in attacks}
 
 
 def matrix(

@@ -17,7 +17,7 @@ _L2_ON_CIFAR = (0.125, 0.25, 0.5, 1)
 _L2_IN_TABLE_1 = (0.5, 1.5, 2)
 _CORRUPTED_IMAGES = {"ecoset": 5 * 565}  # On ImageNet, they are the usual 2 a class.
 _CERTIFIED_IMAGES = 200
-_RADII_IN_SIGMAS = (0, 1, 2, 3, 3.8)  # 100,000 draws certify at most 3.81σ.
+_RADII_IN_SIGMAS = (0, 1, 2, 3, 3.7)  # 100,000 draws certify at most 3.79σ.
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,10 @@ class Subject:
         return {level: Mean([score(name, level) for name in names]) for level in SEVERITIES}
 
     def certified(self, sigma: float) -> dict[float, Measure]:
-        protocol = replace(self.protocol.unattacked(), certify_sigma=sigma)
+        radii = tuple(sigma * times for times in _RADII_IN_SIGMAS)
+        protocol = replace(self.protocol.unattacked(), certify_sigma=sigma, certify_radii=radii)
         trial = Trial(self.model, protocol, _CERTIFIED_IMAGES)
-        return {sigma * times: Certified(trial, sigma * times) for times in _RADII_IN_SIGMAS}
+        return {radius: Certified(trial, radius) for radius in radii}
 
     def summary(self) -> dict[str, Measure]:
         """Table 1's row. There, and only there, R-Warp looks anew at the attacked image."""

@@ -4,17 +4,19 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from torch import Tensor, nn
 
 from ...attacks import Snapshots, load_snapshots
 
+M = TypeVar("M", bound=nn.Module)
+
 
 @dataclass(frozen=True)
-class _Wrapped(Sequence):
-    models: Any
-    wrap: Callable[[nn.Module], nn.Module]
+class _Wrapped(Sequence[M]):
+    models: Snapshots | nn.ModuleList
+    wrap: Callable[[nn.Module], M]
 
     def __len__(self) -> int:
         return len(self.models)
@@ -23,10 +25,10 @@ class _Wrapped(Sequence):
         return self.wrap(self.models[index])
 
 
-class Vicinity(nn.Module):
+class SnapshotEnsemble(nn.Module):
     """Classifies as the first of `models`: a list, or a folder of snapshots that stay on disk."""
 
-    def __init__(self, models: Any) -> None:
+    def __init__(self, models: object) -> None:
         super().__init__()
         if isinstance(models, str | Path):
             models = load_snapshots(models)
@@ -40,6 +42,6 @@ class Vicinity(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         return self.held[0](images)
 
-    def members(self, wrap: Callable[[nn.Module], nn.Module]) -> Sequence[nn.Module]:
+    def members(self, wrap: Callable[[nn.Module], M]) -> Sequence[M]:
         """The models, each wrapped as it is read."""
         return _Wrapped(Snapshots(self.paths, self.held[0]) if self.paths else self.held, wrap)

@@ -1,0 +1,139 @@
+"""Where one model's work is kept, and the result that is made of it."""
+
+import shutil
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..._utils.digests import digest
+from ..._utils.distributed import from_rank_zero, rank
+from ..protocol import Protocol
+from ..results import SUFFIX, Finding, Result, current_versions
+from .evaluation_set import EvaluationSet
+from .held_out import were_trained_on
+from .identity import behaviour_digest
+from .images import Batch, as_float
+from .journal import Outcome, Task
+from .prepared_model import PreparedModel
+from .resizing import crop_fields
+from .scoring import Columns
+from .session import Session
+
+_PROBED_IMAGES = 4
+_KNOWN_BY = "name", "digest", "lineage"
+
+
+class Ledger:
+    """One model's part in one call. `asked` is that call's protocol."""
+
+    def __init__(
+        self, model: PreparedModel, asked: Protocol, data: EvaluationSet, session: Session
+    ) -> None:
+        self.model, self.asked, self.data, self.session = model, asked, data, session
+        self.labels = data.labels_for(model)
+        self._journals = session.output / "journals"
+        self._unfinished = self._journals / "unfinished"
+        self._to_delete: list[Path] = []
+
+        known_by = model.identity.digest
+        if model.has_own_code:
+            known_by = digest(known_by, from_rank_zero(self._behaviour))
+        # A type may name many models at once, but a name that was given stands for one.
+        lineage = "named" if model.is_named else model.identity.digest
+        self.about: dict[str, Any] = {"name": model.name, "digest": known_by, "lineage": lineage}
+        if model.gaze_identity:
+            self.about["gaze"] = model.gaze_identity.digest
+        if model.crop is None:
+            self.about |= {"size": data.images.example(1).shape[3], "preset": "as given"}
+        else:
+            self.about |= crop_fields(model.crop)
+
+    def _behaviour(self) -> str:
+        images = as_float(self.data.images.example(_PROBED_IMAGES), self.model.protocol)
+        folder = self._journals / "behaviours" / self.model.identity.digest
+        return behaviour_digest(self.model.given, self.model.scored.resize(images), folder)
+
+    def _key(self, protocol: Protocol, surrogate: "Ledger | None") -> str:
+        """The name of what this model does under `protocol`, with today's measures."""
+        about = {name: value for name, value in self.about.items() if name != "lineage"}
+        if not self.model.has_own_code:
+            del about["name"]  # It is known for certain without.
+        origin = surrogate and surrogate._key(
+            surrogate.model.protocol.unattacked().without("diagnostics"), None
+        )
+        # Fields at their defaults stay out of the key, so a new field leaves old work usable.
+        return digest(about, protocol.as_data().changes(), current_versions(protocol), origin)
+
+    def task(
+        self,
+        protocol: Protocol,
+        measure: Callable[[Batch], Columns],
+        kind: str = "",
+        surrogate: "Ledger | None" = None,
+    ) -> Task:
+        """A measure under a protocol with at most one budget, and the journal that it may use."""
+        if callable(protocol.attack):  # Nothing can tell whether it has been edited.
+            return Task(None, self.labels, measure)
+        name = f"{kind or title_of(protocol)} {self._key(protocol, surrogate)}".replace(" ", "-")
+        if not (self.model.has_own_code or (surrogate and surrogate.model.has_own_code)):
+            return Task(self._journals / name, self.labels, measure)
+        job = self._unfinished / digest(self._key(self.asked, surrogate), self.data.about)
+        self._to_delete.append(job)
+        return Task(job / name, self.labels, measure)
+
+    def save(
+        self,
+        protocol: Protocol,
+        clean: Outcome,
+        attacked: Mapping[float, Outcome],
+        findings: Sequence[Finding] = (),
+        notes: Sequence[str] = (),
+        surrogate: "Ledger | None" = None,
+    ) -> Result:
+        """Store the result under the protocol as it was run, and say what a reader must know."""
+        passes = {title_of(protocol.unattacked()): clean}
+        passes |= {title_of(replace(protocol, budgets=(eps,))): o for eps, o in attacked.items()}
+        protocol = replace(protocol, training_images=self._has_training_images())
+        result = Result(
+            protocol.as_data(),
+            self.about,
+            self.data.describe(clean.records),
+            clean.records,
+            {eps: outcome.records for eps, outcome in attacked.items()},
+            tuple(findings),
+            None if surrogate is None else {name: surrogate.about[name] for name in _KNOWN_BY},
+            tuple(notes),
+            {title: outcome.reused for title, outcome in passes.items() if outcome.reused},
+            current_versions(protocol),
+            time.time(),
+        )
+        if rank() == 0:
+            kind = title_of(protocol).split()[0]
+            key = digest(self._key(protocol, surrogate), result.data["digest"])
+            self.session.output.mkdir(parents=True, exist_ok=True)
+            result.save(self.session.output / f"{kind}-{key}{SUFFIX}")
+            for title, count in result.reused.items() if self.session.progress else ():
+                print(f"{self.model.name}, {title}: reused {count:,} images", file=sys.stderr)
+        for job in self._to_delete:
+            shutil.rmtree(job, ignore_errors=True)  # Another rank may be at it too.
+        return result
+
+    def _has_training_images(self) -> bool:
+        samples = self.data.samples
+        if samples is None or self.model.trained_on is None:
+            return self.asked.training_images or (samples is not None and samples.part == "train")
+        asked = self.asked.training_images
+        return asked and bool(were_trained_on(samples, [self.model.trained_on]).any())
+
+
+def title_of(protocol: Protocol) -> str:
+    """What a pass is called in progress bars and file names."""
+    if protocol.attack:
+        name = protocol.attack if protocol.known_attack else "function"
+        return f"{name} {protocol.norm} " + " ".join(f"{eps:.4g}" for eps in protocol.budgets)
+    if protocol.certify_sigma:
+        return "certify"
+    return f"{protocol.corruption} {protocol.severity}" if protocol.corruption else "clean"
