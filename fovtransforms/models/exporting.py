@@ -15,7 +15,7 @@ from .classifier import Classifier
 from .fixations import SeeingPolicy
 from .graph_formats import FORMATS, Run
 from .model_card import model_card
-from .state import copy_modules
+from .state import private_copy
 
 _TOLERANCE = 1e-3  # of the largest logit, or of 1: far above rounding, and below any real fault
 
@@ -94,7 +94,7 @@ def _exportable(model: nn.Module) -> Classifier:
             "A file cannot hold this classifier's scanpaths. Export it as a folder, or with "
             'fixed points: --fixations five, or set_views(fixations="five")'
         )
-    copied = copy_modules(model, share_weights=False).to("cpu", torch.float32)
+    copied = private_copy(model).to("cpu", torch.float32)
     copied.trained_on = None
     return cast(Classifier, copied.eval().requires_grad_(False))
 
