@@ -93,17 +93,26 @@ def find_header(
 
 
 def read_columns(
-    path: Path, header: Header, time: int, numbers: Sequence[int] = (), labels: Sequence[int] = ()
+    path: Path,
+    header: Header,
+    time: int,
+    numbers: Sequence[int] = (),
+    flags: Sequence[int] = (),
+    names: Sequence[int] = (),
 ) -> Columns:
     """The times, and other columns by position, of the rows that have a time.
 
-    Times are int64 if all are whole. `numbers` are float64, with NaN for what is missing.
+    Times are int64 if all are whole. `numbers` are float64, with NaN for what is missing. `flags`
+    and `names` are labels, of up to 16 and 128 bytes.
     """
-    widths = dict.fromkeys([time, *numbers], "S32") | dict.fromkeys(labels, "S128")
+    widths = dict.fromkeys(flags, "S16") | dict.fromkeys([time, *numbers], "S32")
+    widths |= dict.fromkeys(names, "S128")
+    labels = dict.fromkeys([*flags, *names])
     codes: dict[int, dict[str, int]] = {at: defaultdict(count().__next__) for at in labels}
     times, number_parts, label_parts = [], defaultdict(list), defaultdict(list)
     for rows in _read_rows(path, header, widths):
-        rows = rows[~_is_missing(np.char.strip(rows[str(time)]))]
+        if (timeless := _is_missing(_stripped(rows[str(time)]))).any():
+            rows = rows[~timeless]
         times.append(_times(rows[str(time)], header.cells[time]))
         for at in numbers:
             number_parts[at].append(_numbers(rows[str(at)], header.cells[at]))
@@ -126,13 +135,13 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _read_rows(path: Path, header: Header, widths: dict[int, str]) -> Iterator[np.ndarray]:
-    def parse(lines: Iterator[str]) -> np.ndarray:
+    def parse(lines: list[str]) -> np.ndarray:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*contained no data")
             # Through Latin-1, the bytes of UTF-8 reach the cells as they are.
             options = {"quotechar": '"', "comments": None, "encoding": "latin1", "ndmin": 1}
             dtype = [(str(at), width) for at, width in widths.items()]
-            encoded = map(str.encode, lines)
+            encoded = lines if all(map(str.isascii, lines)) else map(str.encode, lines)
             return np.loadtxt(encoded, dtype, delimiter=separator, usecols=list(widths), **options)  # type: ignore[call-overload]
 
     separator, previous = header.separator, ""
@@ -146,9 +155,9 @@ def _read_rows(path: Path, header: Header, widths: dict[int, str]) -> Iterator[n
                 if any(map(str.strip, _split(previous, separator)[len(header.cells) :])):
                     raise ValueError(f"a row has more cells than the header: {previous[:80]!r}")
             try:
-                yield parse(iter(lines))
+                yield parse(lines)
             except ValueError:  # A row is short.
-                yield parse(line.rstrip("\n") + separator * max(widths) for line in lines)
+                yield parse([line.rstrip("\n") + separator * max(widths) for line in lines])
 
 
 def _next_lines(body: Iterator[str]) -> list[str]:
@@ -168,6 +177,11 @@ def _is_cut(line: str, previous: str, separator: str, last_read: int) -> bool:
     return len(cells[-1]) < len(above[-1]) and above[-1].startswith(cells[-1][:-1] or cells[-1])
 
 
+def _stripped(cells: np.ndarray) -> np.ndarray:
+    cells = cells.copy()
+    return np.char.strip(cells) if (cells.view(np.uint8) == ord(" ")).any() else cells
+
+
 def _is_missing(cells: np.ndarray) -> np.ndarray:
     letters = cells[:, None].view(np.uint8)
     missing = letters[:, 0] == 0
@@ -178,7 +192,7 @@ def _is_missing(cells: np.ndarray) -> np.ndarray:
 
 
 def _numbers(cells: np.ndarray, name: str) -> np.ndarray:
-    typed, cells = cells, np.char.strip(cells)
+    typed, cells = cells, _stripped(cells)
     missing, letters = _is_missing(cells), cells[:, None].view(np.uint8)
     if (commas := letters == ord(",")).any():
         has_comma = commas.any(1)
@@ -216,7 +230,11 @@ def _times(cells: np.ndarray, name: str) -> np.ndarray:
 
 
 def _encode(cells: np.ndarray, codes: dict[str, int]) -> np.ndarray:
+    def code(cell: bytes) -> int:
+        return codes[" ".join(cell.decode(errors="replace").split())]
+
+    if (joined := cells.tobytes()) and joined.startswith(memoryview(joined)[cells.itemsize :]):
+        return np.broadcast_to(np.int32(code(cells[0])), len(cells))  # All are the same.
     starts = np.flatnonzero(np.r_[True, cells[1:] != cells[:-1]][: len(cells)])
-    texts = (cell.decode(errors="replace") for cell in cells[starts].tolist())
-    runs = [codes[" ".join(text.split())] for text in texts]
+    runs = list(map(code, cells[starts].tolist()))
     return np.repeat(np.array(runs, np.int32), np.diff(starts, append=len(cells)))

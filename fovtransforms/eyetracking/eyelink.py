@@ -1,6 +1,5 @@
 """EyeLink's `.asc` files."""
 
-import io
 import re
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from .columns import open_text
 from .recording import MAX_SAMPLES, Recording, choose_trial, mean_of_eyes
 
 _MOST_CHARACTERS = 70 * MAX_SAMPLES
+_CHARACTERS_AT_ONCE = 250_000
 _BLOCK = re.compile(r"\nSTART\s", re.IGNORECASE)
 _KIND = re.compile(r"\nSAMPLES\s(.*)", re.IGNORECASE)
 _SCREEN = re.compile(r"\nMSG\s.*?(?:GAZE|DISPLAY)_COORDS[\s=]+(\S+\s+\S+\s+\S+\s+\S+)", re.I)
@@ -34,7 +34,7 @@ def read_eyelink(path: Path, trial: str | int | None) -> Recording:
 
     eyes = [(1, 2), (4, 5)] if {"LEFT", "RIGHT"} <= set(words) else [(1, 2)]
     columns = [0, *(at for eye in eyes for at in eye)]
-    samples = _samples(block[kind.end() :], columns)
+    samples = _samples(block, kind.end(), columns)
     times = samples[:, 0]
     # At 2 kHz, two samples may share each whole millisecond.
     times[1:] += 0.5 * (times[1:] == times[:-1])
@@ -43,15 +43,23 @@ def read_eyelink(path: Path, trial: str | int | None) -> Recording:
     return Recording(times, points, "ms", "pixels", "top-left", "trial", screen)
 
 
-def _samples(text: str, columns: list[int]) -> np.ndarray:
-    text = _NOT_A_SAMPLE.sub("", text).replace("\t", " ").replace(",", ".")
-    whole, _, last = text.rpartition("\n")
-    if len(last.split()) <= columns[-1] + 1:  # It is cut before the pupil's size, or is empty.
-        text = whole
-    if not text.strip():
+def _samples(block: str, start: int, columns: list[int]) -> np.ndarray:
+    """These columns of the lines that are samples, from the line break at `start` on."""
+    parts = []
+    while start < len(block):
+        end = block.find("\n", start + _CHARACTERS_AT_ONCE)
+        end = len(block) if end < 0 else end
+        text = _NOT_A_SAMPLE.sub("", block[start:end]).replace("\t", " ").replace(",", ".")
+        # Twice, since neighbours share a space.
+        lines = text.replace(" . ", " nan ").replace(" . ", " nan ").split("\n")
+        if end == len(block) and len(lines[-1].split()) <= columns[-1] + 1:
+            lines.pop()  # It is cut before the pupil's size.
+        if any(lines):
+            parts.append(np.loadtxt(lines, usecols=columns, comments=None, ndmin=2))
+        start = end
+    if not parts:
         raise ValueError("it has no samples")
-    text = text.replace(" . ", " nan ").replace(" . ", " nan ")  # Neighbours share a space.
-    return np.loadtxt(io.BytesIO(text.encode()), usecols=columns, comments=None, ndmin=2)
+    return np.concatenate(parts)
 
 
 def _screen(parts: list[str]) -> tuple[float, float] | None:

@@ -42,8 +42,8 @@ def read_table(path: Path, columns: Sequence[str] | None, trial: str | int | Non
     numeric = [at for eye in eyes for at in eye[:2]] + find_all(names, "confidence")
     durations = find_all(names, layout.duration)
     blinks = [at for eye in eyes for at in eye[2]]
-    labelled = blinks + find_all(names, "|".join([_GOOD, "sensor", _TRIAL, *_SCREEN, *_MEDIA]))
-    table = read_columns(path, header, time, numeric + durations, labelled)
+    flags = blinks + find_all(names, "|".join([_GOOD, "sensor", *_SCREEN, *_MEDIA]))
+    table = read_columns(path, header, time, numeric + durations, flags, find_all(names, _TRIAL))
 
     stimuli = _labels(table, _STIMULUS)
     rows = _rows_of_trial(_labels(table, _TRIAL), len(table.times), trial, bool(stimuli))
