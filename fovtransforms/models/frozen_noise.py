@@ -1,5 +1,6 @@
 """The one noise pattern that makes a noisy model deterministic at test time."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 
 import torch
@@ -15,7 +16,9 @@ def _draw(shape: list[int]) -> Tensor:
 @lru_cache(maxsize=4)
 @torch.inference_mode(False)  # an attack may be the next to ask
 def _kept_draw(shape: torch.Size, device: torch.device, dtype: torch.dtype) -> Tensor:
-    return _draw(list(shape)).to(device, dtype, non_blocking=True)
+    with ThreadPoolExecutor(1) as thread:  # out of reach of vmap, which forbids any draw
+        pattern = thread.submit(_draw, list(shape)).result()
+    return pattern.to(device, dtype, non_blocking=True)
 
 
 class FrozenNoise(nn.Module):

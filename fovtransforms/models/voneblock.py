@@ -11,9 +11,7 @@ from torch import Tensor, nn
 from .frozen_noise import FrozenNoise
 
 _UNITS = 512
-_SIMPLE = 256  # the rest are complex cells
 _RADIUS = 12
-_STRIDE = 4
 _PIXELS_PER_DEGREE = 224 / 8
 
 # Histograms of cells recorded in macaque V1: counts, then bin edges.
@@ -23,10 +21,6 @@ _ENVELOPE_COUNTS = np.array(  # rows are bins of width, columns bins of length
     [(2, 0, 1, 0, 0), (8, 9, 4, 1, 0), (1, 2, 19, 17, 3), (0, 0, 1, 7, 4), (0, 0, 0, 0, 0)]
 )
 _LOG10_ENVELOPE_EDGES = (-1, -0.76, -0.52, -0.28, -0.04, 0.2)
-
-# A response z becomes a spike count with mean 0.35 z + 0.07 and as much variance.
-_SPIKES_PER_RESPONSE = 0.35
-_RESTING_SPIKES = 0.07
 
 
 class GaborUnits(NamedTuple):
@@ -90,19 +84,23 @@ class VOneBlock(nn.Module):
 
     def __init__(self, size: int = 224) -> None:
         super().__init__()
+        self.simple_cells = 256  # the rest are complex cells
+        self.stride, self.padding = 4, _RADIUS
+        # A response z becomes a spike count with mean 0.35 z + 0.07 and as much variance.
+        self.spikes_per_response, self.resting_spikes = 0.35, 0.07
         units = draw_units()
         colours = torch.Generator().manual_seed(0)
         self.in_phase = _gabor_bank(units, colours)
         self.quadrature = _gabor_bank(units._replace(phase=units.phase + 90), colours)
-        side = math.ceil(size / _STRIDE)
+        side = math.ceil(size / self.stride)
         self.frozen_noise = FrozenNoise(_UNITS, side, side)
         self.bottleneck = nn.Conv2d(_UNITS, 64, 1, bias=False)
 
     def responses(self, images: Tensor) -> Tensor:
         """Return the noise-free `[B, 512, H / 4, W / 4]` responses, simple cells first."""
         # Simple cells never read the quadrature bank, so a quarter of the filters are left out.
-        filters = torch.cat([self.in_phase, self.quadrature[_SIMPLE:]])
-        filtered = nn.functional.conv2d(images, filters, stride=_STRIDE, padding=_RADIUS)
+        filters = torch.cat([self.in_phase, self.quadrature[self.simple_cells :]])
+        filtered = nn.functional.conv2d(images, filters, stride=self.stride, padding=self.padding)
         simple, real, imaginary = filtered.to(images.dtype).chunk(3, dim=1)
         # The floor keeps the root's gradient finite where an image is flat.
         energy = ((real.square() + imaginary.square()) / 2).clamp_min(1e-24)
@@ -111,6 +109,6 @@ class VOneBlock(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         responses = self.responses(images)
         noise = torch.randn_like(responses) if self.training else self.frozen_noise(responses)
-        spread = (_SPIKES_PER_RESPONSE * responses + (_RESTING_SPIKES + 1e-4)).sqrt()
-        noisy = responses.addcmul(noise, spread, value=1 / _SPIKES_PER_RESPONSE)
+        spread = (self.spikes_per_response * responses + (self.resting_spikes + 1e-4)).sqrt()
+        noisy = responses.addcmul(noise, spread, value=1 / self.spikes_per_response)
         return self.bottleneck(noisy.relu_())

@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 from PIL import Image
@@ -208,3 +210,21 @@ def test_images_in_another_range_are_pointed_out_but_noisy_ones_are_not(recwarn)
 def test_options_that_cannot_act_are_refused(changes, reason):
     with pytest.raises(ValueError, match=reason):
         small(**changes)
+
+
+@pytest.mark.parametrize("front_end", FRONT_ENDS)
+def test_it_scripts_for_any_size_and_leaves_its_fingerprints_out(images, front_end, tmp_path):
+    model = small(front_end=front_end, noise_std=0.1, affine_views=front_end == "grey").eval()
+    model.trained_on = torch.arange(3)
+    torch.jit.script(copy.deepcopy(model)).save(tmp_path / "model.ts")
+    scripted = torch.jit.load(tmp_path / "model.ts")
+    assert not hasattr(scripted, "trained_on")
+    for batch in (images[:1], torch.rand(1, 3, 20, 24)):
+        torch.testing.assert_close(scripted(batch), model(batch))
+
+
+def test_vmap_gives_each_images_gradient_at_a_size_never_seen():
+    model, images = small(front_end="rblur", noise_std=0.1).eval(), torch.rand(2, 3, 19, 23)
+    each = torch.func.vmap(torch.func.grad(lambda image: model(image[None])[0, 0]))(images)
+    (together,) = torch.autograd.grad(model(images.requires_grad_())[:, 0].sum(), images)
+    torch.testing.assert_close(each, together)

@@ -43,7 +43,7 @@ def sensitive(photos, **fields):
     [
         {"front_end": "rblur", "noise_std": 0.1},
         {"preset": "margin"},
-        {"preset": "squash"},
+        {"preset": "squash", "crop_ratio": 0.7, "interpolation": "bicubic"},
     ],
 )
 def test_files_one_by_one_get_the_answers_that_evaluation_scores(photos, fields, tmp_path):

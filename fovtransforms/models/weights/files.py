@@ -43,7 +43,7 @@ def read_weights(path: str | Path, skip_objects: bool = False) -> Any:
             return _read_safetensors(path)
         try:
             return _read_pickled(file, path.stat().st_size, skip_objects)
-        except (MemoryError, torch.OutOfMemoryError, torch.AcceleratorError):
+        except (torch.OutOfMemoryError, torch.AcceleratorError):
             raise
         except _SystemCall as error:
             raise ValueError(f"{path} cannot be read without running code: {error}") from None
@@ -99,7 +99,8 @@ class _Placeholder(dict):
         return id(self)
 
 
-class _InertUnpickler(pickle.Unpickler):
+# Python's own unpickler: one wrong index in a file makes the compiled one fill gigabytes.
+class _InertUnpickler(pickle._Unpickler):
     """Imports nothing that a file names. Its tensors are views of `storages`, yet to be filled."""
 
     def __init__(self, file: IO[bytes], most_bytes: int) -> None:
