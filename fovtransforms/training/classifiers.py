@@ -94,6 +94,8 @@ def fit(
         name: getattr(config, name) for name in ("preset", "crop_ratio", "interpolation")
     }
     batches: Any
+    if loader == "ffcv" and config.preset == "squash":
+        raise ValueError("FFCV's loader crops, and this model takes squashed images")
     if loader == "ffcv":
         batches = make_ffcv_loader(splits.train, augmentation=augmentation, **job)
     else:

@@ -13,19 +13,18 @@ from ..datasets import Data
 from ..models import Classifier, ClassifierConfig
 from ..models.backbones import family, timm_defaults
 from ..models.checkpoints import without_numpy
-from ..models.weights.foreign import read_state_dict
 from .classifiers import LoaderKind, fit, require_classes
 from .engine import Options
 from .optimisers import Optimisation
 from .recorded_splits import open_splits, recorded_split, version_1_training_images
 from .settings import MODELS, Settings, find_method, require_effect, take_changes
 from .starting_weights import Start, open_start, start_classifier
-from .weight_digests import weights_digest
 
 BACKBONE = "resnet18.a1_in1k"
 
 # up to this many training images: (batch size, epochs)
 _BY_SIZE = {1_000: (32, 30), 20_000: (32, 12), 200_000: (128, 10), float("inf"): (256, 10)}
+_DEFAULTS: dict[str, Any] = {"augmentation": "crop-flip", "keep_best": False}
 # What a method decides. The rest of an earlier model's config carries over to another method.
 _OF_METHOD = "front_end", "front_end_options", "noise_std", "beta", "desaturate", "blur_sigma"
 
@@ -56,8 +55,8 @@ def fine_tune(
 
     Args:
         data: Anything that `load_splits` takes, such as a folder of class folders.
-        method: One of the paper's or a registered front end. By default "rblur", or the front end
-            and noise of the classifier that it starts from, if that has either.
+        method: One of the paper's or a registered front end. By default that of the classifier
+            that it starts from, or else "rblur".
         pretrained: True for timm's weights of `backbone`; a file with that backbone's state dict;
             or a classifier, or any name of one that `open_model` takes, such as an earlier run.
             The last layer is new, unless the classes are the same.
@@ -77,59 +76,53 @@ def fine_tune(
     names = [n for n in ("front_end", "backbone") if isinstance(changes.get(n), nn.Module)]
     parts = {name: changes.pop(name) for name in names}
     changes = without_numpy(changes)
+    if method is None and ("front_end" in parts or "front_end" in changes):
+        method = "plain"  # so that it gets no noise that was not asked for
     with join_ranks(device) as on:
-        start, architecture = open_start(pretrained)
-        if architecture and changes.setdefault("backbone", architecture) != architecture:
-            raise ValueError(f"The weights are for {architecture}, not {changes['backbone']}")
-        if method is None and ("front_end" in parts or "front_end" in changes):
-            method = "plain"  # so that it gets no noise that was not asked for
-        method, config, left = _configure(start, dataset, method, changes)
+        start = open_start(pretrained)
+        if start.backbone and changes.setdefault("backbone", start.backbone) != start.backbone:
+            raise ValueError(f"The weights are for {start.backbone}, not {changes['backbone']}")
+        method, config, preset = _method_and_model(start, dataset, method, changes.get("backbone"))
+        left = _DEFAULTS | preset | changes
+        config = take_changes(config, left)
+        require_effect(changes, config, method)
 
-        if (
-            isinstance(start, Classifier)
-            and isinstance(pretrained, str | Path)
-            and start.trained_on is None
-        ):
-            start.trained_on = version_1_training_images(pretrained, data)
-        splits = open_splits(dataset, data, output, getattr(start, "trained_on", None))
+        trained_on = getattr(start.weights, "trained_on", None)
+        if trained_on is None:
+            trained_on = version_1_training_images(start.settings, data)
+        splits = open_splits(dataset, data, output, trained_on)
         require_classes(splits)
         torch.manual_seed(left.get("seed", 0))
-        model = start_classifier(replace(config, classes=tuple(splits.classes)), start, **parts)
+        config = replace(config, classes=tuple(splits.classes))
+        model = start_classifier(config, start.weights, **parts)
+        model.trained_on = trained_on
+
         # A run keeps the defaults that it began with, when an image is deleted.
         images = len(recorded_split(output).get("train", splits.train))
         optimisation = take_changes(default_optimisation(images, model.backbone), left)
-        left = {"augmentation": "crop-flip", "keep_best": False} | left
-        settings = Settings(dataset, method, config, optimisation, pretrained=bool(start), **left)
-        sources = {"pretrained_weights": _digest(start)}
-        return fit(
-            model, settings, splits, output, options or Options(), on, workers, loader, **sources
+        settings = Settings(
+            dataset, method, config, optimisation, pretrained=bool(pretrained), **left
         )
+        job = options or Options(), on, workers, loader
+        return fit(model, settings, splits, output, *job, pretrained_weights=start.digest())
 
 
-def _configure(
-    start: Start, dataset: str, method: str | None, changes: dict[str, Any]
+def _method_and_model(
+    start: Start, dataset: str, method: str | None, backbone: str | None
 ) -> tuple[str, ClassifierConfig, dict[str, Any]]:
-    """Return the method's name, the model's config, and the changes that are not the config's."""
+    """Return the method's name, the default config, and the method's changes to the defaults."""
     check_choice("dataset", dataset, MODELS)
-    config, preset = MODELS[dataset], {}
-    if not isinstance(start, Classifier):
-        backbone = changes.get("backbone", BACKBONE)
+    config = MODELS[dataset]
+    if isinstance(start.weights, Classifier):
+        earlier = start.weights.config
+        if method is None:
+            name = start.settings.get("method", earlier.front_end)
+            return name, earlier, {"eps": start.settings.get("eps", 0.0)}
+        config = replace(earlier, **{name: getattr(config, name) for name in _OF_METHOD})
+    else:
+        backbone = backbone or BACKBONE
         stated = timm_defaults(backbone) if family(backbone) == "timm" else None
         config = replace(config, backbone=backbone, size=stated.input_size[-1] if stated else 224)
-    elif method is None and (start.config.front_end != "none" or start.config.noise_std):
-        config, method = start.config, "as pretrained"
-    else:
-        config = replace(start.config, **{name: getattr(config, name) for name in _OF_METHOD})
-    if method != "as pretrained":
-        _, noisy, preset = find_method(method := method or "rblur")
-        config = config if noisy else replace(config, noise_std=0.0)
-    left = preset | changes
-    config = take_changes(config, left)
-    require_effect(changes, config, method)
-    return method, config, left
-
-
-def _digest(start: Start) -> str:
-    if isinstance(start, Classifier):
-        return weights_digest(start.state_dict().values())
-    return weights_digest(read_state_dict(start).values()) if isinstance(start, Path) else "timm's"
+    method = method or "rblur"
+    _, noisy, preset = find_method(method)
+    return method, config if noisy else replace(config, noise_std=0.0), preset

@@ -53,13 +53,8 @@ def recorded_split(output: str | Path) -> dict[str, Any]:
     return from_rank_zero(lambda: _read_record(Path(output).expanduser() / LAST))
 
 
-def version_1_training_images(run: str | Path, data: Data) -> Tensor | None:
+def version_1_training_images(settings: dict[str, Any], data: Data) -> Tensor | None:
     """Work out the `trained_on` that a run of 0.2.0 or before lacks, if `data` is what it had."""
-    path = Path(run).expanduser()
-    path = path / LAST if path.is_dir() else path
-    settings = (
-        read_checkpoint(path).get("settings", {}) if path.suffix == ".pt" and path.exists() else {}
-    )
     match settings:
         case {"dataset": dataset, "data": {"data_digest": stored}}:
             if splits := version_1_splits(dataset, data, stored):
@@ -79,10 +74,9 @@ def _as_recorded(splits: Splits, recorded: dict[str, Any]) -> Splits:
         return splits
     trained = recorded["train"].numpy()
     held_out = np.setdiff1d(recorded["validation"].numpy(), trained)
-    if not np.isin(splits.train.fingerprints(), held_out).any() and (
-        np.isin(trained, splits.validation.fingerprints()).sum()
-        == np.isin(trained, recorded["validation"].numpy()).sum()
-    ):
+    now_trained, now_held_out = splits.train.fingerprints(), splits.validation.fingerprints()
+    left_training = np.setdiff1d(np.intersect1d(trained, now_held_out), now_trained)
+    if not left_training.size and not np.isin(now_trained, held_out).any():
         return splits
     everything = Samples.of(splits.train.store)
     train, validation = (

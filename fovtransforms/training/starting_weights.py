@@ -2,18 +2,34 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
 from ..models import Classifier, ClassifierConfig
 from ..models.backbones import backbone_for, family, timm_defaults
+from ..models.checkpoints import LAST
 from ..models.registry import is_given
 from ..models.weights.files import read_weights
-from ..models.weights.foreign import foreign_weights
+from ..models.weights.foreign import foreign_weights, read_state_dict
 from ..models.weights.opening import open_model
+from .weight_digests import weights_digest
 
-Start = bool | Classifier | Path
+Weights = bool | Classifier | Path
 """Whether to take timm's weights; or a classifier; or a file of the backbone's weights."""
+
+
+class Start(NamedTuple):
+    weights: Weights
+    backbone: str | None  # its name, if that is known
+    settings: dict[str, Any]  # of the earlier run, if it is one
+
+    def digest(self) -> str:
+        if isinstance(self.weights, Classifier):
+            return weights_digest(self.weights.state_dict().values())
+        if isinstance(self.weights, Path):
+            return weights_digest(read_state_dict(self.weights).values())
+        return "timm's" if self.weights else "none"
 
 
 def open_classifier(name: str | Path, size: int | None = None) -> Classifier:
@@ -24,25 +40,27 @@ def open_classifier(name: str | Path, size: int | None = None) -> Classifier:
     return model
 
 
-def open_start(pretrained: bool | str | Path | Classifier) -> tuple[Start, str | None]:
-    """Return what `fine_tune`'s `pretrained` names, and its backbone's name if it tells."""
+def open_start(pretrained: bool | str | Path | Classifier) -> Start:
+    """Open what `fine_tune`'s `pretrained` names."""
     if isinstance(pretrained, bool):
-        return pretrained, None
-    if not isinstance(pretrained, Classifier):
-        path = Path(pretrained).expanduser()
-        architecture, equals, file = str(pretrained).partition("=")
-        if path.is_file() and not _is_checkpoint(path):
-            return path, None
-        # `open_model` would want ImageNet's last layer, which is not needed here.
-        if not path.exists() and _is_backbone(architecture):
-            return (Path(file).expanduser() if equals else True), architecture
-        pretrained = open_classifier(pretrained)
-    return pretrained, pretrained.config.backbone
+        return Start(pretrained, None, {})
+    if isinstance(pretrained, Classifier):
+        return Start(pretrained, pretrained.config.backbone, {})
+    path = Path(pretrained).expanduser()
+    architecture, equals, file = str(pretrained).partition("=")
+    # `open_model` would want ImageNet's last layer, which is not needed here.
+    if not path.exists() and _is_backbone(architecture):
+        return Start(Path(file).expanduser() if equals else True, architecture, {})
+    stored = _contents(path / LAST if path.is_dir() else path)
+    if path.is_file() and "fovtransforms_format" not in stored:
+        return Start(path, None, {})
+    model = open_classifier(pretrained)
+    return Start(model, model.config.backbone, stored.get("settings", {}))
 
 
-def _is_checkpoint(path: Path) -> bool:
-    contents = read_weights(path, skip_objects=True)
-    return isinstance(contents, dict) and "fovtransforms_format" in contents
+def _contents(path: Path) -> dict[str, Any]:
+    contents = read_weights(path, skip_objects=True) if path.is_file() else None
+    return contents if isinstance(contents, dict) else {}
 
 
 def _is_backbone(name: str) -> bool:
@@ -50,7 +68,7 @@ def _is_backbone(name: str) -> bool:
 
 
 def start_classifier(
-    config: ClassifierConfig, start: Start, **parts: nn.Module | None
+    config: ClassifierConfig, start: Weights, **parts: nn.Module | None
 ) -> Classifier:
     """Build a classifier with the weights of `start`. `parts` are modules, as `Classifier` takes.
 
@@ -68,7 +86,6 @@ def start_classifier(
     else:
         weights, source = start.backbone.state_dict(), "The pretrained classifier"
         model.normalise.load_state_dict(start.normalise.state_dict())
-        model.trained_on = start.trained_on
         if start.config.front_end == model.config.front_end:
             for name in ("front_end", "training_front_end", "v1"):
                 if (part := getattr(model, name)) is not None:

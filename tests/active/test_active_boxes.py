@@ -1,6 +1,8 @@
 """Boxes from files, under the random resized crop, and from DDT."""
 
 import json
+import os
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ import scipy.ndimage
 import scipy.stats
 import torch
 from PIL import Image
+from support.training_jobs import run_ranks
 from torchvision.transforms import RandomResizedCrop
 
 from fovtransforms import datasets
@@ -169,3 +172,23 @@ def test_the_regressor_is_not_taught_a_box_that_its_crop_missed():
     objective = BoxRegression(lambda _: torch.full((2, 4), 0.5))
     boxes = torch.tensor([[[2.0, 5, 7, 10]], [[10, 0, 10, 4]]])
     assert objective(torch.empty(2, 3, 10, 10), None, boxes) == pytest.approx(50 * 0.3**2 / 8)
+
+
+def box_by_brightness(data, output):
+    vgg = torch.nn.ModuleDict({"features": torch.nn.AvgPool2d(8)})
+    pseudo_boxes.make_backbone = lambda *_, **__: (torch.nn.Identity(), vgg)
+    boxed = pseudo_boxes.ddt_boxes(datasets.open_samples(data, train=True), 96, device="cpu", workers=0)
+    np.save(output.with_name(f"{output.name}-{os.environ['RANK']}"), boxed.store.boxes)
+
+
+def test_ranks_share_ddts_classes_and_all_get_every_box(few_stripes, tmp_path):
+    for ranks in (1, 2):
+        output = tmp_path / f"of-{ranks}"
+        outcomes = run_ranks(
+            partial(box_by_brightness, few_stripes / "canvases", output), output, ranks
+        )
+        assert [code for code, _ in outcomes] == [0] * ranks, outcomes
+    alone = np.load(tmp_path / "of-1-0.npy")
+    assert len(np.unique(alone, axis=0)) > 1
+    for rank in range(2):
+        np.testing.assert_array_equal(np.load(tmp_path / f"of-2-{rank}.npy"), alone)

@@ -121,6 +121,15 @@ def test_an_earlier_run_hands_on_its_weights_and_its_images(
     assert len(model.trained_on) == len(source.trained_on) + 8
 
 
+def test_an_earlier_runs_method_carries_on(four_colours, tmp_path):
+    fine_tune(
+        four_colours, tmp_path / "a", "adversarial", pretrained=False, backbone=OURS, **FROZEN
+    )
+    fine_tune(four_colours, tmp_path / "b", pretrained=tmp_path / "a/last.pt", **FROZEN)
+    settings = settings_of(tmp_path / "b")
+    assert (settings["eps"], settings["model"]["front_end"]) == (0.008, "none")
+
+
 def test_images_that_the_earlier_run_trained_on_are_not_held_out(earlier, four_colours, tmp_path):
     data = write_images(tmp_path / "data", seed=1, train=2, val=0)
     shutil.copytree(four_colours / "train", data / "val", dirs_exist_ok=True)
