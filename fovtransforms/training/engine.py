@@ -35,6 +35,7 @@ class Options:
     log_every: int | None = None  # steps; by default 50 on a GPU, which must wait for it, else 1
     tensorboard: bool = True
     callback: Callback | None = None  # called on rank 0 with each line of log.jsonl, as a dict
+    extend: bool = True  # whether a run may be given more epochs than it began with
     find_unused_parameters: bool = False  # for several ranks, if the loss skips some weights
 
     def __post_init__(self) -> None:

@@ -77,7 +77,7 @@ def train(
         raise ValueError(f"Nothing to train: {epochs} epochs of {batches.steps} steps")
 
     with ExitStack() as cleanup:
-        folder = RunFolder(output, settings)
+        folder = RunFolder(output, settings, engine.options.extend)
         cleanup.callback(folder.release)
         run = _Run(engine, folder, Progress(epochs, batches.steps), validation, seed, keep_best)
         run.open(loader, cleanup)
@@ -111,7 +111,7 @@ class _Run:
         checkpoint = from_rank_zero(self.folder.claim)
         self.split = record_split(engine.model, loader, self.validation, checkpoint)
         if checkpoint:
-            self.progress = self.progress.resumed_from(checkpoint["progress"])
+            self.progress = self.progress.resumed_from(checkpoint["progress"], options.extend)
             self.saved_step = self.progress.step
             engine.resume(checkpoint["weights"], checkpoint["training"], self.progress.position)
         if rank() == 0:

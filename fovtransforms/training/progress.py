@@ -21,7 +21,7 @@ class Progress:
     best_scores: dict[str, float] = field(default_factory=dict)
     log_bytes: int = 0
 
-    def resumed_from(self, stored: dict[str, Any]) -> "Progress":
+    def resumed_from(self, stored: dict[str, Any], may_extend: bool) -> "Progress":
         """Return the `stored` progress, towards this one's epochs."""
         steps = self.steps_per_epoch
         if "epoch" not in stored:  # Up to 0.2.0, steps alone were counted.
@@ -32,6 +32,8 @@ class Progress:
             raise TrainingError(
                 f"This run has {planned} epochs. It can be given more, but not {self.epochs}"
             )
+        if self.epochs > planned and not may_extend:
+            raise TrainingError(f"This run has {planned} epochs, and may not be given more")
         return replace(old, epochs=self.epochs, steps_per_epoch=steps, batch=min(old.batch, steps))
 
     @property

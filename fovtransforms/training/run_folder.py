@@ -16,11 +16,17 @@ _LOCK = ".lock"
 
 
 class RunFolder:
-    """One job's hold on its output folder. `settings` are plain data, and may be nested."""
+    """One job's hold on its output folder. `settings` are plain data, and may be nested.
 
-    def __init__(self, path: str | Path, settings: dict[str, Any]) -> None:
+    With `may_extend`, a setting named "epochs" may be higher than the run's.
+    """
+
+    def __init__(
+        self, path: str | Path, settings: dict[str, Any], may_extend: bool = False
+    ) -> None:
         self.path = Path(path).expanduser()
         self.settings = json.loads(json.dumps(without_numpy(settings)))
+        self._may_grow = "epochs" if may_extend else ""
         self._lock: IO[bytes] | None = None
 
     def claim(self) -> dict[str, Any] | None:
@@ -42,7 +48,7 @@ class RunFolder:
         stored = dict(checkpoint["settings"])
         if "split" not in checkpoint and "data" not in self.settings:
             stored.pop("data", None)  # 0.2.0's digests, which `record_split` checks
-        if differences := _differences(stored, self.settings, may_grow="epochs"):
+        if differences := _differences(stored, self.settings, self._may_grow):
             raise TrainingError(
                 f"{self.path} holds a run with other settings: {'; '.join(differences)}. "
                 "Repeat its settings to resume it, or choose another output folder"

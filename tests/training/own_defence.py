@@ -8,7 +8,7 @@ from fovtransforms import models
 
 @models.register_front_end("learnt-blur")
 class LearntBlur(nn.Conv2d):
-    def __init__(self, config, width=3):
+    def __init__(self, width=3):
         super().__init__(3, 3, width, padding="same", groups=3, bias=False)
         nn.init.constant_(self.weight, 1 / width**2)
 
