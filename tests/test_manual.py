@@ -18,6 +18,7 @@ from manual.stand_ins import tiny_timm_model, write_stand_ins
 _TRAIN = "--workers 0 --no-tensorboard"
 # A trial of a script adds these flags, so that it takes a second or so.
 TRIAL_FLAGS = {
+    "fovtransforms train": f"--size 32 --epochs 1 {_TRAIN}",
     "recipes/train.py": f"--backbone wideresnet-10-0.25 --size 32 --epochs 1 {_TRAIN}",
     "recipes/imagenet_rblur.py": f"--backbone xresnet-10-0.125 --size 32 --epochs 1 {_TRAIN}",
     "recipes/train_gaze.py": f"--epochs 1 {_TRAIN}",
@@ -41,7 +42,8 @@ def can_try(command):
 def trials(page):
     for command in filter(can_try, commands.ours(pages.shell_commands(page))):
         more = " --corruptions contrast" if "--corrupted" in command else ""
-        yield [*command, *shlex.split(TRIAL_FLAGS.get(command[0], "") + more)]
+        name = " ".join(command[:2]) if command[0] == commands.TOOL else command[0]
+        yield [*command, *shlex.split(TRIAL_FLAGS.get(name, "") + more)]
 
 
 def run_python_examples(page):

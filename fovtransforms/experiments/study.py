@@ -86,7 +86,7 @@ class Study:
     ) -> None:
         self.output = Path(output).expanduser()
         self.data = {name: Path(path).expanduser() for name, path in data.items()}
-        self.scale, self.options = scale or Scale(), options or Options()
+        self.scale, self.options = scale or Scale(), replace(options or Options(), extend=False)
         self.device, self.workers = device, workers
         self.batch_size, self.progress = batch_size, progress
         self._trained: dict[Network, Path | str] = {}

@@ -177,7 +177,9 @@ def test_the_regressor_is_not_taught_a_box_that_its_crop_missed():
 def box_by_brightness(data, output):
     vgg = torch.nn.ModuleDict({"features": torch.nn.AvgPool2d(8)})
     pseudo_boxes.make_backbone = lambda *_, **__: (torch.nn.Identity(), vgg)
-    boxed = pseudo_boxes.ddt_boxes(datasets.open_samples(data, train=True), 96, device="cpu", workers=0)
+    boxed = pseudo_boxes.ddt_boxes(
+        datasets.open_samples(data, train=True), 96, device="cpu", workers=0
+    )
     np.save(output.with_name(f"{output.name}-{os.environ['RANK']}"), boxed.store.boxes)
 
 

@@ -45,6 +45,7 @@ def _write_images(root):
     test_sets = "imagenet-a", "imagenet-500", "runs/active/canvases/test"
     folders = {f"{name}/{wnid}": 1 for name in test_sets for wnid in wnids}
     folders |= {"photos": 2, "places": 1}
+    folders |= {f"pets/{name}": 3 for name in PETS}
     for name, classes, parts in (
         ("imagenet", wnids, {"train": 5, "val": 1}),
         ("ecoset", PETS, {"train": 2, "val": 1, "test": 1}),
