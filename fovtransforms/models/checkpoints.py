@@ -70,7 +70,7 @@ def rebuild(description: dict[str, Any], weights: dict[str, Tensor], **changes: 
     parts = {name: changes.pop(name) for name in names if isinstance(changes.get(name), nn.Module)}
     build = getattr(model_type, "from_config", model_type)
     with torch.random.fork_rng(devices=[]):  # initial weights must not use up the caller's draws
-        model = build(config_type(**description["config"] | changes), **parts)
+        model: Any = build(config_type(**description["config"] | changes), **parts)
 
     gaze_names = [name for name in weights if name.startswith(_GAZE)]
     own = copy.copy(weights)  # which keeps a state dict's versions

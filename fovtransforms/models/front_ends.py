@@ -62,12 +62,12 @@ def _rwarp(config: ClassifierConfig, **options: Any) -> nn.Module:
 
 @register_front_end("log-polar")
 def _log_polar(config: ClassifierConfig, **options: Any) -> nn.Module:
-    return LogPolar(**{"size": config.size} | options)
+    return LogPolar(options.pop("size", config.size), **options)
 
 
 @register_front_end("cortical-warp")
 def _cortical_warp(config: ClassifierConfig, **options: Any) -> nn.Module:
-    return CorticalWarp(**{"size": config.size} | options)
+    return CorticalWarp(options.pop("size", config.size), **options)
 
 
 @register_front_end("blur")

@@ -58,7 +58,7 @@ def open_model(name: str | Path, size: int | None = None) -> nn.Module:
     if equals:
         load_foreign(model.backbone, weights)
     if model.channels_last:
-        model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        model.to(memory_format=torch.channels_last)
     return model.eval()
 
 
