@@ -33,17 +33,34 @@ struct Affine {
 
   FOV_INLINE bool interpolates() const { return false; }
 
+  // A point of the input is the sum of its column's terms, its row's, and the centre.
+  template <class Floats>
+  struct Terms {
+    Floats x, y;
+  };
+
+  template <class Floats>
+  FOV_INLINE Terms<Floats> column_terms(Floats x) const {
+    const Floats dx = x - 0.5f * (shape.width - 1) - map.shift_x;
+    return {unfused_product(map.matrix[0][0], dx), unfused_product(map.matrix[1][0], dx)};
+  }
+
+  FOV_INLINE Terms<float> row_terms(float y) const {
+    const float dy = y - 0.5f * (shape.height - 1) - map.shift_y;
+    return {unfused_product(map.matrix[0][1], dy), unfused_product(map.matrix[1][1], dy)};
+  }
+
+  template <class Floats>
+  FOV_INLINE Terms<Floats> places(Terms<Floats> column, Terms<float> row) const {
+    return {column.x + row.x + 0.5f * (shape.width - 1),
+            column.y + row.y + 0.5f * (shape.height - 1)};
+  }
+
   template <class Lanes, class Floats>
   FOV_INLINE void sources(float y, Floats x, Floats& source_y, Floats& source_x) const {
-    const float centre_y = 0.5f * (shape.height - 1), centre_x = 0.5f * (shape.width - 1);
-    const float dy = y - centre_y - map.shift_y;
-    const Floats dx = x - centre_x - map.shift_x;
-    const auto place = [&](const float (&row)[2], float centre, int size) {
-      return in_frame(
-          round_to_whole(unfused_product(row[0], dx) + unfused_product(row[1], dy) + centre), size);
-    };
-    source_x = place(map.matrix[0], centre_x, shape.width);
-    source_y = place(map.matrix[1], centre_y, shape.height);
+    const Terms<Floats> place = places(column_terms(x), row_terms(y));
+    source_x = in_frame(round_to_whole(place.x), shape.width);
+    source_y = in_frame(round_to_whole(place.y), shape.height);
   }
 
   FOV_INLINE Point at(int y, int x) const { return source_point(*this, y, x); }

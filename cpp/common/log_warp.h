@@ -59,6 +59,12 @@ struct LogGeometry {
     return clamped(0.4f + 0.6f * step * step, Floats{} + 1.0f, Floats{} + most);
   }
 
+  // The inverse of `area`.
+  FOV_INLINE float eccentricity_of(float area) const {
+    const float step = sqrtf((area - 0.4f) / 0.6f), radial = step / growth - fovea;
+    return polar ? lesser(radial, step / turn) : radial;
+  }
+
   template <class Lanes, class Floats>
   FOV_INLINE Reads<Floats> reads(Row row, Floats x) const {
     if (polar) {

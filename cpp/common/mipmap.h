@@ -40,23 +40,28 @@ struct LevelBlend {
   }
 };
 
-struct HalvingTaps {
+// Several halvings in one are three boxes of `factor` pixels, convolved: a sampled quadratic
+// spline.
+struct ReductionTaps {
   Span span;
-  int first;
+  int first, factor;
 
   FOV_INLINE float weight(int input) const {
-    return input == first || input == first + 3 ? 0.125f : 0.375f;
+    const float from_end = lesser(input - first, first + 3 * factor - 3 - input) + 1;
+    const float beyond = greater(from_end - factor, 0.0f), cube = 1.0f * factor * factor * factor;
+    return (from_end * (from_end + 1) - 3 * beyond * (beyond + 1)) * (0.5f / cube);
   }
 };
 
-// From a window of one level to a window of the next. Both count from their own first pixel.
-struct HalvingAxis {
+// From a window of one level to a window of a coarser one. Both count from their own first pixel.
+struct ReductionAxis {
   Span input;
   int output_begin;
+  int factor;  // 2 to the power of the levels' difference
 
-  FOV_INLINE HalvingTaps taps(int output) const {
-    const int first = 2 * (output_begin + output) - 2 - input.begin;
-    return {span_within(first, first + 4, {0, input.size()}), first};
+  FOV_INLINE ReductionTaps taps(int output) const {
+    const int first = factor * (output_begin + output - 2) + 2 - input.begin;
+    return {span_within(first, first + 3 * factor - 2, {0, input.size()}), first, factor};
   }
 };
 

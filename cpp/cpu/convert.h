@@ -1,10 +1,6 @@
 // to_float and from_float, for kLanes adjacent elements.
 #pragma once
 
-#ifdef __AVX2__
-#include <immintrin.h>
-#endif
-
 #include "common/views.h"
 #include "cpu/simd.h"
 

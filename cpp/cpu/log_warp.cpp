@@ -2,23 +2,39 @@
 
 #include "common/require.h"
 #include "cpu/mipmap.h"
-#include "cpu/threads.h"
+#include "cpu/point_sampling.h"
 
 namespace fov::FOV_ISA {
 namespace {
 
-// The eccentricity beyond which level 0 has no weight.
-float inner_reach(const LogWarpJob& job) {
+MipmapWindows windows_for(const LogWarpJob& job, int threads) {
   const LogGeometry& geometry = job.geometry;
-  const float reach = geometry.reach(job.output);
-  if (geometry.top == 0) return reach;
-  constexpr float kStep = 2.45f;  // whose area is 4
-  const float radial = kStep / geometry.growth - geometry.fovea;
-  return clamped(geometry.polar ? lesser(radial, kStep / geometry.turn) : radial, 0.0f, reach);
+  std::vector<float> reaches(geometry.top + 1, geometry.reach(job.output));
+  for (int level = 0; level < geometry.top; ++level) {
+    // A level's weight ends at the next one's area.
+    reaches[level] = clamped(geometry.eccentricity_of(4 << 2 * level), 0.0f, reaches[level]);
+  }
+  return {job.input, reaches, threads};
 }
 
-MipmapWindows windows_for(const LogWarpJob& job, int threads) {
-  return {job.input, job.geometry.top, inner_reach(job), job.geometry.reach(job.output), threads};
+// Without a mipmap, there is nothing to prepare.
+void sample_plainly(const LogWarpJob& job) {
+  sample_images(job, !job.nearest, [&](int64_t n) {
+    const float centre_x = job.fixations.at(n, 0), centre_y = job.fixations.at(n, 1);
+    return [=, &job](int y) {
+      const LogGeometry geometry = job.geometry;
+      const auto place = [nearest = job.nearest](Floats coordinate, int size) FOV_ALWAYS {
+        const Floats index = level_index(coordinate, broadcast(1));
+        return in_frame(nearest ? round_to_whole(index) : index, size);
+      };
+      return [=, row = geometry.row(y), shape = Shape(job.input)](Floats x, Floats& source_y,
+                                                                  Floats& source_x) FOV_ALWAYS {
+        const auto reads = geometry.reads<Lanes>(row, x);
+        source_y = place(centre_y + reads.y, shape.height);
+        source_x = place(centre_x + reads.x, shape.width);
+      };
+    };
+  });
 }
 
 // What a row of the output reads: a point on each of two levels.
@@ -74,21 +90,14 @@ class RowReads {
 };
 
 template <class T>
-void warp_rows(const LogWarpJob& job, const RowReads& reads, Image<T> output, Span rows) {
+void warp_rows(const RowReads& reads, Image<T> output, Span rows) {
   const auto buffer = allocate_vectors<Quad>(round_up(output.width, kLanes));
   const RowPoints finer = reads.points[0], coarser = reads.points[1];
   const float* const shares = reads.factors[1];
   for (int y = rows.begin; y < rows.end; ++y) {
     reads.find(y);
-    if (job.nearest) {
-      store_row(output, y, buffer.get(), [=](int x) { return finer.nearest(x); });
-    } else if (reads.levels() == 1) {
-      store_row(output, y, buffer.get(), [=](int x) { return finer.interpolate(x); });
-    } else {
-      store_row(output, y, buffer.get(), [=](int x) {
-        return mix(finer.interpolate(x), coarser.interpolate(x), shares[x]);
-      });
-    }
+    store_row(output, y, buffer.get(),
+              [=](int x) { return mix(finer.interpolate(x), coarser.interpolate(x), shares[x]); });
   }
 }
 
@@ -128,7 +137,7 @@ class Gatherer {
       if constexpr (kSlopes) {
         find_slopes(job_, reads, n, rows);
       } else {
-        with_image(job_.output, n, [&](auto output) { warp_rows(job_, reads, output, rows); });
+        with_image(job_.output, n, [&](auto output) { warp_rows(reads, output, rows); });
       }
     });
   }
@@ -171,13 +180,16 @@ class Scatterer {
 
 template <class Worker>
 void run(const LogWarpJob& job) {
-  require_finite_fixations(job.fixations, job.count);
   share_images<Worker>(job, job.output.pixels() + job.input.pixels() / 4, kResampledPerThread);
 }
 
 }  // namespace
 
-void log_warp(const LogWarpJob& job) { run<Gatherer<false>>(job); }
+void log_warp(const LogWarpJob& job) {
+  require_finite_fixations(job.fixations, job.count);
+  job.geometry.top == 0 ? sample_plainly(job) : run<Gatherer<false>>(job);
+}
+
 void log_warp_adjoint(const LogWarpJob& job) { run<Scatterer>(job); }
 void log_warp_slopes(const LogWarpJob& job) { run<Gatherer<true>>(job); }
 

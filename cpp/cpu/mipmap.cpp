@@ -3,41 +3,55 @@
 #include "cpu/threads.h"
 
 namespace fov::FOV_ISA {
+namespace {
 
-MipmapWindows::Axis::Axis(int image_size, int top, float inner_reach, float reach)
-    : image_size(image_size), top(top) {
+// The first level from 1 up that is read in a third of what the top level is, or more.
+int choose_base(Shape image, const std::vector<float>& reaches) {
+  const auto area = [&](float reach) {
+    return lesser<float>(2 * reach, image.height) * lesser<float>(2 * reach, image.width);
+  };
+  int base = 1;
+  while (base + 1 < static_cast<int>(reaches.size()) &&
+         3 * area(reaches[base]) < area(reaches.back()))
+    ++base;
+  return base;
+}
+
+}  // namespace
+
+MipmapWindows::Axis::Axis(int image_size, const std::vector<float>& reaches, int base)
+    : image_size(image_size) {
+  const int top = reaches.size() - 1;
   for (int level = 0; level <= top; ++level) {
-    // A level must also hold what the coarser ones are made from.
-    const float half = level == 0 ? inner_reach : ldexpf(reach + (4 << top), -level);
-    sizes[level] = lesser<float>(2 * ceilf(half) + 6, level_size(image_size, level));
+    // From the base up, a level must also hold what the coarser ones are made from.
+    const float reach = level < base ? reaches[level] : reaches[top] + (4 << top);
+    sizes[level] =
+        lesser<float>(2 * ceilf(ldexpf(reach, -level)) + 6, level_size(image_size, level));
   }
 }
 
-HalvingAxis MipmapWindows::Axis::halving_to(int level) const {
-  return {level == 1 ? Span{0, image_size} : window(level - 1), begins[level]};
+ReductionAxis MipmapWindows::Axis::reduction(int from_level, int level) const {
+  const Span window{begins[from_level], begins[from_level] + sizes[from_level]};
+  return {from_level == 0 ? Span{0, image_size} : window, begins[level], 1 << (level - from_level)};
 }
 
-bool MipmapWindows::Axis::centre_on(float coordinate) {
-  bool moved = false;
-  for (int level = 0; level <= top; ++level) {
-    const float centre = floorf(level_index(coordinate, level_scale<float>(level)));
-    const int begin =
-        clamped<float>(centre - sizes[level] / 2, 0, level_size(image_size, level) - sizes[level]);
-    moved |= level > 0 && begin != begins[level];
-    begins[level] = begin;
-  }
-  return moved;
+bool MipmapWindows::Axis::centre_on(float coordinate, int level) {
+  const float centre = floorf(level_index(coordinate, level_scale<float>(level)));
+  const int begin =
+      clamped<float>(centre - sizes[level] / 2, 0, level_size(image_size, level) - sizes[level]);
+  return std::exchange(begins[level], begin) != begin;
 }
 
-MipmapWindows::MipmapWindows(Shape image, int top, float inner_reach, float reach, int threads)
+MipmapWindows::MipmapWindows(Shape image, const std::vector<float>& reaches, int threads)
     : channels_(image.channels),
-      top_(top),
+      top_(reaches.size() - 1),
+      base_(choose_base(image, reaches)),
       threads_(threads),
-      rows_(image.height, top, inner_reach, reach),
-      columns_(image.width, top, inner_reach, reach),
+      rows_(image.height, reaches, base_),
+      columns_(image.width, reaches, base_),
       quads_(stack_levels()),
       filter_(threads) {
-  for (int level = 0; level <= top; ++level) {
+  for (int level = 0; level <= top_; ++level) {
     const int height = rows_.sizes[level], width = columns_.sizes[level];
     for (int y = -1; y <= height + 1; ++y) {
       Quad* const row = quads_.row(first_rows_[level] + y);
@@ -74,29 +88,31 @@ Image<T> MipmapWindows::window_of(Image<T> image) const {
 }
 
 void MipmapWindows::load(ImageOf image, float x, float y) {
-  const bool moved_down = rows_.centre_on(y), moved_across = columns_.centre_on(x);
-  if (rows_.sizes[0] > 0 && columns_.sizes[0] > 0) {
-    for_each_band(1, rows_.sizes[0], columns_.sizes[0], threads_, [&](int64_t, Span rows) {
-      with_image(image.images, image.n, [&](auto whole) {
-        const auto window = window_of(whole);
-        for (int row = rows.begin; row < rows.end; ++row) load_row(window, row, quads_.row(row));
-      });
-    });
-  }
   const int64_t offset = image.images.batch.offset(image.n);
-  if (offset == loaded_ && !moved_down && !moved_across) return;
-  loaded_ = offset;
-  for (int l = 1; l <= top_; ++l) {
-    const Images finer = level(l - 1);
-    filter_.apply(rows_.halving_to(l), columns_.halving_to(l), l == 1 ? image : ImageOf{finer, 0},
-                  {level(l), 0});
+  const bool same_image = std::exchange(loaded_, offset) == offset;
+  bool coarse_moved = false;
+  for (int l = 0; l <= top_; ++l) {
+    const bool moved_down = rows_.centre_on(y, l), moved_across = columns_.centre_on(x, l);
+    coarse_moved |= l >= base_ && (moved_down || moved_across);
+  }
+  for_each_band(1, rows_.sizes[0], columns_.sizes[0], threads_, [&](int64_t, Span rows) {
+    with_image(image.images, image.n, [&](auto whole) {
+      const auto window = window_of(whole);
+      for (int row = rows.begin; row < rows.end; ++row) load_row(window, row, quads_.row(row));
+    });
+  });
+  for (int l = 1; l <= top_ && (l < base_ || !same_image || coarse_moved); ++l) {
+    const int from = source_of(l);
+    const Images finer = level(from);
+    filter_.apply(rows_.reduction(from, l), columns_.reduction(from, l),
+                  from == 0 ? image : ImageOf{finer, 0}, {level(l), 0});
   }
 }
 
 void MipmapWindows::clear(float x, float y) {
-  rows_.centre_on(y);
-  columns_.centre_on(x);
   for (int level = 0; level <= top_; ++level) {
+    rows_.centre_on(y, level);
+    columns_.centre_on(x, level);
     for (int row = -1; row <= rows_.sizes[level] + 1; ++row) {
       std::fill_n(quads_.row(first_rows_[level] + row) - 1, columns_.sizes[level] + 3, Quad{});
     }
@@ -110,9 +126,10 @@ void MipmapWindows::unload(ImageOf sums) {
     store_row(window, y, buffer.get(), [row = quads_.row(y)](int x) { return row[x]; });
   }
   for (int l = top_; l >= 1; --l) {
-    const Images finer = level(l - 1);
-    filter_.add_adjoint(rows_.halving_to(l), columns_.halving_to(l), {level(l), 0},
-                        l == 1 ? sums : ImageOf{finer, 0});
+    const int from = source_of(l);
+    const Images finer = level(from);
+    filter_.add_adjoint(rows_.reduction(from, l), columns_.reduction(from, l), {level(l), 0},
+                        from == 0 ? sums : ImageOf{finer, 0});
   }
 }
 

@@ -9,10 +9,13 @@ namespace fov::FOV_ISA {
 
 // A window on each level. They lie one below the other in a single FramedQuads, each in its own
 // frame, and keep their sizes as they follow the fixation.
+//
+// The fine levels are read near the fixation alone, so their small windows come straight from the
+// image. So does the first level that is read widely, the base. The rest each halve the one before.
 class MipmapWindows {
  public:
-  // Level 0 serves offsets up to `inner_reach` from the fixation, and the others up to `reach`.
-  MipmapWindows(Shape image, int top, float inner_reach, float reach, int threads);
+  // For each level up to the top, how far from the fixation it is read, in the image's pixels.
+  MipmapWindows(Shape image, const std::vector<float>& reaches, int threads);
 
   const FramedQuads& quads() const { return quads_; }
 
@@ -42,23 +45,24 @@ class MipmapWindows {
 
  private:
   struct Axis {
-    int image_size, top;
+    int image_size;
     int32_t begins[kMaxLevels] = {}, sizes[kMaxLevels] = {};
 
-    Axis(int image_size, int top, float inner_reach, float reach);
-    Span window(int level) const { return {begins[level], begins[level] + sizes[level]}; }
-    HalvingAxis halving_to(int level) const;
-    // Returns whether any level but 0 moved.
-    bool centre_on(float coordinate);
+    Axis(int image_size, const std::vector<float>& reaches, int base);
+    ReductionAxis reduction(int from_level, int level) const;
+    // Returns whether the window moved.
+    bool centre_on(float coordinate, int level);
   };
 
+  // The level that a level is made from. For the image itself, that is 0.
+  int source_of(int level) const { return level > base_ ? level - 1 : 0; }
   Shape stack_levels();
   Images level(int level) const;
 
   template <class T>
   Image<T> window_of(Image<T> image) const;
 
-  const int channels_, top_, threads_;
+  const int channels_, top_, base_, threads_;
   Axis rows_, columns_;
   int32_t first_rows_[kMaxLevels] = {};
   FramedQuads quads_;

@@ -80,21 +80,24 @@ FOV_INLINE void for_each_run(Span span, int width, Function function) {
   if (x < span.end) function(x, lesser(width - x, kLanes - 1));
 }
 
+// The same image, with what is known of its layout as constants.
+template <class T>
+FOV_INLINE Image<T> as_rgb(Image<T> image, bool packed) {
+  image.channels = 3;
+  image.column_stride = packed ? 3 : 1;
+  if (packed) image.channel_stride = 1;
+  return image;
+}
+
 // Calls function(input, output). Where both are RGB in one of the usual two layouts, that is a
 // constant there, which takes the tests out of load_pixels and store_pixels.
 template <class In, class Out, class Function>
 FOV_INLINE void with_known_layout(Image<In> input, Image<Out> output, Function function) {
-  const auto rgb = [](auto image, bool packed) FOV_ALWAYS {
-    image.channels = 3;
-    image.column_stride = packed ? 3 : 1;
-    if (packed) image.channel_stride = 1;
-    return image;
-  };
   const bool both_rgb = input.channels == 3 && output.channels == 3;
   if (both_rgb && input.column_stride == 1 && output.column_stride == 1) {
-    function(rgb(input, false), rgb(output, false));
+    function(as_rgb(input, false), as_rgb(output, false));
   } else if (is_packed_rgb(input) && is_packed_rgb(output)) {
-    function(rgb(input, true), rgb(output, true));
+    function(as_rgb(input, true), as_rgb(output, true));
   } else {
     function(input, output);
   }
@@ -119,6 +122,13 @@ __attribute__((noinline)) void map_colours(const Image<In> input, const Image<Ou
 template <class Function>
 FOV_INLINE void with_image(const Images& images, int64_t n, Function function) {
   with_element_type(images.dtype, [&](auto zero) { function(images.image<decltype(zero)>(n)); });
+}
+
+// Image n, as a batch of one.
+inline Images only_image(const Images& images, int64_t n) {
+  Images only{images, nullptr, images.dtype, {1, {1}, {0}}};
+  with_image(images, n, [&](auto image) { only.data = image.data; });
+  return only;
 }
 
 inline void copy_alpha(const Images& input, const Images& output, int64_t n, Span rows) {

@@ -11,8 +11,8 @@
 namespace fov::FOV_ISA {
 namespace {
 
-// About as many pixels across as keep a block in the first-level cache.
-constexpr int kBlockWidth = 256;
+// Pixels across a block: few enough to stay in the cache, and enough to read memory in long runs.
+constexpr int kBlockWidth = 640;
 
 // How some columns of an image lie in a row of its memory, and in a block, which has a vector for
 // each element. Interleaved channels are one run of elements; planes are a run each.
@@ -43,11 +43,21 @@ struct Runs {
   int vectors() const { return count * pitch; }
 };
 
+constexpr int kCacheLine = 64;
+
+// The hardware loses track of so many short rows, so each output row fetches for a later one.
+constexpr int kRowsAhead = 2;
+
+template <class T>
+FOV_INLINE void prefetch(const T* element, int64_t ahead) {
+  __builtin_prefetch(element + ahead, 0, 2);
+}
+
 // Mixes `taps` rows, from the elements 0 to `length` of each, into every kLanes-th vector of
 // `sums`.
 template <int kTaps, class T>
 FOV_INLINE void mix_rows(const T* first, int64_t row_stride, const float* weights, int length,
-                         Floats* sums) {
+                         int64_t ahead, Floats* sums) {
   Floats factors[kTaps];
   FOV_UNROLL
   for (int t = 0; t < kTaps; ++t) factors[t] = broadcast(weights[t] * to_float(T(1)));
@@ -56,16 +66,20 @@ FOV_INLINE void mix_rows(const T* first, int64_t row_stride, const float* weight
     FOV_UNROLL
     for (int t = 1; t < kTaps; ++t) sum += factors[t] * load_unscaled(first + t * row_stride + x);
     sums[x] = sum;
+    FOV_UNROLL
+    for (int t = greater(kTaps - 2, 0); t < kTaps; ++t) prefetch(first + t * row_stride + x, ahead);
   }
 }
 
 template <int kVectors, class T>
 FOV_INLINE void mix_many_rows(const T* first, int64_t row_stride, const float* weights, int taps,
-                              Floats* sums) {
+                              int64_t ahead, Floats* sums) {
   Floats totals[kVectors] = {};
   for (int t = 0; t < taps; ++t, first += row_stride) {
     FOV_UNROLL
     for (int i = 0; i < kVectors; ++i) totals[i] += weights[t] * load_unscaled(first + i * kLanes);
+    FOV_UNROLL
+    for (int i = 0; i < kVectors * kLanes; i += kCacheLine / sizeof(T)) prefetch(first + i, ahead);
   }
   FOV_UNROLL
   for (int i = 0; i < kVectors; ++i) sums[i * kLanes] = totals[i] * to_float(T(1));
@@ -73,16 +87,17 @@ FOV_INLINE void mix_many_rows(const T* first, int64_t row_stride, const float* w
 
 template <class T>
 FOV_INLINE void mix_rows(const T* first, int64_t row_stride, const float* weights, int taps,
-                         int length, Floats* sums) {
-  if (taps == 1) return mix_rows<1>(first, row_stride, weights, length, sums);
-  if (taps == 2) return mix_rows<2>(first, row_stride, weights, length, sums);
-  if (taps == 3) return mix_rows<3>(first, row_stride, weights, length, sums);
-  if (taps == 4) return mix_rows<4>(first, row_stride, weights, length, sums);
+                         int length, int64_t ahead, Floats* sums) {
+  if (taps == 1) return mix_rows<1>(first, row_stride, weights, length, ahead, sums);
+  if (taps == 2) return mix_rows<2>(first, row_stride, weights, length, ahead, sums);
+  if (taps == 3) return mix_rows<3>(first, row_stride, weights, length, ahead, sums);
+  if (taps == 4) return mix_rows<4>(first, row_stride, weights, length, ahead, sums);
   int x = 0;
   for (; x + 3 * kLanes < length; x += 4 * kLanes) {
-    mix_many_rows<4>(first + x, row_stride, weights, taps, sums + x);
+    mix_many_rows<4>(first + x, row_stride, weights, taps, ahead, sums + x);
   }
-  for (; x < length; x += kLanes) mix_many_rows<1>(first + x, row_stride, weights, taps, sums + x);
+  for (; x < length; x += kLanes)
+    mix_many_rows<1>(first + x, row_stride, weights, taps, ahead, sums + x);
 }
 
 // The slow path, for strided elements and for the last vector of an image.
@@ -119,7 +134,9 @@ __attribute__((noinline)) void pass_down(const FilterMatrix& matrix, Span rows,
       const T* const first = &source.at(run, inputs.begin, left);
       const bool room = end - &source.at(run, inputs.end - 1, left) >= runs.pitch;
       const int quick = runs.step != 1 ? 0 : room ? runs.pitch : runs.pitch - kLanes;
-      mix_rows(first, source.row_stride, weights, inputs.size(), quick, sums);
+      const int next = matrix.row(lesser(y + kRowsAhead, matrix.outputs().end - 1))->inputs.end;
+      const int64_t ahead = int64_t{next - inputs.end} * source.row_stride;
+      mix_rows(first, source.row_stride, weights, inputs.size(), quick, ahead, sums);
       for (int x = quick; x < runs.length; x += kLanes) {
         sums[x] =
             mix_each_element(first + x * runs.step, runs.step, lesser(runs.length - x, kLanes),

@@ -2,6 +2,10 @@
 // compiled once for each instruction set, into the namespace FOV_ISA.
 #pragma once
 
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
 #include <memory>
 #include <utility>
 
@@ -91,6 +95,19 @@ FOV_INLINE Floats shuffle(Floats a, Floats b, Source source, std::integer_sequen
 template <class Source>
 FOV_INLINE Floats shuffle(Floats a, Floats b, Source source) {
   return shuffle(a, b, source, std::make_integer_sequence<int, kLanes>{});
+}
+
+// Bit i is lane i of a comparison's result.
+FOV_INLINE uint32_t lane_bits(Ints mask) {
+#if FOV_LANES == 16 && defined(__AVX512DQ__)
+  return _mm512_movepi32_mask(bit_cast<__m512i>(mask));
+#elif FOV_LANES == 8 && defined(__AVX2__)
+  return _mm256_movemask_ps(bit_cast<__m256>(mask));
+#else
+  uint32_t bits = 0;
+  for (int i = 0; i < kLanes; ++i) bits |= mask[i] & 1 << i;
+  return bits;
+#endif
 }
 
 // Lane i of the result is table[indices[i]].

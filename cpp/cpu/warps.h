@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "cpu/framed_quads.h"
-#include "cpu/threads.h"
+#include "cpu/point_sampling.h"
 
 namespace fov::FOV_ISA {
 
@@ -16,49 +16,6 @@ FOV_INLINE void find_points(const Sampler sampler, int y, int width, const RowPo
     points.set(x, source_y, source_x);
   }
 }
-
-template <class Job>
-class ImageWarp {
- public:
-  ImageWarp(const Job& job, int threads) : job_(job), threads_(threads), source_(job.input) {}
-
-  void operator()(int64_t n) {
-    // The views of one image share its copy.
-    if (const int64_t offset = job_.input.batch.offset(n); offset != loaded_) {
-      for_each_band(1, job_.input.height, job_.input.width, threads_, [&](int64_t, Span rows) {
-        with_image(job_.input, n, [&](auto image) {
-          for (int y = rows.begin; y < rows.end; ++y) load_row(image, y, source_.row(y));
-        });
-      });
-      loaded_ = offset;
-    }
-    for_each_band(1, job_.output.height, job_.output.width, threads_, [&](int64_t, Span rows) {
-      with_image(job_.output, n, [&](auto image) { warp_rows(n, image, rows); });
-    });
-  }
-
- private:
-  template <class T>
-  void warp_rows(int64_t n, Image<T> output, Span rows) const {
-    const auto sampler = job_.sampler(n);
-    RowPointsStorage storage(output.width);
-    const RowPoints points = storage.on(source_);
-    const auto buffer = allocate_vectors<Quad>(round_up(output.width, kLanes));
-    for (int y = rows.begin; y < rows.end; ++y) {
-      find_points(sampler, y, output.width, points);
-      if (sampler.interpolates()) {
-        store_row(output, y, buffer.get(), [points](int x) { return points.interpolate(x); });
-      } else {
-        store_row(output, y, buffer.get(), [points](int x) { return points.nearest(x); });
-      }
-    }
-  }
-
-  const Job& job_;
-  const int threads_;
-  FramedQuads source_;
-  int64_t loaded_ = -1;
-};
 
 // With one thread for each image, the order of the sums is fixed.
 template <class Job>
@@ -104,7 +61,12 @@ class WarpAdjoint {
 
 template <class Job>
 void warp_images(const Job& job) {
-  share_images<ImageWarp<Job>>(job, job.output.pixels(), kResampledPerThread);
+  sample_images(job, job.sampler(0).interpolates(), [&](int64_t n) {
+    return [sampler = job.sampler(n)](int y) {
+      return [sampler, y](Floats x, Floats& source_y, Floats& source_x)
+                 FOV_ALWAYS { sampler.template sources<Lanes>(y, x, source_y, source_x); };
+    };
+  });
 }
 
 template <class Job>

@@ -39,8 +39,8 @@ struct Mipmaps {
 struct HalvingJob : ResampleJob {
   int64_t first, spacing;
 
-  FOV_INLINE Separable<HalvingAxis> sampler(int64_t n) const {
-    return {first + n * spacing, true, {{0, input.height}, 0}, {{0, input.width}, 0}};
+  FOV_INLINE Separable<ReductionAxis> sampler(int64_t n) const {
+    return {first + n * spacing, true, {{0, input.height}, 0, 2}, {{0, input.width}, 0, 2}};
   }
 };
 
