@@ -1,4 +1,4 @@
-"""Draws the pictures of docs/transforms.md and the README into docs/images."""
+"""Draws the pictures of the manual and the README into docs/images."""
 
 from pathlib import Path
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import PIL.Image
 import torch
 from matplotlib.figure import Figure
+from torchvision.transforms import v2
 
 import fovtransforms as fov
 from fovtransforms import demo
@@ -39,6 +40,29 @@ def geometry(image: PIL.Image.Image) -> list[list[Panel]]:
     return [[Panel(image, "Input"), *warps], demo.other_panels(image)]
 
 
+def warps(image: PIL.Image.Image) -> list[list[Panel]]:
+    side, face = demo.SIDE, torch.tensor(demo.FACE)
+    large = fov.LogPolar(side), fov.CorticalWarp(side)
+    first = [Panel(warp.at(image, face), type(warp).__name__) for warp in large]
+    small = fov.CorticalWarp(64)
+    view = small.at(image, face)
+    first.append(Panel(view.resize((side, side), PIL.Image.Resampling.NEAREST), "CorticalWarp(64)"))
+    first.append(Panel(small.unwarp(view, face, (side, side)), "The same, unwarped", demo.FACE))
+
+    # Checks of 2 pixels on a large image, with the photograph in the middle.
+    squares = torch.arange(4 * side) // 2
+    canvas = v2.functional.to_pil_image(((squares[:, None] + squares) % 2).float()).convert("RGB")
+    canvas.paste(image, (3 * side // 2, 3 * side // 2))
+    second = [Panel(canvas.crop((side, side, 2 * side, 2 * side)), "Part of a larger input")]
+    for kind in (fov.LogPolar, fov.CorticalWarp):
+        plain = kind(side, "center", antialias=False)(canvas)
+        second += [
+            Panel(kind(side, "center")(canvas), kind.__name__),
+            Panel(plain, "antialias=False"),
+        ]
+    return [[Panel(image, "Input", demo.FACE), *first], second]
+
+
 def controls(image: PIL.Image.Image) -> list[list[Panel]]:
     plain = fov.GaussianNoise(), fov.UniformBlur(), fov.Grey()
     both = fov.UniformBlur()(fov.GaussianNoise(0.25)(image))
@@ -65,7 +89,7 @@ def acuity_curves() -> Figure:
 
 if __name__ == "__main__":
     demo.draw().save(IMAGES / "demo.png", optimize=True)
-    for rows in (rblur_stages, geometry, controls):
+    for rows in (rblur_stages, geometry, warps, controls):
         torch.manual_seed(0)
         sheet = lay_out(rows(demo.photograph()), demo.SIDE)
         sheet.save(IMAGES / f"{rows.__name__}.jpg", quality=90, subsampling=0)

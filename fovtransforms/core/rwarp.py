@@ -48,16 +48,13 @@ def warp_geometry(
     return gaze + (side - 1) / 2, gaze + middle, a, b
 
 
-def _output_size(images: Tensor, sampling: str) -> list[Any]:
-    height, width = images.shape[-2:]
-    return [torch.sym_max(height, width)] * 2 if sampling == "published" else [height, width]
-
-
 def _warp(images: Tensor, fixations: Tensor, sampling: str) -> Tensor:
     """With `fixations` as `[..., h, w, 2]`, each output pixel may have its own."""
-    height, width = images.shape[-2:]
+    height, width = map(int, images.shape[-2:])
     output_centre, input_centre, a, b = warp_geometry(fixations, height, width, sampling)
-    y, x = (torch.arange(size, device=images.device) for size in _output_size(images, sampling))
+    if sampling == "published":
+        height = width = max(height, width)
+    y, x = (torch.arange(size, device=images.device) for size in (height, width))
     offsets = torch.stack(torch.meshgrid(x, y, indexing="xy"), -1) - output_centre
     sources = input_centre + (a * offsets.norm(dim=-1, keepdim=True) + b) * offsets
     if sampling != "bilinear":
@@ -73,7 +70,9 @@ def twin(images: Tensor, fixations: Tensor, sampling: str) -> Tensor:
 
 def _fake(images: Tensor, fixations: Tensor, sampling: str) -> Tensor:
     shape = broadcast_shape(images, fixations.shape[:-1])
-    return new_images(images, [*shape[:-2], *_output_size(images, sampling)])
+    if sampling == "published":
+        shape[-2] = shape[-1] = torch.sym_max(*shape[-2:])
+    return new_images(images, shape)
 
 
 def _adjoint_fake(gradients: Tensor, images: Tensor, fixations: Tensor, sampling: str) -> Tensor:

@@ -122,7 +122,9 @@ class LogWarp(GeometricTransform, FixatingTransform):
         geometry = self._geometry(image_size)
         height, width = geometry.height, geometry.width
         if views.shape[-2:] != (height, width):
-            raise ValueError(f"a view must be {height}x{width}, got shape {list(views.shape)}")
+            raise ValueError(
+                f"a view must be {height}x{width}, got {views.size(-2)}x{views.size(-1)}"
+            )
         centres = pixel_centres(*parse_pair("image_size", image_size), like=fixations)
         x, y = geometry.to_points(centres - fixations[..., None, None, :]).unbind(-1)
         seen = (x >= 0) & (x <= width) & (y >= 0) & (y <= height)

@@ -1,3 +1,4 @@
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -35,3 +36,11 @@ def test_affine_views_equal_the_twin(backend, data, maps):
     expected = core.affine_views.twin(views, numbers, False)
     torch.testing.assert_close(ops.affine_views(views, numbers, False), expected, atol=0, rtol=0)
     assert_adjoint(lambda x: ops.affine_views(x, numbers, False), core.images.to_float(views))
+
+
+@pytest.mark.parametrize("layout", ["contiguous", "channels last", "cropped"])
+def test_grey_bytes_are_the_rounded_mean(backend, layout):
+    for width in (63, 66, 67, 200):
+        image = strategies.LAYOUTS[layout](torch.randint(256, (3, 3, width), dtype=torch.uint8))
+        expected = (image.double().mean(0).round()).expand_as(image)
+        assert torch.equal(ops.grey(image.to(backend.device)).cpu().double(), expected)

@@ -146,3 +146,14 @@ def test_bad_fixations_raise_or_spoil_their_own_image(backend, bad):
             F.rwarp(*arguments)
     else:
         assert F.rwarp(*arguments).isnan().flatten(1).sum(1).tolist() == [3 * 9 * 9, 0]
+
+
+@pytest.mark.parametrize("layout", strategies.LAYOUTS)
+@pytest.mark.parametrize("sampling", ["bilinear", "nearest"])
+def test_wide_images_go_in_parts_and_equal_the_twin(backend, layout, sampling):
+    image = strategies.LAYOUTS[layout]((random(3, 5, 600) * 255).byte().to(backend.device))
+    fixation = torch.tensor([270.3, 2.1], device=backend.device)
+    differences = F.rwarp(image, fixation, sampling).int() - core.rwarp.twin(
+        image, fixation, sampling
+    )
+    assert (differences.abs() > 1).sum() <= 6  # two pixels may round the other way

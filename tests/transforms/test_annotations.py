@@ -15,6 +15,8 @@ MOVING = {
     "nearest": lambda: fov.RWarp(sampling="nearest"),
     "published": lambda: fov.RWarp(sampling="published"),
     "glimpse": lambda: fov.GlimpseCrop((120, 90), (70, 81)),
+    "log-polar": lambda: fov.LogPolar((300, 120), radius=100, fovea=50),
+    "cortical warp": lambda: fov.CorticalWarp(200, radius=100, fovea=50),
     "shuffle": lambda: fov.PatchShuffle((4, 2)),
     "cortical": lambda: fov.CorticalCrops([90, 180], 90),
 }

@@ -13,6 +13,8 @@ FIXATING = [
     lambda fixation: fov.RBlur(fixation, 0, noise_seed=1),
     fov.RWarp,
     lambda fixation: fov.GlimpseCrop(7, 9, fixation),
+    lambda fixation: fov.LogPolar(8, fixation),
+    lambda fixation: fov.CorticalWarp(8, fixation),
     lambda fixation: fov.CorticalCrops([4, 8], 4, fixation),
 ]
 
