@@ -101,7 +101,11 @@ def plain_log_polar(images: Tensor) -> Subject:
 
 
 def cortical_warp(images: Tensor) -> Subject:
-    fixations, side, size = random_points(images), _view_side(images), images.shape[2:]
+    fixations, side, size = (
+        random_points(images),
+        _view_side(images),
+        (images.size(2), images.size(3)),
+    )
     transform, centres = fov.CorticalWarp(side), pixel_centres(side, side, torch.empty(0))
     offsets = transform.points_to_image(centres, torch.zeros(2), size).numpy()
     centre = np.full_like(offsets, min(size) / 2)

@@ -10,18 +10,16 @@ import torch
 from torch import Tensor
 
 from .images import (
-    adjoint_of,
     as_output,
     broadcast_shape,
     float_dtype,
     nan_unless,
     new_images,
-    pull_back,
     to_float,
 )
-from .library import ops, register
 from .log_geometry import LogGeometry, pixel_centres
-from .resample import interpolate, number_images, read, scattering, stand_in
+from .resample import interpolate, number_images, read
+from .warp_gradients import adjoint_from, register_warp, slopes_from
 
 _TOP_LEVEL = 15
 _FAR_OFF = 1e30  # as black as any farther fixation, and safe from overflow
@@ -91,11 +89,6 @@ def _fake(images: Tensor, fixations: Tensor, height: int, width: int, *options: 
     return new_images(images, [*broadcast_shape(images, fixations.shape[:-1])[:-2], height, width])
 
 
-def _adjoint_fake(gradients: Tensor, images: Tensor, fixations: Tensor, *options: Any) -> Tensor:
-    batch = broadcast_shape(gradients, fixations.shape[:-1])[:-3]
-    return new_images(gradients, [*batch, *images.shape[-3:]], as_float=True)
-
-
 def _adjoint_twin(
     gradients: Tensor,
     images: Tensor,
@@ -110,13 +103,7 @@ def _adjoint_twin(
         size = _size_of(gradients)
         return twin(values, fixations, *size, polar, radius, fovea, nearest, antialias)
 
-    result = _adjoint_fake(gradients, images, fixations)
-    return result.copy_(adjoint_of(warp, result.shape, gradients))
-
-
-def _slopes_fake(gradients: Tensor, images: Tensor, fixations: Tensor, *options: Any) -> Tensor:
-    batch = broadcast_shape(gradients, images.shape[:-3], fixations.shape[:-1])[:-3]
-    return new_images(gradients, [*batch, 2, *gradients.shape[-2:]], as_float=True)
+    return adjoint_from(warp, gradients, images, fixations)
 
 
 def _slopes_twin(
@@ -129,62 +116,21 @@ def _slopes_twin(
     antialias: bool,
 ) -> Tensor:
     geometry = LogGeometry.of(_size_of(images), *_size_of(gradients), polar, radius, fovea)
-    terms = _slopes_fake(gradients, images, fixations)
-    by_pixel = fixations[..., None, None].to(terms).expand_as(terms).movedim(-3, -1)
-    slopes = pull_back(lambda f: _warp(images, f, geometry, False, antialias), by_pixel, gradients)
-    return terms.copy_(nan_unless(fixations.isfinite().all(-1), slopes.movedim(-1, -3)))
+    return slopes_from(
+        lambda f: _warp(images, f, geometry, False, antialias), gradients, images, fixations
+    )
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    # The first tensor, images or gradients, is needed only for the fixation's gradient.
-    values, *_, ctx.polar, ctx.radius, ctx.fovea, ctx.nearest, ctx.antialias = inputs
-    fixations = inputs[2] if isinstance(inputs[2], Tensor) else inputs[1]
-    learned = fixations.requires_grad and not ctx.nearest
-    ctx.save_for_backward(values if learned else None, fixations)
-    ctx.shape, ctx.options = values.shape, inputs[-5:]
+def _slope_options(
+    polar: bool, radius: float | None, fovea: float | None, nearest: bool, antialias: bool
+) -> tuple[Any, ...] | None:
+    return None if nearest else (polar, radius, fovea, antialias)
 
 
-def _fixation_gradient(ctx: Any, gradients: Tensor, images: Tensor, fixations: Tensor) -> Tensor:
-    options = ctx.polar, ctx.radius, ctx.fovea, ctx.antialias
-    terms = ops.log_warp_slopes(gradients.to(images.dtype), images, fixations, *options)
-    return terms.sum((-2, -1))
-
-
-def _backward(ctx: Any, gradients: Tensor) -> tuple[Tensor | None, ...]:
-    images, fixations = ctx.saved_tensors
-    to_images = to_fixations = None
-    if ctx.needs_input_grad[0]:
-        adjoint = scattering("log_warp_adjoint", gradients)
-        to_images = adjoint(gradients, stand_in(ctx.shape, gradients), fixations, *ctx.options)
-    if images is not None:
-        to_fixations = _fixation_gradient(ctx, gradients, images, fixations)
-    return to_images, to_fixations, *[None] * 7
-
-
-def _adjoint_backward(ctx: Any, images: Tensor) -> tuple[Tensor | None, ...]:
-    gradients, fixations = ctx.saved_tensors
-    to_gradients = ops.log_warp(images, fixations, *ctx.shape[-2:], *ctx.options)
-    to_fixations = None
-    if gradients is not None:
-        to_fixations = _fixation_gradient(ctx, gradients, images, fixations)
-    return to_gradients, None, to_fixations, *[None] * 5
-
-
-def _refuse(ctx: Any, gradients: Tensor) -> None:
-    raise RuntimeError("the gradient of a warp's fixations cannot be differentiated again")
-
-
-register(
-    "log_warp", twin=twin, fake=_fake, backward=_backward, setup_context=_remember, own_dims=(3, 1)
-)
-register(
-    "log_warp_adjoint",
-    twin=_adjoint_twin,
-    fake=_adjoint_fake,
-    backward=_adjoint_backward,
-    setup_context=_remember,
-    own_dims=(3, 3, 1),
-)
-register(
-    "log_warp_slopes", twin=_slopes_twin, fake=_slopes_fake, backward=_refuse, own_dims=(3, 3, 1)
+register_warp(
+    "log_warp",
+    twins=(twin, _adjoint_twin, _slopes_twin),
+    fake=_fake,
+    takes_size=True,
+    slope_options=_slope_options,
 )

@@ -6,17 +6,16 @@ import torch
 from torch import Tensor
 
 from .images import (
-    adjoint_of,
     as_output,
     broadcast_shape,
     float_dtype,
     nan_unless,
     new_images,
-    pull_back,
 )
-from .library import ops, register
-from .resample import interpolate, number_images, read, scattering, stand_in
+from .library import ops
+from .resample import interpolate, number_images, read
 from .twins import constants
+from .warp_gradients import adjoint_from, register_warp, slopes_from
 
 
 def slip(sampling: str) -> int:
@@ -69,75 +68,24 @@ def twin(images: Tensor, fixations: Tensor, sampling: str) -> Tensor:
 
 
 def _fake(images: Tensor, fixations: Tensor, sampling: str) -> Tensor:
-    shape = broadcast_shape(images, fixations.shape[:-1])
+    shape: list[Any] = broadcast_shape(images, fixations.shape[:-1])
     if sampling == "published":
         shape[-2] = shape[-1] = torch.sym_max(*shape[-2:])
     return new_images(images, shape)
 
 
-def _adjoint_fake(gradients: Tensor, images: Tensor, fixations: Tensor, sampling: str) -> Tensor:
-    batch = broadcast_shape(gradients, fixations.shape[:-1])[:-3]
-    return new_images(gradients, [*batch, *images.shape[-3:]], as_float=True)
-
-
 def _adjoint_twin(gradients: Tensor, images: Tensor, fixations: Tensor, sampling: str) -> Tensor:
-    result = _adjoint_fake(gradients, images, fixations, sampling)
-    return result.copy_(adjoint_of(lambda x: twin(x, fixations, sampling), result.shape, gradients))
-
-
-def _slopes_fake(gradients: Tensor, images: Tensor, fixations: Tensor) -> Tensor:
-    batch = broadcast_shape(gradients, images.shape[:-3], fixations.shape[:-1])[:-3]
-    return new_images(gradients, [*batch, 2, *images.shape[-2:]], as_float=True)
+    return adjoint_from(lambda x: twin(x, fixations, sampling), gradients, images, fixations)
 
 
 def _slopes_twin(gradients: Tensor, images: Tensor, fixations: Tensor) -> Tensor:
-    terms = _slopes_fake(gradients, images, fixations)
-    by_pixel = fixations[..., None, None].to(terms).expand_as(terms).movedim(-3, -1)
-    slopes = pull_back(lambda f: _warp(images, f, "bilinear"), by_pixel, gradients)
-    return terms.copy_(nan_unless(fixations.isfinite().all(-1), slopes.movedim(-1, -3)))
+    return slopes_from(lambda f: _warp(images, f, "bilinear"), gradients, images, fixations)
 
 
-def _fixation_gradient(gradients: Tensor, images: Tensor, fixations: Tensor) -> Tensor:
-    return ops.rwarp_slopes(gradients.to(images.dtype), images, fixations).sum((-2, -1))
-
-
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    # The first tensor, images or gradients, is needed only for the fixation's gradient.
-    values, fixations, ctx.sampling = inputs[0], inputs[-2], inputs[-1]
-    learned = fixations.requires_grad and ctx.sampling == "bilinear"
-    ctx.save_for_backward(values if learned else None, fixations)
-    ctx.shape = values.shape
-
-
-def _backward(ctx: Any, gradients: Tensor) -> tuple[Tensor | None, ...]:
-    images, fixations = ctx.saved_tensors
-    to_images = None
-    if ctx.needs_input_grad[0]:
-        adjoint = scattering("rwarp_adjoint", gradients)
-        to_images = adjoint(gradients, stand_in(ctx.shape, gradients), fixations, ctx.sampling)
-    to_fixations = None if images is None else _fixation_gradient(gradients, images, fixations)
-    return to_images, to_fixations, None
-
-
-def _adjoint_backward(ctx: Any, images: Tensor) -> tuple[Tensor | None, ...]:
-    gradients, fixations = ctx.saved_tensors
-    to_fixations = None if gradients is None else _fixation_gradient(gradients, images, fixations)
-    return ops.rwarp(images, fixations, ctx.sampling), None, to_fixations, None
-
-
-def _refuse(ctx: Any, gradients: Tensor) -> None:
-    raise RuntimeError("the gradient of R-Warp's fixations cannot be differentiated again")
-
-
-register(
-    "rwarp", twin=twin, fake=_fake, backward=_backward, setup_context=_remember, own_dims=(3, 1)
+register_warp(
+    "rwarp",
+    twins=(twin, _adjoint_twin, _slopes_twin),
+    fake=_fake,
+    takes_size=False,
+    slope_options=lambda sampling: () if sampling == "bilinear" else None,
 )
-register(
-    "rwarp_adjoint",
-    twin=_adjoint_twin,
-    fake=_adjoint_fake,
-    backward=_adjoint_backward,
-    setup_context=_remember,
-    own_dims=(3, 3, 1),
-)
-register("rwarp_slopes", twin=_slopes_twin, fake=_slopes_fake, backward=_refuse, own_dims=(3, 3, 1))

@@ -35,10 +35,10 @@ class LogWarp(GeometricTransform, FixatingTransform):
     ) -> None:
         super().__init__(fixation)
         self.size, self.antialias = parse_pair("size", size), bool(antialias)
+        check_length("radius", radius)
+        check_length("fovea", fovea)
         self.radius = None if radius is None else float(radius)
         self.fovea = None if fovea is None else float(fovea)
-        check_length("radius", self.radius)
-        check_length("fovea", self.fovea)
 
     def run(self, images: Tensor, params: dict[str, Tensor]) -> Tensor:
         return self._warp(images, params["fixations"], "bilinear")
@@ -125,7 +125,8 @@ class LogWarp(GeometricTransform, FixatingTransform):
             raise ValueError(
                 f"a view must be {height}x{width}, got {views.size(-2)}x{views.size(-1)}"
             )
-        centres = pixel_centres(*parse_pair("image_size", image_size), like=fixations)
+        image_height, image_width = parse_pair("image_size", image_size)
+        centres = pixel_centres(image_height, image_width, fixations)
         x, y = geometry.to_points(centres - fixations[..., None, None, :]).unbind(-1)
         seen = (x >= 0) & (x <= width) & (y >= 0) & (y <= height)
         x, y = (x - 0.5).clamp(0, width - 1), y - 0.5

@@ -205,3 +205,17 @@ def test_bad_fixations_raise_or_spoil_their_own_view(backend, warp, bad):
         results.append(warp(images, fixations, 5))
     for result in results:
         assert result.isnan().flatten(1).sum(1).tolist() == [3 * 5 * 5, 0]
+
+
+@pytest.mark.parametrize(
+    "warp", [F.rwarp, lambda x, f: F.log_polar(x, f, 7), lambda x, f: F.cortical_warp(x, f, 7)]
+)
+def test_torch_func_gives_the_fixations_gradient_even_on_a_pixels_centre(warp):
+    image, fixations = random(3, 20, 24).double(), torch.tensor([[9.5, 11.5], [3.3, 7.1]]).double()
+
+    def loss(fixation):
+        return warp(image, fixation).square().sum()
+
+    (expected,) = torch.autograd.grad(loss(fixations.requires_grad_()), fixations)
+    for derivative in (torch.func.grad, torch.func.jacfwd):
+        torch.testing.assert_close(torch.func.vmap(derivative(loss))(fixations), expected)

@@ -148,6 +148,7 @@ WARP, IMAGE = fov.LogPolar((8, 9)), torch.zeros(3, *SIZE)
 ERRORS = {
     "radius must be from 0.001 to 1,000,000 pixels, got -3": lambda: fov.LogPolar(8, radius=-3),
     "fovea must be from .* got nan": lambda: F.cortical_warp(IMAGE, FIXATION, 8, fovea=math.nan),
+    "radius must be a number, not a tensor": lambda: F.log_polar(IMAGE, FIXATION, 8, FIXATION[0]),
     "size must be from 1 to 32768, got 40000 by 1": lambda: F.log_polar(
         IMAGE, FIXATION, (40000, 1)
     ),
