@@ -28,10 +28,11 @@ def timm_model():
     return model
 
 
-@pytest.mark.parametrize("make", [classifier, timm_model])
+@pytest.mark.parametrize("make", [partial(classifier, noise_std=0.1), timm_model])
 def test_our_kinds_and_timms_are_reused_budget_by_budget(make, tinted, tmp_path, capsys):
     model = make()
     both = run(model, tinted, PGD, tmp_path)
+    model.eval()(torch.rand(1, 3, 40, 40))  # which fills its caches
     one = run(copy.deepcopy(model), tinted, replace(PGD, budgets=(0.03,)), tmp_path, progress=True)
     assert (both.reused, one.reused) == ({}, {"clean": 24, "pgd linf 0.03": 24})
     assert "pgd linf 0.03: reused 24 images" in capsys.readouterr().err

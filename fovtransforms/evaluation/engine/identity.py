@@ -26,6 +26,7 @@ _PLAIN = (
     *(int, float, str, bytes, type(None), np.generic, enum.Enum, PurePath),
     *(torch.dtype, torch.memory_format),
 )
+_CACHES = {"_range_checked"}  # attributes that a call fills in
 _IMAGES = "images.pt"
 _TOLERANCES = {"logits": 1e-4, "gradients": 1e-2}  # relative; a GPU's sums vary in order
 
@@ -79,9 +80,15 @@ def _parts(value: object) -> list[object] | None:
         is_library = str(value.__module__).startswith(_LIBRARIES)
         return [value.__module__, value.__qualname__] if is_library else None
     if type(value).__module__.startswith(_LIBRARIES) and hasattr(value, "__dict__"):
-        # A patched `forward` is the user's. Hooks are numbered as they are registered, anywhere.
-        held = (list(v.values()) if k.endswith("hooks") else v for k, v in vars(value).items())
-        return [type(value), getattr(type(value), "forward", None), list(vars(value)), *held]
+        attributes = {name: held for name, held in vars(value).items() if name not in _CACHES}
+        # Hooks are numbered as they are registered, on any module.
+        hooks = {
+            k: list(v.values())
+            for k, v in attributes.items()
+            if k.endswith("_hooks") and isinstance(v, dict)
+        }
+        # A `forward` that was patched in is the user's.
+        return [type(value), getattr(type(value), "forward", None), attributes | hooks]
     return None
 
 
