@@ -79,7 +79,8 @@ def fit(
     """Train a classifier that is built. `sources` are digests of what else defines the run."""
     check_choice("loader", loader, get_args(LoaderKind))
     config, augmentation = model.config, settings.augmentation or splits.augmentation
-    record = asdict(replace(settings, model=config, augmentation=augmentation)) | sources
+    record = asdict(replace(settings, model=config, augmentation=augmentation))
+    record.update(sources)
     record["classes"] = list(record["model"].pop("classes"))
     require_same_on_all_ranks(record)
 

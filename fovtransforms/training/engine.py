@@ -89,7 +89,7 @@ class Engine:
 
         objective.to(device).train()
         if getattr(self.model, "channels_last", True):
-            objective.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            objective.to(memory_format=torch.channels_last)
         if options.compile:
             self.model.compile()
         self._parallel: nn.Module = objective

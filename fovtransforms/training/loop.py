@@ -67,7 +67,7 @@ def train(
         ValueError: There are no batches, or a held-out loader would drop samples.
     """
     describe(engine.model)  # a model that cannot be saved fails now, not after an epoch
-    for held_out in (validation, test):
+    for held_out in (validation, () if test is None else test):
         if isinstance(held_out, Iterator):
             raise ValueError("Held-out batches are read many times: give a loader or a list")
         require_every_sample(held_out)

@@ -58,6 +58,8 @@ class RunFolder:
     def begin(self) -> None:
         """Describe the training that is to come, and withdraw the results that it outdates."""
         (self.path / RESULTS).unlink(missing_ok=True)
+        for partial in self.path.glob(".partial-*.pt"):  # of a job that was killed while saving
+            partial.unlink()
         self.write(SETTINGS, {"fovtransforms_format": FORMAT_VERSION} | self.settings)
         if "classes" in self.settings:
             self.write(CLASSES, self.settings["classes"])

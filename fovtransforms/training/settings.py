@@ -8,7 +8,7 @@ from ..models import ClassifierConfig
 from ..models.backbones import family
 from ..models.checkpoints import without_numpy
 from ..models.front_ends import FRONT_ENDS
-from .optimisers import Optimisation
+from .optimisers import Optimisation, Schedule
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ MODELS = {
 
 _LARGE = "ecoset imagenet folder"
 # fmt: off
-TABLE = (
+TABLE: tuple[tuple[str, str, tuple[int, int, float, Schedule, float, float]], ...] = (
     # data sets, methods, then for SGD: batch size, epochs, peak rate, schedule, warm-up, decay
     ("cifar10",  "plain rwarp gnoise rblur", (128, 60, 0.4, "linear", 0.2, 5e-5)),
     ("ecoset10", "plain rwarp gnoise",       (128, 60, 0.4, "linear", 0.2, 5e-4)),

@@ -80,7 +80,7 @@ def start_classifier(
     if isinstance(start, bool):
         is_own = parts.get("backbone") is not None or family(config.backbone) == "own"
         return Classifier(config, start and not is_own, **parts)
-    model = Classifier(config, **parts)
+    model = Classifier(config, False, **parts)
     if isinstance(start, Path):
         weights, source = foreign_weights(model.backbone, start), str(start)
     else:

@@ -11,5 +11,5 @@ def weights_digest(tensors: Iterable[Tensor]) -> str:
     """Runs store this value, so it must never change."""
     digest = hashlib.sha256()
     for tensor in tensors:
-        digest.update(tensor.detach().cpu().flatten().contiguous().view(torch.uint8).numpy())
+        digest.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy().tobytes())
     return digest.hexdigest()[:16]

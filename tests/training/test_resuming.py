@@ -47,6 +47,7 @@ def test_a_killed_job_ends_as_an_unbroken_one(four_colours, unbroken, tmp_path, 
     assert code == -signal.SIGKILL
     assert f"at step {resumes_at} of 9" in finish(arguments)
     assert_same_run(tmp_path / "run", unbroken)
+    assert len(list((tmp_path / "run").glob("*.pt"))) == 2
 
 
 def test_a_best_checkpoint_that_was_never_written_is_made_good(four_colours, tmp_path):

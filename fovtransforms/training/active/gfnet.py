@@ -118,7 +118,8 @@ def _copy_encoder(path: str | Path, model: GFNet) -> str:
     source = open_model(path)
     if not isinstance(source, GFNet) or source.config.encoder != model.config.encoder:
         raise ValueError(f"{path} holds no GFNet with the encoder {model.config.encoder}")
-    model.trained_on = getattr(source, "trained_on", None)
+    if hasattr(source, "trained_on"):
+        model.trained_on = source.trained_on
     for encoder in (model.global_encoder, model.local_encoder):
         own = encoder.state_dict()
         # The head fits only if there are as many classes.
