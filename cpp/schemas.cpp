@@ -17,6 +17,19 @@ STABLE_TORCH_LIBRARY(fovtransforms, library) {
   library.def(
       "acuity_tables(int visual_field, float beta, bool quantize) -> (Tensor, Tensor, int)");
 
+  // `sigma`, and the slopes that are its gradient, are [..., 1, H, W].
+  library.def("variable_blur(Tensor images, Tensor sigma) -> Tensor");
+  library.def("variable_blur_adjoint(Tensor gradients, Tensor sigma) -> Tensor");
+  library.def("variable_blur_slopes(Tensor gradients, Tensor images, Tensor sigma) -> Tensor");
+
+  // The least sigma over `fixations`, [..., 1, K, 2]. `scale` is the pixels per degree at the
+  // centre, expanded to [..., 1, H, W], so that an exported graph can take any size. `knots` are
+  // eccentricities, with one or four `sigmas` for each, all in degrees. With `slopes`, the
+  // derivatives in the x and y of a lone fixation follow as two more channels.
+  library.def(
+      "foveation_sigma(Tensor fixations, Tensor strength, Tensor scale, bool pinhole, "
+      "float[] knots, float[] sigmas, bool slopes) -> Tensor");
+
   // These adjoints read only the shape of `images`, and return at least float32.
   library.def("rwarp(Tensor images, Tensor fixations, str sampling) -> Tensor");
   library.def(

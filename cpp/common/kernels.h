@@ -4,7 +4,9 @@
 
 #include "common/affine.h"
 #include "common/augment.h"
+#include "common/blur_levels.h"
 #include "common/cortical_crop.h"
+#include "common/foveation.h"
 #include "common/glimpse.h"
 #include "common/grey.h"
 #include "common/log_warp.h"
@@ -19,6 +21,10 @@
   X(add_noise, NoiseJob)                    \
   X(rblur, RBlurJob)                        \
   X(rblur_adjoint, RBlurJob)                \
+  X(variable_blur, VariableBlurJob)         \
+  X(variable_blur_adjoint, VariableBlurJob) \
+  X(variable_blur_slopes, BlurSlopeJob)     \
+  X(foveation_sigma, FoveationJob)          \
   X(rwarp, WarpJob)                         \
   X(rwarp_adjoint, WarpJob)                 \
   X(rwarp_slopes, WarpSlopeJob)             \

@@ -27,7 +27,7 @@ void for_each_part(const Job& job, int64_t most, Function function) {
   }
 }
 
-inline int count_tiles(Shape shape) {
+FOV_INLINE int count_tiles(Shape shape) {
   return divide_up(shape.height, kTile) * divide_up(shape.width, kTile);
 }
 

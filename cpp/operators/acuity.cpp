@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "operators/cache.h"
+#include "common/cache.h"
 #include "operators/tensors.h"
 
 namespace fov {

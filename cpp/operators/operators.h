@@ -21,6 +21,12 @@ Tensor rblur_adjoint(Tensor gradients, Tensor fixations, Tensor viewing_distance
                      std::optional<int64_t> visual_field, double beta, bool quantize,
                      bool desaturate);
 
+Tensor variable_blur(Tensor images, Tensor sigma);
+Tensor variable_blur_adjoint(Tensor gradients, Tensor sigma);
+Tensor variable_blur_slopes(Tensor gradients, Tensor images, Tensor sigma);
+Tensor foveation_sigma(Tensor fixations, Tensor strength, Tensor scale, bool pinhole,
+                       std::vector<double> knots, std::vector<double> sigmas, bool slopes);
+
 Tensor rwarp(Tensor images, Tensor fixations, std::string sampling);
 Tensor rwarp_adjoint(Tensor gradients, Tensor images, Tensor fixations, std::string sampling);
 Tensor rwarp_slopes(Tensor gradients, Tensor images, Tensor fixations);

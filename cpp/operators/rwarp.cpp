@@ -4,7 +4,7 @@
 
 #include <tuple>
 
-#include "operators/cache.h"
+#include "common/cache.h"
 #include "operators/operators.h"
 
 namespace fov::operators {

@@ -5,12 +5,14 @@ from . import (
     augment,
     controls,
     cortical_crops,
+    foveation,
     glimpse,
     log_warp,
     noise,
     patches,
     rblur,
     rwarp,
+    variable_blur,
 )
 from .library import CPU_LIBRARY, CUDA_LIBRARY, cpu_kernels, cuda_problem
 from .twins import use_twins
@@ -24,6 +26,7 @@ __all__ = [
     "cortical_crops",
     "cpu_kernels",
     "cuda_problem",
+    "foveation",
     "glimpse",
     "log_warp",
     "noise",
@@ -31,4 +34,5 @@ __all__ = [
     "rblur",
     "rwarp",
     "use_twins",
+    "variable_blur",
 ]

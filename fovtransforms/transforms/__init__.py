@@ -5,6 +5,7 @@ from ._composite import ForegroundComposite
 from ._controls import GaussianNoise, Grey, UniformBlur
 from ._crops import CorticalCrops, GlimpseCrop
 from ._fixating import FixatingTransform
+from ._foveate import Foveate
 from ._geometric import GeometricTransform
 from ._grabcut import grabcut
 from ._log_warps import CorticalWarp, LogPolar
@@ -19,6 +20,7 @@ __all__ = [
     "CorticalWarp",
     "FixatingTransform",
     "ForegroundComposite",
+    "Foveate",
     "GaussianNoise",
     "GeometricTransform",
     "GlimpseCrop",

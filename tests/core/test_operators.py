@@ -14,10 +14,15 @@ def arguments_of(name, images):
     boxes, other = torch.cat([points, points + 5], -1), images.detach()
     learned = points.clone().requires_grad_(images.requires_grad)
     blur = images, points, numbers, None, 0.05, True, True
+    sigma = (random(3, 1, 10, 12) * 9).to(images.device, core.images.float_dtype(images))
+    sigma.requires_grad_(images.requires_grad)
     return {
         "add_noise": (images, 0.1, numbers),
         "rblur": (*blur, 0.1, numbers),
         "rblur_adjoint": blur,
+        "variable_blur": (images, sigma),
+        "variable_blur_adjoint": (images, sigma),
+        "variable_blur_slopes": (other, other, sigma.detach()),
         "rwarp": (images, learned, "bilinear"),
         "rwarp_adjoint": (images, other, points, "nearest"),
         "rwarp_slopes": (other, other, points),
@@ -38,6 +43,7 @@ def arguments_of(name, images):
 
 NAMES = [
     *("add_noise", "rblur", "rblur_adjoint", "rwarp", "rwarp_adjoint", "rwarp_slopes"),
+    *("variable_blur", "variable_blur_adjoint", "variable_blur_slopes"),
     *("glimpse", "glimpse_adjoint", "shuffle_patches", "paste"),
     *("log_warp", "log_warp_adjoint", "log_warp_slopes"),
     *("cortical_crops", "cortical_crops_adjoint"),

@@ -8,6 +8,10 @@ import fovtransforms as fov
 FACTORIES = {
     "RBlur": fov.RBlur,
     "RBlur, fixed": lambda: fov.RBlur((5, 9.5), 1, noise_seed=3, visual_field=40, quantize=False),
+    "Foveate": fov.Foveate,
+    "Foveate, literal": lambda: fov.Foveate(
+        (5, 9.5), acuity="watson", strength=8, field_of_view=70, scotoma=9
+    ),
     "RWarp": fov.RWarp,
     "RWarp, published": lambda: fov.RWarp("center", "published"),
     "GlimpseCrop": lambda: fov.GlimpseCrop((10, 12), window=15),
@@ -22,7 +26,15 @@ FACTORIES = {
     "Grey": fov.Grey,
     "AffineViews": fov.AffineViews,
 }
-PHOTOMETRIC = ["RBlur", "RBlur, fixed", "GaussianNoise", "UniformBlur", "Grey"]
+PHOTOMETRIC = [
+    "RBlur",
+    "RBlur, fixed",
+    "Foveate",
+    "Foveate, literal",
+    "GaussianNoise",
+    "UniformBlur",
+    "Grey",
+]
 VIEWS = {"CorticalCrops": 3, "AffineViews": 5}
 
 

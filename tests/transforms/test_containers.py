@@ -84,7 +84,15 @@ def test_images_draw_apart_and_frames_together(name, transform, device):
     copies = photographs(device=device).expand(2, 4, -1, -1, -1)
     is_random = not torch.equal(transform(copies), transform(copies))
     assert is_random == (
-        name not in ("RBlur, fixed", "RWarp, published", "UniformBlur", "Grey", "AffineViews")
+        name
+        not in (
+            "RBlur, fixed",
+            "Foveate, literal",
+            "RWarp, published",
+            "UniformBlur",
+            "Grey",
+            "AffineViews",
+        )
     )
     assert (len(transform(copies[0]).unique(dim=0)) > 1) == is_random
     videos = v2.Compose([transform])(tv_tensors.Video(copies))

@@ -35,6 +35,10 @@ void atomicAdd(T* sum, std::common_type_t<T> term) {
   *sum += term;
 }
 
+inline void atomicOr(uint32_t* bits, uint32_t more) {
+  __atomic_fetch_or(bits, more, __ATOMIC_RELAXED);
+}
+
 namespace fov::cuda {
 
 // A tenth of a GPU's, so that a batch which the host can manage is taken in parts.

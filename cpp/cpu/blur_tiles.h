@@ -1,0 +1,187 @@
+// The variable blur works on tiles one vector wide. These read and write a tile's pixels, and find
+// the levels that it needs.
+#pragma once
+
+#include <vector>
+
+#include "common/blur_filters.h"
+#include "cpu/pixels.h"
+#include "cpu/threads.h"
+
+namespace fov::FOV_ISA {
+
+// Within a tile, a level is left out of the groups of rows that do not need it.
+constexpr int kTileRows = 64, kGroupRows = 8;
+
+struct Tile {
+  Span rows, columns;
+};
+
+// The index-th stretch of `length`, cut to `span`.
+FOV_INLINE Span stretch(int index, int length, Span span) {
+  return Span{index * length, (index + 1) * length} & span;
+}
+
+FOV_INLINE Span joined(Span a, Span b) {
+  if (a.empty() || b.empty()) return a.empty() ? b : a;
+  return {lesser(a.begin, b.begin), greater(a.end, b.end)};
+}
+
+template <class Function>
+FOV_INLINE void for_each_tile(Span rows, int width, Function function) {
+  for (int x = 0; x < width; x += kLanes) function(Tile{rows, {x, lesser(x + kLanes, width)}});
+}
+
+// The hardware follows too few streams to fetch a tile's rows, so each asks for a later tile's.
+template <int kColours, class T>
+FOV_INLINE void prefetch_ahead(const Image<T>& image, int y, int x) {
+  constexpr int kAhead = 128 / sizeof(T);
+  for (int c = 0; c < kColours; ++c) {
+    const int across = image.column_stride == 1 ? 0 : c * kLanes / kColours;
+    __builtin_prefetch(&image.at(c, y, lesser(x + kAhead + across, image.width - 1)), 0, 2);
+  }
+}
+
+// Calls function(image n), with its usual layouts as constants.
+template <int kColours, class Function>
+FOV_INLINE void with_colours(const Images& images, int64_t n, Function function) {
+  with_image(images, n, [&](auto image) FOV_ALWAYS {
+    if (kColours == 1) {
+      image.channels = 1;
+      return function(image);
+    }
+    with_known_layout(image, image, [&](auto known, auto) FOV_ALWAYS { function(known); });
+  });
+}
+
+FOV_INLINE Floats load_sigma(const Image<float>& sigma, int y, Span columns) {
+  const float* first = &sigma.at(0, y, columns.begin);
+  if (sigma.column_stride == 1 && columns.size() == kLanes) return load<Floats>(first);
+  if (sigma.column_stride == 0) return broadcast(*first);
+  Floats values;
+  for (int i = 0; i < kLanes; ++i)
+    values[i] = sigma.at(0, y, lesser(columns.begin + i, columns.end - 1));
+  return values;
+}
+
+// Reads kColours vectors for each row, `pitch` apart.
+template <int kColours>
+__attribute__((noinline)) void load_tile(const Images& images, int64_t n, Tile tile, Floats* target,
+                                         int pitch = kColours) {
+  with_colours<kColours>(images, n, [&](const auto image) FOV_ALWAYS {
+    for (int y = tile.rows.begin; y < tile.rows.end; ++y, target += pitch) {
+      Floats colours[3];
+      load_pixels(image, y, tile.columns.begin, tile.columns.size(), colours);
+      prefetch_ahead<kColours>(image, y, tile.columns.begin);
+      for (int c = 0; c < kColours; ++c) target[c] = colours[c];
+    }
+  });
+}
+
+template <int kColours>
+__attribute__((noinline)) void store_tile(const Images& images, int64_t n, Tile tile,
+                                          const Floats* source) {
+  with_colours<kColours>(images, n, [&](const auto image) FOV_ALWAYS {
+    for (int y = tile.rows.begin; y < tile.rows.end; ++y, source += kColours) {
+      store_pixels(image, y, tile.columns.begin, tile.columns.size(),
+                   {source[0], source[1 % kColours], source[2 % kColours]});
+      prefetch_ahead<kColours>(image, y, tile.columns.begin);
+    }
+  });
+}
+
+// The set of segments that each group of rows needs, in each column of tiles.
+class Survey {
+ public:
+  explicit Survey(Shape shape)
+      : across_(divide_up(shape.width, kLanes)),
+        down_(divide_up(shape.height, kGroupRows)),
+        segments_(int64_t{across_} * down_) {}
+
+  // Returns whether every sigma is a number.
+  bool take(const Image<float> sigma, const LevelScale scale, int threads) {
+    std::atomic<bool> numbers = true;
+    run_tasks(down_, threads, [&] {
+      return [&](int group) {
+        uint32_t* found = &segments_[int64_t{group} * across_];
+        Ints spoiled = {};
+        for_each_tile(stretch(group, kGroupRows, {0, sigma.height}), sigma.width, [&](Tile tile) {
+          Ints sets = {};
+          for (int y = tile.rows.begin; y < tile.rows.end; ++y) {
+            const Floats values = load_sigma(sigma, y, tile.columns);
+            sets |= (Ints{} + 1) << scale.segment<Ints>(values);
+            spoiled |= values != values;
+          }
+          *found++ = any_bits(sets);
+        });
+        if (any_bits(spoiled)) numbers = false;
+      };
+    });
+    return numbers;
+  }
+
+  // Around a group, a `margin` of 1 takes in all that a fine level reaches.
+  uint32_t segments(int group, int column, int margin = 0) const {
+    const int beside = margin * divide_up(kMaxFineRadius, kLanes);
+    const Span groups = Span{group, group + 1}.widened(margin) & Span{0, down_};
+    const Span columns = Span{column, column + 1}.widened(beside) & Span{0, across_};
+    uint32_t found = 0;
+    for (int y = groups.begin; y < groups.end; ++y) {
+      for (int x = columns.begin; x < columns.end; ++x)
+        found |= segments_[int64_t{y} * across_ + x];
+    }
+    return found;
+  }
+
+ private:
+  template <int kStep = kLanes / 2>
+  static FOV_INLINE uint32_t any_bits(Ints values) {
+    const Floats bits = bit_cast<Floats>(values);
+    values |= bit_cast<Ints>(shuffle(bits, bits, [](int i) { return i ^ kStep; }));
+    if constexpr (kStep > 1) return any_bits<kStep / 2>(values);
+    return values[0];
+  }
+
+  int across_, down_;
+  std::vector<uint32_t> segments_;
+};
+
+// The rows of a tile that need each level.
+class Needs {
+ public:
+  Needs(const Survey& survey, Tile tile, int margin = 0) : rows_(tile.rows) {
+    for (int i = 0; i * kGroupRows < rows_.size(); ++i) {
+      groups_[i] =
+          survey.segments(rows_.begin / kGroupRows + i, tile.columns.begin / kLanes, margin);
+      all_ |= groups_[i];
+    }
+  }
+
+  // The rows that need any of these segments, and those between them.
+  Span rows(uint32_t segments) const {
+    uint32_t groups = 0;
+    for (int i = 0; i < kGroups; ++i) groups |= uint32_t{(groups_[i] & segments) != 0} << i;
+    if (groups == 0) return {0, 0};
+    const int begin = __builtin_ctz(groups), end = 32 - __builtin_clz(groups);
+    return Span{rows_.begin + begin * kGroupRows, rows_.begin + end * kGroupRows} & rows_;
+  }
+
+  // Calls function(level, rows) for those of `levels` that are needed.
+  template <class Function>
+  FOV_INLINE void for_each(Span levels, Function function) const {
+    levels = levels & Span{2 * __builtin_ctz(all_) - 1, 2 * (32 - __builtin_clz(all_))};
+    for (int level = levels.begin; level < levels.end; ++level) {
+      if (all_ & segments_of(level)) function(level, rows(segments_of(level)));
+    }
+  }
+
+ private:
+  static constexpr int kGroups = kTileRows / kGroupRows;
+  Span rows_;
+  uint32_t groups_[kGroups] = {}, all_ = 0;
+};
+
+constexpr Span kFineLevels{0, kFirstCoarse}, kCoarseLevels{kFirstCoarse, kMostBlurLevels};
+constexpr uint32_t kFineSegments = (2u << kFirstCoarse / 2) - 1;
+
+}  // namespace fov::FOV_ISA
