@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support.training_jobs import assert_same_run, flags, records, run_ranks, train_apart
+from support.training_jobs import assert_same_run, flags, records, run_ranks
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
 from fovtransforms import datasets, models
+from fovtransforms.cli import train as command
 from fovtransforms.training import Classification, Engine, Options, TrainingError, join_ranks, train
 
 SIDE, TRAINING, HELD_OUT = 8, 22, 7  # Two ranks cannot share 7 images evenly.
@@ -73,11 +74,19 @@ def write_ffcv(folder, count):
     writer.from_indexed_dataset(list(zip(*pictures(count), strict=True)))
 
 
+def without_ffcvs_compiler():
+    """It takes many seconds for each loader on each rank."""
+    from ffcv.pipeline.compiler import Compiler
+
+    Compiler.set_enabled(False)
+
+
 def ffcv_loader(folder, count):
     from ffcv.fields.decoders import IntDecoder, SimpleRGBImageDecoder
     from ffcv.loader import Loader, OrderOption
     from ffcv.transforms import ToTensor, ToTorchImage
 
+    without_ffcvs_compiler()
     pipelines = {
         "image": [SimpleRGBImageDecoder(), ToTensor(), ToTorchImage()],
         "label": [IntDecoder(), ToTensor()],
@@ -119,13 +128,19 @@ def test_two_ranks_train_and_resume(tmp_path, write, make_loader, steps):
     assert scores["loss"] == pytest.approx(loss.item(), rel=1e-4)
 
 
+def run_command(arguments):
+    without_ffcvs_compiler()
+    command.main(arguments)
+
+
 @pytest.mark.slow
 def test_the_command_runs_on_ffcvs_own_loader(four_colours, tmp_path):
     pytest.importorskip("ffcv")
     datasets.pack(four_colours, tmp_path / "packed", format="ffcv", workers=0)
     arguments = flags(tmp_path / "packed", tmp_path / "run", "--loader ffcv --checkpoint-minutes 0")
-    train_apart(arguments, 2, ("killed in a step", 5))
-    (code, errors), _ = train_apart(arguments, 2)
+    job = partial(run_command, arguments), tmp_path / "run", 2
+    run_ranks(*job, ("killed in a step", 5))
+    (code, errors), _ = run_ranks(*job)
     assert (code, "at step 4 of 9" in errors) == (0, True), errors
     assert len(models.load(tmp_path / "run").trained_on) == 40
 
