@@ -76,6 +76,19 @@ def _rblur(row: _Rows, on_gpu: bool) -> Iterator[Target]:
     )
 
 
+def _foveation(row: _Rows, on_gpu: bool) -> Iterator[Target]:
+    for subject, kind in (("variable_blur", "strong"), ("mild_variable_blur", "mild")):
+        for case, size in ((_BASE, "224²"), (f"{_BASE}, 1080×1920", "1080p")):
+            lead = partial(row.speed_up, subject, case, "OpenCV")
+            if not on_gpu:
+                yield Target(f"A {kind} variable blur at {size}: speed-up", lead, at_least=1)
+    for case, what in ((f"{_BASE}, backward", "images"), ("backward in σ", "σ")):
+        ratio = partial(row.ratio, "variable_blur", case)
+        yield Target(f"Variable blur: with backward in the {what} ÷ forward", ratio, 3)
+    alone = partial(row.ratio, "foveate", "transform", "its blur alone")
+    yield Target("`Foveate` ÷ its blur", alone, 1.25)
+
+
 def _others(row: _Rows, on_gpu: bool) -> Iterator[Target]:
     if on_gpu:
         for subject, name, most in (
@@ -109,7 +122,7 @@ def _others(row: _Rows, on_gpu: bool) -> Iterator[Target]:
 def target_table(run: Run) -> str:
     """The targets for this kind of device whose rows the run has."""
     rows, lines = _Rows(run), []
-    targets = [*_rblur(rows, run.on_gpu), *_others(rows, run.on_gpu)]
+    targets = [*_rblur(rows, run.on_gpu), *_foveation(rows, run.on_gpu), *_others(rows, run.on_gpu)]
     for target in targets:
         try:
             value = target.measure()

@@ -15,6 +15,7 @@ import fovtransforms as fov
 from fovtransforms import core
 from fovtransforms import functional as F
 
+from .foveation import foveate, mild_variable_blur, variable_blur
 from .resampling import (
     affine,
     antialiased_glimpse,
@@ -141,6 +142,9 @@ TRANSFORMS = {
     build.__name__: build
     for build in (
         rblur,
+        variable_blur,
+        mild_variable_blur,
+        foveate,
         rwarp,
         log_polar,
         plain_log_polar,

@@ -17,6 +17,7 @@ class Subject:
     """One transform.
 
     Attributes:
+        transform: None if there is only a functional.
         masks: What `transform.at` takes after the images, if it needs anything.
         peers: Differentiable, on a batch of any dtype.
         opencv, pillow: Peers on one `[H, W, 3]` array, and on one picture.

@@ -92,6 +92,8 @@ class _Batch:
     def cases(self, interfaces: list[str]) -> Iterator[Case]:
         count, subject = len(self.images), self.subject
         for interface in interfaces:
+            if subject.transform is None and interface != "functional":
+                continue
             if interface == "pil":
                 ours, peers = self._on_pictures()
             else:
