@@ -4,6 +4,7 @@ SUITES = (
     "transforms",
     "command",
     "startup",
+    "sources",
     "loaders",
     "training",
     "fixations",

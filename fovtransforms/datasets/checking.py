@@ -12,6 +12,8 @@ from .errors import DataError, UnlabelledError, reading
 from .formats.discovery import Data, find_parts, open_as_it_is
 from .formats.folder import Folder
 from .loading.crops import scaled_to
+from .loading.streamed import streamed_under
+from .loading.streaming import stored_order
 from .loading.workers import Workers, available_cores
 from .samples import Samples, Store
 
@@ -78,7 +80,9 @@ def _check_images(
     except DataError as error:
         fields = []
         found.faults.append(str(error))
-    chunks = np.split(samples.ids, range(_CHUNK, len(samples), _CHUNK))
+    chunks = np.split(samples.ids[stored_order(samples)], range(_CHUNK, len(samples), _CHUNK))
+    if streamed_under(samples.store):
+        workers = 0  # Each would download all of it.
     count = min(available_cores(), len(chunks)) if workers is None else workers
     results = Workers(partial(_decode_all, samples.store, fields), count).map(chunks)
     with tqdm(None, title, len(samples), unit=" images", leave=False, disable=not progress) as bar:

@@ -228,8 +228,11 @@ class Samples:
         return known[self.ids]
 
     def _digest(self, id: int) -> int:
-        with reading(self.store.locate(id)):
+        try:
             return self.store.digest(id)
+        except Exception:
+            with reading(self.store.locate(id)):  # which takes as long as a small image's hash
+                raise
 
     def _fingerprint(self, id: int) -> int:
         try:

@@ -11,7 +11,7 @@ from .._utils.imagenet import imagenet_classes
 from .class_names import from_class_on, numbers_in
 from .errors import DataError, UnlabelledError
 from .formats.discovery import Data, find_parts, is_imagenet, open_source
-from .samples import Joined, Part, Samples
+from .samples import Joined, Part, Samples, Store
 
 #: Of the rules below. A run records it, so that it can resume on the split that it had.
 SPLIT_VERSION = 2
@@ -200,7 +200,7 @@ def _tenth_by_name(samples: Samples) -> np.ndarray:
     held out, each class lends the one that came nearest.
     """
     pairs = zip(samples.ids.tolist(), samples.labels.tolist(), strict=True)
-    draws = np.array([_draw(samples.name(id), samples.classes[label]) for id, label in pairs])
+    draws = np.array([_draw(samples.store, id, samples.classes[label]) for id, label in pairs])
     order = np.lexsort((draws, samples.labels))
     starts = np.flatnonzero(np.diff(samples.labels[order], prepend=-1))
     lowest, highest = order[starts], np.roll(order, 1)[starts]
@@ -212,8 +212,10 @@ def _tenth_by_name(samples: Samples) -> np.ndarray:
     return held
 
 
-def _draw(name: str, class_name: str) -> float:
+def _draw(store: Store, id: int, class_name: str) -> float:
     """A uniform number that survives moving the data, and saving an image in another format."""
+    if (name := store.name(id)) == str(id):  # It has none, and its place may change.
+        name = str(store.fingerprint(id))
     path = from_class_on(name, class_name).removeprefix(f"{class_name}/")
     key = f"{class_name}/{posixpath.splitext(path)[0]}".encode(errors="replace")
     return int.from_bytes(hashlib.sha256(key).digest()[:8], "little") / 2**64

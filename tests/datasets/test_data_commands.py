@@ -53,3 +53,12 @@ def test_pack_takes_a_table(animals, tmp_path, capsys):
     assert packed.digests().tolist() == folder.digests().tolist()
     assert main(command) == 2
     assert "packed exists" in capsys.readouterr().err
+
+
+def test_check_reads_a_stream(animals, tmp_path, pack_as):
+    shard = pack_as("webdataset", animals, tmp_path / "pack") / "shard-000000.tar"
+    data = bytearray(shard.read_bytes())
+    data[data.index((animals / "dog/002.jpg").read_bytes()) + 200] ^= 1
+    shard.write_bytes(data)
+    [fault] = check(f"file://{shard.parent}", progress=False).faults
+    assert "dog/002.jpg" in fault

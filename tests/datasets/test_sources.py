@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -95,6 +96,36 @@ def test_a_source_gives_its_class_folder(animals, tmp_path, read_all, write):
         assert np.array_equal(samples.fingerprints(), folder.fingerprints())
         held_out = (load_splits("folder", root).validation.ids for root in (data, animals))
         assert np.array_equal(*held_out)
+
+
+def test_images_without_names_are_held_out_by_their_contents(animals, tmp_path):
+    images, labels = zip(*((file.read_bytes(), y) for file, y in files_of(animals)), strict=True)
+    held_out = []
+    for step in (1, -1):
+        file = write_parquet(tmp_path / f"{step}.parquet", images[::step], labels[::step])
+        held_out.append(set(load_splits("folder", file).validation.digests()))
+    assert held_out[0] == held_out[1] != set()
+
+
+def test_a_random_transform_does_not_hide_an_image_folders_files(animals):
+    augmented = ImageFolder(animals, v2.RandomCrop(8))
+    ours, folder = (load_splits("folder", data).train for data in (augmented, animals))
+    assert np.array_equal(ours.fingerprints(), folder.fingerprints())
+
+
+@pytest.mark.slow
+def test_memory_does_not_grow_with_the_images_of_a_parquet_file(tmp_path):
+    arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    count, image = 1_000_000, bytes(300)
+    table = arrow.table({"image": arrow.repeat(image, count), "label": np.arange(count) % 9})
+    parquet.write_table(table, tmp_path / "0.parquet", use_dictionary=False)
+    program = (
+        "import sys, pyarrow.parquet; from fovtransforms.datasets import open_samples\n"
+        "peak = lambda: int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])\n"
+        "before = peak(); open_samples(sys.argv[1]); print(peak() - before)"
+    )
+    kilobytes = int(subprocess.check_output([sys.executable, "-c", program, tmp_path]))
+    assert kilobytes * 1000 < count * len(image) * 0.8
 
 
 def test_boxes_find_parquet_images_whose_names_repeat(animals, tmp_path):

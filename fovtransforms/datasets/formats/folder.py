@@ -24,10 +24,13 @@ DISTORTION_MANIFEST = "distortion.json"
 
 def list_folder(folder: Path) -> tuple[list[str], list[str]]:
     """The sorted names of a folder's visible subfolders and of its visible files."""
+    folders: list[str] = []
+    files: list[str] = []
     with reading(folder), os.scandir(folder) as scan:
-        entries = sorted((entry.name, entry.is_dir()) for entry in scan if is_visible(entry.name))
-    folders = [name for name, is_folder in entries if is_folder]
-    return folders, [name for name, is_folder in entries if not is_folder]
+        for entry in scan:
+            if is_visible(entry.name):
+                (folders if entry.is_dir() else files).append(entry.name)
+    return sorted(folders), sorted(files)
 
 
 def is_image(name: str) -> bool:
@@ -85,7 +88,8 @@ class Folder(Store):
         spelled = {name: composed(name) for name in set(classes)}
         self.classes = sorted(set(spelled.values()))
         index = {name: label for label, name in enumerate(self.classes)}
-        self.labels = np.array([index[spelled[name]] for name in classes])
+        labels = {name: index[spelling] for name, spelling in spelled.items()}
+        self.labels = np.fromiter(map(labels.__getitem__, classes), np.int64)
         self.empty_folders: list[str] = []
         self.other_files = Counter[str]()
 
@@ -99,17 +103,19 @@ class Folder(Store):
                 "a table of paths and labels."
             )
         _require_live_links(path, files)
-        names, others, top = [], Counter[str](), frozenset([path.resolve()])
+        names, classes, others = [], [], Counter[str]()
+        top = frozenset([path.resolve()])
         for prefix, files in (step for folder in folders for step in _walk(path, folder, top)):
-            names += [f"{prefix}/{name}" for name in only_images(files)]
-            _require_live_links(path / prefix, rest := [n for n in files if not is_image(n)])
+            images = only_images(files)
+            names += [f"{prefix}/{name}" for name in images]
+            classes += [prefix.partition("/")[0]] * len(images)
+            _require_live_links(path / prefix, rest := sorted(set(files).difference(images)))
             others.update(posixpath.splitext(name)[1].lower() for name in rest)
         if not names:
             raise DataError(
                 f"{path} holds no class folders of images, and no table, shards, parquet or FFCV "
                 "files."
             )
-        classes = [name.partition("/")[0] for name in names]
         store = cls(path, names, classes)
         store.empty_folders = sorted(set(folders).difference(classes))
         store.other_files = others

@@ -159,11 +159,14 @@ def _data_files(folder: Path) -> list[Path]:
     tables = [file for file in having(table.SUFFIXES) if "submission" not in file.name.lower()]
     if not packs and not tables:
         return []
-    pictured = [name for name in folders if holds_images(folder / name)]
-    if not pictured:
-        return packs or (_likeliest(tables) if only_images(files) or not folders else [])
-    holds_classes = len(pictured) > 1 and not all(map(_NO_CLASS.search, pictured))
-    return [] if holds_classes else _likeliest(tables)
+    pictured: list[str] = []
+    for name in (name for name in folders if holds_images(folder / name)):
+        pictured.append(name)
+        if len(pictured) > 1 and not all(map(_NO_CLASS.search, pictured)):
+            return []
+    if pictured:  # An archive beside them is what they were unpacked from.
+        return _likeliest(tables) or having(parquet.SUFFIXES)
+    return packs or (_likeliest(tables) if only_images(files) or not folders else [])
 
 
 def _likeliest(tables: list[Path]) -> list[Path]:

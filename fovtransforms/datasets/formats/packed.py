@@ -176,19 +176,19 @@ class Packed(Store):
         return bool(_DISTORTED_NAME.fullmatch(record["name"])) and len({*record["size"]}) == 1
 
     def _bytes(self, id: int, column: str) -> bytes:
-        row = self.rows[id]
-        return self._open.read(self.copies[row["file"]], *row[column].tolist())
+        spans, file = self.rows[column], self.copies[self.rows["file"].item(id)]
+        return self._open.read(file, spans.item(id, 0), spans.item(id, 1))
 
     def read(self, id: int) -> bytes | np.ndarray:
-        data, row = self._bytes(id, "image"), self.rows[id]
-        if row["checksum"] != NO_CHECKSUM and row["checksum"] != checksum(data, int(row["label"])):
+        data, expected = self._bytes(id, "image"), self.rows["checksum"].item(id)
+        if expected != NO_CHECKSUM and expected != checksum(data, self.rows["label"].item(id)):
             raise ValueError("it does not match its checksum, so the file is damaged")
-        if row["raw_width"]:
-            return np.frombuffer(bytearray(data), np.uint8).reshape(-1, row["raw_width"], 3)
+        if width := self.rows["raw_width"].item(id):
+            return np.frombuffer(bytearray(data), np.uint8).reshape(-1, width, 3)
         return data
 
     def locate(self, id: int) -> str:
-        file, names = self.files[self.rows[id]["file"]], self.index.names
+        file, names = self.files[self.rows["file"].item(id)], self.index.names
         name = f" ({self.name(id)})" if names is not None and names[id] else ""
         return f"sample {id} in {file}{name}"
 

@@ -61,10 +61,7 @@ def open_dataset(dataset: Any) -> Samples:
         if type(dataset) is ConcatDataset:
             return _joined([open_dataset(part) for part in dataset.datasets])
         if _is_plain_image_folder(dataset):
-            root = Path(dataset.root).absolute()
-            names = [os.path.relpath(path, root) for path, _ in dataset.samples]
-            classes = [dataset.classes[label] for _, label in dataset.samples]
-            return replace(Samples.of(Folder(root, names, classes)), part=_part_of(dataset))
+            return replace(Samples.of(_files_of(dataset)), part=_part_of(dataset))
         if _is_hugging_faces(dataset):
             return Samples.of(_HuggingFace(dataset))
         return replace(Samples.of(_Items(dataset)), part=_part_of(dataset))
@@ -77,6 +74,12 @@ def _is_plain_image_folder(dataset: Any) -> bool:
         and dataset.loader is default_loader
         and dataset.transform is dataset.target_transform is None
     )
+
+
+def _files_of(dataset: ImageFolder) -> Folder:
+    root = Path(dataset.root).absolute()
+    names = [os.path.relpath(path, root) for path, _ in dataset.samples]
+    return Folder(root, names, [dataset.classes[label] for _, label in dataset.samples])
 
 
 def _is_hugging_faces(dataset: Any) -> bool:
@@ -114,9 +117,6 @@ class _Wrapped(Store):
     def locate(self, id: int) -> str:
         return f"item {id} of the {type(self.dataset).__name__}"
 
-    def record(self, id: int) -> dict[str, Any]:
-        return {"name": str(id)}
-
 
 class _Items(_Wrapped):
     """Any Dataset. Its items are all read at the start only if it does not list their labels."""
@@ -132,8 +132,16 @@ class _Items(_Wrapped):
             names, numbers = np.unique(labels, return_inverse=True)
             labels, classes = numbers.tolist(), names.tolist()
         super().__init__(dataset, np.array(labels, np.int64), classes)
+        # Whatever its transform does to them, an ImageFolder's images are known by their files.
+        self.files = _files_of(dataset) if type(dataset) is ImageFolder else None
         with reading(self.locate(0)):
             self.read(0)
+
+    def record(self, id: int) -> dict[str, Any]:
+        return {"name": self.files.name(id) if self.files else f"item {id}"}
+
+    def fingerprint(self, id: int) -> int:
+        return self.files.fingerprint(id) if self.files else super().fingerprint(id)
 
     def read(self, id: int) -> bytes | np.ndarray:
         image, label = _split_item(self.dataset[id])
