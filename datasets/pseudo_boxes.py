@@ -22,7 +22,7 @@ from fovtransforms.training.settings import settings_from
 
 def parse_arguments() -> dict:
     parser, paths = make_parser(__doc__), argparse.ArgumentParser(add_help=False)
-    paths.add_argument("--data", required=True, type=Path, help="as published, or packed")
+    paths.add_argument("--data", required=True, help="as published, or packed")
     paths.add_argument("--output", required=True, type=Path, help="the JSON file to write")
     steps = parser.add_subparsers(dest="step", required=True)
 

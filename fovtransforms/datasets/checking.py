@@ -99,7 +99,8 @@ def _decode_all(store: Store, fields: list[str], ids: np.ndarray) -> tuple[list[
         for id in ids.tolist():
             try:
                 with reading(store.locate(id)):
-                    scaled_to(*store.pixels(id).shape[:2], 1)  # which refuses mere strips
+                    height, width, _ = store.pixels(id).shape
+                    scaled_to(height, width, 1)  # which refuses mere strips
                     for kind in fields:
                         coordinates(store.record(id), kind)
             except DataError as error:

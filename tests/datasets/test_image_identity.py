@@ -73,11 +73,12 @@ def test_held_out_images_are_packed_exactly(tmp_path, write_classes, pack_as, fo
 
 
 @PACKS
-def test_a_packed_distorted_set_is_still_cropped(animals, tmp_path, pack_as, format):
+def test_a_packed_distorted_set_is_still_cropped_and_known(animals, tmp_path, pack_as, format):
     write_distorted(open_samples(animals), tmp_path / "set", PatchShuffle(), size=16, workers=0)
     for folder, cropped in ((tmp_path / "set", True), (animals, False)):
         store = open_samples(pack_as(format, folder, tmp_path / str(cropped))).store
         assert store.cropped is cropped
+        assert store.fingerprint(20) == open_samples(animals).fingerprints()[20]
         del store.cropped
         store.header.version, store.header.cropped = 1, None
         assert store.cropped is cropped

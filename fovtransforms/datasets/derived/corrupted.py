@@ -4,7 +4,6 @@ import importlib.metadata
 import json
 import os
 import posixpath
-from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import quote
@@ -35,7 +34,6 @@ SEVERITIES = (1, 2, 3, 4, 5)
 MANIFEST = "corruptions.json"
 MANIFEST_VERSION = 1
 _SMALLEST_SIZE = 32
-_SETTINGS = "size", "preset", "seed"
 _QUICKEST = "contrast", "pixelate", "jpeg_compression"
 _OWN_GENERATOR = ("impulse_noise", "glass_blur")  # These ignore NumPy's global seed.
 
@@ -196,12 +194,12 @@ def require_generated_from(samples: Samples, root: Path, manifest: dict[str, Any
     """Raise a `DataError` if the set at `root` has copies of other images under these ids."""
 
     def find() -> Copies:
-        make = partial(Generated, samples.store, **{k: manifest[k] for k in _SETTINGS})
+        size, preset, seed = manifest["size"], manifest["preset"], manifest["seed"]
         copies: dict[int, tuple[str, Store]] = {}
         for corruption in dict.fromkeys([*_QUICKEST, *CORRUPTIONS]):
             for severity in SEVERITIES:
                 if files := copies_in(root / corruption / str(severity)):
-                    store = make(corruption, severity)
+                    store = Generated(samples.store, corruption, severity, size, preset, seed)
                     copies = {id: (file, store) for id, file in files.items()} | copies
                     if all(id in copies for id in samples.ids.tolist()):
                         return copies

@@ -12,13 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..._utils.atomic_files import replacing
 from ..._utils.extras import require
 from ...io.images import read_foreground
 from ...transforms import ForegroundComposite, PatchShuffle, grabcut
 from ..class_names import from_class_on
 from ..contents import content_digest
 from ..errors import DataError
-from ..formats.folder import DISTORTION_MANIFEST, Folder
+from ..formats.folder import DISTORTION_FINGERPRINTS, DISTORTION_MANIFEST, Folder
 from ..samples import Samples, Store
 from .copies import Cropped, NoCopyError, claim_folder, write_copies
 from .originals import copies_in, not_a_copy, require_originals
@@ -154,6 +155,8 @@ def write_distorted(
             raise not_a_copy(file, clean.path)
     every = Samples.of(store).select(np.union1d(samples.ids, np.array(list(written), np.int64)))
     require_originals(output, every, lambda: {id: (file, store) for id, file in written.items()})
+    with replacing(output / DISTORTION_FINGERPRINTS) as hidden:
+        np.save(hidden, np.column_stack([every.ids, every.fingerprints()]))
     new = samples.select(~np.isin(samples.ids, list(written)))
     left_out = write_copies(new, {output: store}, partial(_file_name, clean), workers)
     return [str(error) for error in left_out]

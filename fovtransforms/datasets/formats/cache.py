@@ -53,7 +53,12 @@ def _folder(size: int) -> Path:
 @cache
 def _scratch() -> Path:
     folder, owner = tempfile.mkdtemp(prefix="fovtransforms-"), os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:  # and not a fork of it
+            shutil.rmtree(folder, ignore_errors=True)
+
     return Path(folder)
 
 

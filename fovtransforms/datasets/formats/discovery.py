@@ -38,8 +38,8 @@ def find_parts(data: Data) -> Parts:
         }
     if not isinstance(data, str | os.PathLike):
         return {None: Source(partial(open_dataset, data), f"The {type(data).__name__}")}
-    if str(data).startswith(PREFIX):
-        return find_parts(import_dataset(str(data)))
+    if isinstance(data, str) and data.startswith(PREFIX):
+        return find_parts(import_dataset(data))
     return remote_parts(str(data)) if is_url(data) else parts_at(data)
 
 

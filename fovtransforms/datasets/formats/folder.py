@@ -20,6 +20,7 @@ from ..samples import Store
 
 _ANNOTATIONS = "annotations.json"
 DISTORTION_MANIFEST = "distortion.json"
+DISTORTION_FINGERPRINTS = "fingerprints.npy"
 
 
 def list_folder(folder: Path) -> tuple[list[str], list[str]]:
@@ -135,12 +136,24 @@ class Folder(Store):
             return file.read()
 
     def fingerprint(self, id: int) -> int:
+        if self.cropped and (original := self._original_fingerprint(id)):
+            return original
         descriptor = os.open(self.locate(id), os.O_RDONLY)
         try:
             read = partial(os.pread, descriptor)
             return fingerprint_in_pieces(read, os.fstat(descriptor).st_size)
         finally:
             os.close(descriptor)
+
+    def _original_fingerprint(self, id: int) -> int:
+        """A distorted copy of a training image is not held out. Its name begins with its id."""
+        number = posixpath.basename(self.name(id)).partition("_")[0]
+        return self._originals.get(int(number), 0) if number.isdecimal() else 0
+
+    @cached_property
+    def _originals(self) -> dict[int, int]:
+        file = self.root / DISTORTION_FINGERPRINTS
+        return dict(np.load(file, allow_pickle=False).tolist()) if file.exists() else {}
 
     def name(self, id: int) -> str:
         return os.fsdecode(self.names[id])

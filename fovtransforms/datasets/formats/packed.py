@@ -105,8 +105,9 @@ class Index:
 
     def save(self, file: Path) -> None:
         about = json.dumps({"header": asdict(self.header), "shards": self.sizes})
+        arrays: dict[str, Any] = {"about": about, "rows": self.rows, **dict(self._columns())}
         with replacing(file) as partial, partial.open("wb") as stream:
-            np.savez(stream, about=about, rows=self.rows, **dict(self._columns()))
+            np.savez(stream, **arrays)
 
 
 def name_column(names: Iterable[str]) -> np.ndarray:
