@@ -92,8 +92,9 @@ def _race(options: Namespace) -> Race:
     folder, device = photographs(options, BATCH if options.quick else 16 * BATCH), options.device
     workers = 1 if options.workers is None else options.workers
     shards, small, file = (options.scratch / name for name in ("shards", "small", "data.ffcv"))
-    pack(folder, shards, shard_size=4 * BATCH, progress=False)
-    pack(folder, small, short_side=SIZE, progress=False)
+    shrunk = partial(pack, folder, short_side=256, held_out_short_side=256, progress=False)
+    shrunk(shards, shard_size=4 * BATCH)
+    shrunk(small, short_side=SIZE, held_out_short_side=SIZE)
     samples = open_samples(folder)
 
     def epoch(loader: Iterable) -> Call:
@@ -123,7 +124,7 @@ def _race(options: Namespace) -> Race:
     if options.on_gpu:
         cases.append(case("shards, workers augment", shards, peers, augment_on_device=False))
     if find_spec("ffcv"):
-        pack(folder, file, "ffcv", progress=False)
+        shrunk(file, "ffcv")
         peers = peers | {"FFCV": epoch(PlainFfcv(file, workers))}
         on_ffcv = make_ffcv_loader(file, batch_size=BATCH, workers=workers, device=device)
         cases.append(case("FFCV file", file, peers))

@@ -37,7 +37,9 @@ __device__ void map_levels(AugmentStep step, const uint8_t* input, uint8_t* outp
     atomicAdd(&grey_sum, sum);
   }
   __syncthreads();
-  for_own(3, [&](int c) { fill_level_table(step, counts[c], grey_sum, pixels, tables[c]); });
+  if (const int c = threadIdx.x; c < 3) {
+    fill_level_table(step, counts[c], grey_sum, pixels, tables[c]);
+  }
   __syncthreads();
   for_own(pixels, [&](int i) {
     for (int c = 0; c < 3; ++c) output[c * pixels + i] = tables[c][input[c * pixels + i]];
@@ -71,9 +73,12 @@ __global__ void __launch_bounds__(kAugmentThreads)
   const AugmentJob& job = arguments.part.job;
   const int64_t n = arguments.part.image(), bytes = int64_t{3} * job.pixels();
   uint8_t* between = arguments.between + blockIdx.y * bytes;
-  take_step(job, job.step(n, 0), job.input + n * bytes, between);
-  __syncthreads();
-  take_step(job, job.step(n, 1), between, job.output + n * bytes);
+#pragma unroll 1
+  for (int second = 0; second < 2; ++second) {
+    take_step(job, job.step(n, second), second ? between : job.input + n * bytes,
+              second ? job.output + n * bytes : between);
+    __syncthreads();
+  }
 }
 
 // A thread for each pixel of the crop.
