@@ -121,6 +121,12 @@ def test_finished_loaders_leave_no_descriptors(animals, device):
     assert descriptors_after(4) < before + 8  # Threads that close the last queues may lag.
 
 
+@pytest.mark.parametrize("workers", [1, 2])
+def test_batches_outlast_the_workers_buffers(animals, workers, device):
+    options = {"batch_size": 2, "train": False, "device": device}
+    assert_same(loader(animals, workers=workers, **options), loader(animals, **options))
+
+
 def test_overlapping_passes_are_independent(animals):
     batches = loader(animals, train=False, workers=1)
     first, second = zip(*zip(batches, batches, strict=True), strict=True)

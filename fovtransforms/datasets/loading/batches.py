@@ -14,6 +14,7 @@ from ..samples import Store
 from .crops import Crop
 from .policies import AugmentationPolicy
 from .streamed import Fetched, streamed_under
+from .workers import result_buffer
 
 DRAWS = 4  # uniform numbers per image: the crop's x and y, the flip, and the pair of operations
 RESIZED_CROP_DRAWS = 3 + 2 * 10  # x, y and the flip, then ten tries at an area and a shape
@@ -66,7 +67,8 @@ class BatchBuilder:
 
     def _build(self, plan: BatchPlan) -> Batch:
         samples = list(zip(plan.ids.tolist(), plan.labels.tolist(), strict=True))
-        images = np.empty((len(samples), 3, *self.crop.size), np.uint8)
+        batch = result_buffer(len(samples), 3, *self.crop.size)
+        images = batch.numpy()
         draws = [None] * len(samples) if plan.draws is None else plan.draws.tolist()
         bad: dict[int, str] = {}
         crops: list[_Cropped] = []
@@ -86,9 +88,10 @@ class BatchBuilder:
             "id": np.array([crop.id for crop in crops], np.int64),
             **self._annotations(crops, pairs),
         }
-        batch = torch.from_numpy(images[: len(crops)])
+        batch = batch[: len(crops)]
         if self.policy and pairs is not None and not self.defer_policy:
-            batch, pairs = self.policy.apply(batch, pairs), None
+            self.policy.apply_in_place(batch, pairs)
+            pairs = None
         return Batch(batch, arrays, pairs, bad)
 
     def _crop_first_sound(
@@ -104,13 +107,14 @@ class BatchBuilder:
                 continue
             try:
                 pixels = self.store.pixels(id)
-                with reading(self.store.locate(id)):
-                    if self.resized_crop and draw:
-                        matrix = self.crop.resized_into(out, pixels, draw)
-                    else:
-                        matrix = self.crop.into(out, pixels, draw, self.pad)
+                if self.resized_crop and draw:
+                    matrix = self.crop.resized_into(out, pixels, draw)
+                else:
+                    matrix = self.crop.into(out, pixels, draw, self.pad)
             except DataError as error:
                 bad[id] = str(error)
+            except ValueError as error:
+                bad[id] = f"Cannot read {self.store.locate(id)}: {error}"
             else:
                 return _Cropped(id, label, matrix, (pixels.shape[1], pixels.shape[0]))
         return None

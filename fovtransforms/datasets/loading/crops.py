@@ -99,14 +99,10 @@ class Crop:
         across, down, flip = (None, None, False) if draw is None else (*draw[:2], draw[2] < 0.5)
         top = _first_kept(rows - self.height, down, pad)
         left = _first_kept(columns - self.width, across, pad)
-        out[:] = ops.resized_crop(
-            torch.from_numpy(pixels),
-            [rows, top, self.height],
-            [columns, left, self.width],
-            flip,
-            pad > 0,
-            self.interpolation == "bicubic",
-        ).numpy()
+        axes = [rows, top, self.height], [columns, left, self.width]
+        options = flip, pad > 0, self.interpolation == "bicubic"
+        with torch.inference_mode():  # which skips the operator's autograd wrapper
+            out[:] = ops.resized_crop.default(torch.from_numpy(pixels), *axes, *options).numpy()
         x_row = (-columns, 0, self.width + left) if flip else (columns, 0, -left)
         return np.array([x_row, (0, rows, -top), (0, 0, 1)], dtype=np.float64)
 

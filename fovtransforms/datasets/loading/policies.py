@@ -18,6 +18,7 @@ from .operations import Operation
 
 AUGMENTATIONS = ("randaugment", "autoaugment", "crop-flip", "resized-crop", "none")
 _IDENTITY = Operation("Identity")
+_PART_BYTES = 2**20
 
 Outcomes = list[tuple[Operation, float]]
 
@@ -56,6 +57,13 @@ class AugmentationPolicy:
         steps = send(torch.from_numpy(self._steps[pairs]), images.device)
         return ops.augment(images, steps, _on_device(self._warps, images.device))
 
+    def apply_in_place(self, images: Tensor, pairs: np.ndarray) -> None:
+        """As `apply`, on the CPU, in parts that stay in its cache."""
+        count = max(1, _PART_BYTES // images.shape[1:].numel())
+        for start in range(0, len(images), count):
+            part = images[start : start + count]
+            part.copy_(self.apply(part, pairs[start : start + count]))
+
 
 @lru_cache(maxsize=4)
 def _on_device(warps: Tensor, device: torch.device) -> Tensor:
@@ -67,7 +75,7 @@ def send(tensor: Tensor, device: torch.device) -> Tensor:
     """Copy to `device`, without waiting for a GPU to finish its work."""
     if device.type == "cuda":
         return tensor.pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)
+    return tensor.to(device, copy=tensor.is_shared())  # A worker will use its buffer again.
 
 
 def make_policy(augmentation: str, size: tuple[int, int]) -> AugmentationPolicy | None:
