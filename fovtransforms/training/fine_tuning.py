@@ -1,5 +1,6 @@
 """Fine-tuning a pretrained classifier, with defaults that follow the data and the backbone."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,8 @@ from .starting_weights import Start, open_start, start_classifier
 BACKBONE = "resnet18.a1_in1k"
 
 # up to this many training images: (batch size, epochs)
-_BY_SIZE = {1_000: (32, 30), 20_000: (32, 12), 200_000: (128, 10), float("inf"): (256, 10)}
+_BY_SIZE = {20_000: (32, 12), 200_000: (128, 10), math.inf: (256, 10)}
+_LEAST_STEPS = 100  # for which a small folder gets more epochs
 _DEFAULTS: dict[str, Any] = {"augmentation": "crop-flip", "keep_best": False}
 # What a method decides. The rest of an earlier model's config carries over to another method.
 _OF_METHOD = "front_end", "front_end_options", "noise_std", "beta", "desaturate", "blur_sigma"
@@ -32,7 +34,8 @@ _OF_METHOD = "front_end", "front_end_options", "noise_std", "beta", "desaturate"
 def default_optimisation(images: int, model: nn.Module) -> Optimisation:
     """How to fine-tune `model` on this many images."""
     batch_size, epochs = next(row for most, row in _BY_SIZE.items() if images <= most)
-    # Without batch norm, as in ViTs, the higher rate destroys what was learnt.
+    epochs = max(epochs, math.ceil(_LEAST_STEPS / max(images // batch_size, 1)))
+    # Networks without batch norm, such as ViTs, are usually fine-tuned at a tenth of the rate.
     has_batch_norm = any(isinstance(part, nn.BatchNorm2d) for part in model.modules())
     lr = 1e-3 if has_batch_norm else 1e-4
     return Optimisation("adamw", batch_size, epochs, lr, "one-cycle", 0.3, 0.01)

@@ -156,17 +156,20 @@ def test_a_module_is_fine_tuned_as_it_is_passed(four_colours, tmp_path):
             return self.head(self.features(images - 0.4).view(len(images), -1))
 
     found = fine_tune(
-        four_colours, tmp_path, "plain", backbone=Flattening(), size=16, lr=0.05, **JOB
+        four_colours, tmp_path, "plain", backbone=Flattening(), size=16, lr=0.05, epochs=30, **JOB
     )
     assert found["last"]["validation"]["accuracy"] == 1
     assert models.load(tmp_path, backbone=Flattening()).config.backbone == "<Flattening>"
 
 
-def test_defaults_follow_the_data_and_the_backbone():
-    small, large = (default_optimisation(count, nn.BatchNorm2d(1)) for count in (300, 10**6))
-    assert small.epochs > large.epochs
-    assert small.batch_size < large.batch_size
-    assert default_optimisation(300, nn.LayerNorm(1)).lr < small.lr
+@pytest.mark.parametrize(
+    ("images", "batch_size", "epochs"),
+    [(20, 32, 100), (100, 32, 34), (360, 32, 12), (3600, 32, 12), (10**6, 256, 10)],
+)
+def test_defaults_follow_the_data_and_the_backbone(images, batch_size, epochs):
+    for norm, lr in ((nn.BatchNorm2d(1), 1e-3), (nn.LayerNorm(1), 1e-4)):
+        found = default_optimisation(images, norm)
+        assert (found.batch_size, found.epochs, found.lr) == (batch_size, epochs, lr)
 
 
 def test_a_callback_gets_every_line_of_the_log(four_colours, tmp_path):
