@@ -7,7 +7,7 @@
 namespace fov::FOV_ISA {
 namespace {
 
-// The offsets of the pixels that a view's rows read, or -1 off the image.
+// The offsets of the pixels that a view's rows read.
 class RowOffsets {
  public:
   RowOffsets(const Affine& view, const Layout& source)
@@ -17,23 +17,29 @@ class RowOffsets {
     }
   }
 
-  const int* find(int y) {
+  // Returns the span that lies on the image.
+  Span find(int y) {
     const Affine view = view_;
     const Layout source = source_;
     const Affine::Terms<float> row = view.row_terms(y);
-    int* const first = offsets_.data() + kLanes;
-    int* target = first;
+    int* const offsets = offsets_.data() + kLanes;
+    Span span{source.width, 0};
+    int x = 0;
     for (const Affine::Terms<Floats>& column : column_terms_) {
       const Affine::Terms<Floats> place = view.places(column, row);
       const Bits down = nearest_index(place.y), across = nearest_index(place.x);
       const Ints inside = (down < static_cast<uint32_t>(source.height)) &
                           (across < static_cast<uint32_t>(source.width));
-      const Bits offsets = down * source.row_stride + across * source.column_stride;
-      store(target, inside ? bit_cast<Ints>(offsets) : -1);
-      target += kLanes;
+      store(offsets + x, down * source.row_stride + across * source.column_stride);
+      if (const uint32_t lanes = lane_bits(inside); lanes != 0) {
+        span = {lesser(span.begin, x + __builtin_ctz(lanes)), x + 32 - __builtin_clz(lanes)};
+      }
+      x += kLanes;
     }
-    return first;
+    return span_within(span.begin, greater(span.begin, span.end), {0, source.width});
   }
+
+  const int* data() const { return offsets_.data() + kLanes; }
 
  private:
   // As round_to_whole. What is negative or huge stays so, as an unsigned number.
@@ -71,17 +77,31 @@ FOV_INLINE void move_elements(T* target, const T* source) {
   memcpy(static_cast<void*>(target), source, kCount * sizeof(T));
 }
 
+constexpr int kCachedPixels = 1 << 17;
+
+// A slanting line changes rows too often for the hardware to foresee the next ones.
 template <class T>
-FOV_INLINE void copy_row(const Image<T> source, const int* offsets, const Image<T> output, int y) {
-  Span inside{0, output.width};
-  while (!inside.empty() && offsets[inside.begin] < 0) ++inside.begin;
-  while (!inside.empty() && offsets[inside.end - 1] < 0) --inside.end;
+FOV_INLINE void prefetch_below(const Image<T> source, const int* offsets, Span span) {
+  const T* const below = source.data + int64_t{3} * source.row_stride;
+  for (int c = 0; c < (source.column_stride == 1 ? source.channels : 1); ++c) {
+    for (int x = span.begin; x < span.end; x += kRun) {
+      __builtin_prefetch(below + c * source.channel_stride + offsets[x], 0, 2);
+    }
+  }
+}
+
+template <class T>
+FOV_INLINE void copy_row(const Image<T> source, RowOffsets& finder, const Image<T> output, int y) {
+  const Span inside = finder.find(y);
+  const int* const offsets = finder.data();
   for (const Span black : {Span{0, inside.begin}, Span{inside.end, output.width}}) {
+    if (black.empty()) continue;
     for (int c = 0; c < (output.column_stride == 1 ? output.channels : 1); ++c) {
       std::fill_n(&output.at(c, y, black.begin), black.size() * output.column_stride, T{});
     }
   }
   if (inside.empty()) return;
+  if (source.pixels() > kCachedPixels) prefetch_below(source, offsets, inside);
   T* const row = &output.at(0, y, 0);
   // A run's move may reach past it, so runs stop short of the span's end and the image's.
   const int last =
@@ -123,7 +143,7 @@ void affine_views(const AffineJob& job) {
     with_image(job.input, n, [&](auto source) {
       const auto output = job.output.image<typename decltype(source)::Element>(n);
       with_known_layout(source, output, [&](auto from, auto to) FOV_ALWAYS {
-        for (int y = rows.begin; y < rows.end; ++y) copy_row(from, offsets.find(y), to, y);
+        for (int y = rows.begin; y < rows.end; ++y) copy_row(from, offsets, to, y);
       });
     });
   });

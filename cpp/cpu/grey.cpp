@@ -8,9 +8,17 @@
 namespace fov::FOV_ISA {
 namespace {
 
-// Bytes need no floats: the compiler turns these loops into 16-bit vectors. A third has no ties.
+// Bytes need no floats, since a third has no ties to round.
 FOV_INLINE uint8_t mean(uint8_t a, uint8_t b, uint8_t c) {
   return static_cast<uint16_t>(a + b + c + 1) / 3;
+}
+
+// Each lane holds two bytes.
+typedef uint16_t BytePairs __attribute__((vector_size(sizeof(Floats))));
+
+FOV_INLINE BytePairs mean(BytePairs a, BytePairs b, BytePairs c) {
+  const BytePairs low = (a & 255) + (b & 255) + (c & 255), high = (a >> 8) + (b >> 8) + (c >> 8);
+  return (low + 1) / 3 | (high + 1) / 3 << 8;
 }
 
 void grey_planes(const uint8_t* __restrict red, int64_t stride, uint8_t* __restrict first,
@@ -22,11 +30,11 @@ void grey_planes(const uint8_t* __restrict red, int64_t stride, uint8_t* __restr
 
 // Each byte chooses its pixel's other two among its neighbours, which spares any shuffle.
 void grey_packed(const uint8_t* __restrict bytes, uint8_t* __restrict results, int count) {
-  constexpr int kBlock = 12 * kLanes;
-  static constexpr auto kChannels = [] {
-    std::array<uint8_t, kBlock> channels{};
-    for (int i = 0; i < kBlock; ++i) channels[i] = i % 3;
-    return channels;
+  constexpr int kBytes = sizeof(BytePairs), kBlock = 3 * kBytes;
+  static constexpr auto kIsRed = [] {
+    std::array<uint8_t, kBlock + 1> masks{};
+    for (int i = 0; i <= kBlock; i += 3) masks[i] = 255;
+    return masks;
   }();
   const auto one_pixel = [&](int i) {
     results[i] = results[i + 1] = results[i + 2] = mean(bytes[i], bytes[i + 1], bytes[i + 2]);
@@ -36,11 +44,12 @@ void grey_packed(const uint8_t* __restrict bytes, uint8_t* __restrict results, i
     // The first and the last pixel lack neighbours. The last block overlaps the one before.
     for (one_pixel(0), done = 3; done < last + kBlock; done += kBlock) {
       done = lesser(done, last);
-      for (int i = 0; i < kBlock; ++i) {
-        const uint8_t* const byte = bytes + done + i;
-        const uint8_t far_left = byte[-2], left = byte[-1], right = byte[1], far_right = byte[2];
-        results[done + i] =
-            mean(*byte, kChannels[i] == 0 ? far_right : left, kChannels[i] == 2 ? far_left : right);
+      FOV_UNROLL
+      for (int i = 0; i < kBlock; i += kBytes) {
+        const auto at = [&](int shift) { return load<BytePairs>(bytes + done + i + shift); };
+        const BytePairs red = load<BytePairs>(&kIsRed[i]), blue = load<BytePairs>(&kIsRed[i + 1]);
+        store(results + done + i,
+              mean(at(0), (red & at(2)) | (~red & at(-1)), (blue & at(-2)) | (~blue & at(1))));
       }
     }
   }
