@@ -67,15 +67,22 @@ FOV_INLINE void box_muller(Bits radius_bits, Bits angle_bits, Floats& first, Flo
   second = radius * sine;
 }
 
-// Adds noise to the three colours of the pixels at `columns` of row `y`.
+// The standard normal draws of the pixels at `columns` of row `y`: one for each colour, and a
+// spare.
+template <class Lanes, class Bits, class Floats>
+FOV_INLINE void draw_normals(uint64_t seed, int y, Bits columns, Floats (&normals)[4]) {
+  Bits words[4] = {columns, Bits{} + static_cast<uint32_t>(y), Bits{}, Bits{}};
+  threefry(words, seed);
+  box_muller<Lanes>(words[0], words[1], normals[0], normals[1]);
+  box_muller<Lanes>(words[2], words[3], normals[2], normals[3]);
+}
+
+// Adds noise to the three colours of those pixels.
 template <class Lanes, class Bits, class Floats>
 FOV_INLINE void add_noise_to(Floats (&colours)[3], float deviation, uint64_t seed, int y,
                              Bits columns) {
-  Bits words[4] = {columns, Bits{} + static_cast<uint32_t>(y), Bits{}, Bits{}};
-  threefry(words, seed);
   Floats normals[4];
-  box_muller<Lanes>(words[0], words[1], normals[0], normals[1]);
-  box_muller<Lanes>(words[2], words[3], normals[2], normals[3]);
+  draw_normals<Lanes>(seed, y, columns, normals);
   FOV_UNROLL
   for (int c = 0; c < 3; ++c) colours[c] += deviation * normals[c];
 }

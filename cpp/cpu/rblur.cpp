@@ -19,8 +19,9 @@ class ImageBlur {
       : job_(job),
         threads_(threads),
         filters_{make_filter(), make_filter()},
-        halfway_(job.input, kPlanes),
+        halfway_(job.input, kPlanes, job.retina.radius + 2 * kBlock),
         columns_(job.input, kAdjoint ? 3 : 0),
+        tracks_(job, threads),
         source_(job.input) {
     if (job.noise.deviation == 0) return;
     // Both wedges read most pixels, so their noise is drawn once, beforehand.
@@ -37,12 +38,10 @@ class ImageBlur {
       if (noisy_) draw_noise(n, rows);
       copy_alpha(job_.input, job_.output, n, rows);
     });
-    // Threads take images in turn, so this one's next is likely as far on as its last was back.
-    const int64_t next = 2 * n - std::exchange(last_image_, n);
-    if (threads_ == 1 && next < job_.count) prefetcher_.aim_at(job_.input, job_.output, next);
+    if (threads_ == 1) aim_prefetcher(n);
     const Gaze gaze = job_.gaze(n);
     for (const bool of_rows : {false, true}) {
-      const WedgeJob shared{job_, gaze.wedge(of_rows, shape), filters_, halfway_};
+      const WedgeJob shared{job_, gaze.wedge(of_rows, shape), filters_, halfway_, tracks_};
       plan(shared.wedge.lines, gaze.viewing_distance);
       run<FirstPass<kAdjoint>>(shared, source_, n);
       run<SecondPass<kAdjoint>>(shared, columns_, n);
@@ -56,27 +55,51 @@ class ImageBlur {
     return std::make_unique<TapFilter<kAdjoint>>(retina, prefetcher_);
   }
 
+  void aim_prefetcher(int64_t n) {
+    // Noise reads the input in order, which needs no help, and leaves the cache no room to spare.
+    if (noisy_) return prefetcher_.aim_at(job_.output, job_.output, n);
+    // Threads take images in turn, so this one's next is likely as far on as its last was back.
+    const int64_t next = 2 * n - std::exchange(last_image_, n);
+    if (next < job_.count) prefetcher_.aim_at(job_.input, job_.output, next);
+  }
+
   void draw_noise(int64_t n, Span rows) const {
     with_image(job_.input, n, [&](auto image) {
       write_noisy(image, job_.noise, n, rows, source_.image<float>(n));
     });
   }
 
+  struct Found {
+    Blur blurs[kPathways];
+    bool known;
+  };
+
+  // A batch asks for the same few again and again.
+  Found find(int distance, int viewing_distance) {
+    std::vector<Found>& by_distance = found_[viewing_distance];
+    const int side = greater(job_.input.height, job_.input.width);
+    if (by_distance.empty()) by_distance.resize(side);
+    Found far{};
+    Found& found = distance < side ? by_distance[distance] : far;
+    if (!std::exchange(found.known, true)) job_.find_blurs(distance, viewing_distance, found.blurs);
+    return found;
+  }
+
   void plan(const Axis& lines, int viewing_distance) {
     const int count = round_up(lines.size, kLanes);
     for (std::vector<Blur>& blurs : blurs_) blurs.resize(count);
     for (int line = 0; line < count; ++line) {
-      Blur found[kPathways];
-      job_.find_blurs(lines.distance(lesser(line, lines.size - 1)), viewing_distance, found);
-      for (const int pathway : {kColour, kGrey}) blurs_[pathway][line] = found[pathway];
+      const Found found = find(lines.distance(lesser(line, lines.size - 1)), viewing_distance);
+      for (const int pathway : {kColour, kGrey}) blurs_[pathway][line] = found.blurs[pathway];
     }
     for (const int pathway : {kColour, kGrey}) filters_[pathway]->plan(blurs_[pathway], lines.size);
   }
 
   template <class Pass, class... Arguments>
   void run(const WedgeJob& shared, const Arguments&... arguments) const {
+    std::atomic<int> started = 0;
     run_tasks(Strip::count(job_.input, shared.wedge.of_rows == Pass::kAcross), threads_,
-              [&] { return Pass(shared, arguments...); });
+              [&] { return Pass(shared, started++, arguments...); });
   }
 
   const RBlurJob& job_;
@@ -84,8 +107,10 @@ class ImageBlur {
   int64_t last_image_ = -1;
   Prefetcher prefetcher_;
   std::vector<Blur> blurs_[kPathways];
+  std::vector<Found> found_[kMaxRings + 1];  // by viewing distance, then by distance
   Filters filters_;
   TransposedPlanes halfway_, columns_;
+  Tracks tracks_;
   std::unique_ptr<Floats[]> noisy_;
   Images source_;  // the input, or its noisy copy
 };

@@ -16,38 +16,54 @@ constexpr int kPlanes = 4, kMeanPlane = 3;
 
 using Filters = std::array<std::unique_ptr<LineFilter>, kPathways>;
 
+// Each thread's scratch, indexed by depth, with margins: a track for each plane, and a spare. It
+// starts as zeros, since a block reads past its span and stale bits could be slow denormals.
+class Tracks {
+ public:
+  Tracks(const RBlurJob& job, int threads)
+      : margin_(job.retina.radius + 2 * kBlock + kLanes),
+        length_(greater(job.input.height, job.input.width) + 2 * margin_),
+        values_(std::make_unique<Floats[]>(threads * (kPlanes + 1) * length_)) {}
+
+  Floats* at(int thread, int index) const {
+    return values_.get() + (thread * (kPlanes + 1) + index) * length_ + margin_;
+  }
+
+ private:
+  const int64_t margin_, length_;
+  std::unique_ptr<Floats[]> values_;
+};
+
 // What the strips of one wedge share.
 struct WedgeJob {
   const RBlurJob& job;
   Wedge wedge;
   const Filters& filters;
   const TransposedPlanes& halfway;
+  const Tracks& tracks;
 };
 
 // One thread's work on strips, in one pass.
 class Pass : protected WedgeJob {
  protected:
-  Pass(const WedgeJob& shared, bool across)
-      : WedgeJob(shared),
-        across_(across),
-        radius_(job.retina.radius),
-        margin_(radius_ + 2 * kBlock + kLanes),
-        length_((across ? wedge.lines : wedge.positions).size + 2 * margin_),
-        tracks_(allocate_vectors((kPlanes + 1) * length_)) {}
+  Pass(const WedgeJob& shared, int thread, bool across)
+      : WedgeJob(shared), across_(across), radius_(job.retina.radius), thread_(thread) {}
 
   Strip strip_at(int index) const { return Strip(job.input, wedge.of_rows == across_, index); }
 
-  // Scratch indexed by depth, with margins: one for each plane, and a spare.
-  Floats* track(int index) const { return tracks_.get() + index * length_ + margin_; }
+  Floats* track(int index) const { return tracks.at(thread_, index); }
 
-  // The depths of the tiles that come within `margin` positions of the wedge. Across the lines
-  // there is a span on either side of the fixation.
+  // The depths that come within `margin` positions of the wedge. Across the lines there is a span
+  // on either side of the fixation, unless they would share a tile.
   std::array<Span, 2> near_wedge(const Strip& strip, int margin) const {
-    if (!across_) return {in_tiles(wedge.span(strip.lanes, margin)) & strip.depths, Span{0, 0}};
+    // On so small an image, loops of varying length cost more than they save.
+    if (greater(job.input.height, job.input.width) <= 2 * kLanes) return {strip.depths, Span{0, 0}};
+    if (!across_) return {wedge.span(strip.lanes, margin), Span{0, 0}};
     const Span gap = wedge.lines_short_of(strip.lanes, margin) & strip.depths;
-    const Span before = in_tiles({0, gap.begin}), after = in_tiles({gap.end, strip.depths.end});
-    if (gap.empty() || (!after.empty() && after.begin <= before.end)) return {strip.depths, {}};
-    return {before & strip.depths, after & strip.depths};
+    const Span before{0, gap.begin}, after{gap.end, strip.depths.end};
+    const bool meet = !after.empty() && in_tiles(after).begin < in_tiles(before).end;
+    if (gap.empty() || meet) return {strip.depths, {}};
+    return {before, after};
   }
 
   // The depths that `blur` reads, for results on `span`.
@@ -58,7 +74,7 @@ class Pass : protected WedgeJob {
   void blur(const Strip& strip, int plane, Floats* source, Span span, Floats* target) const {
     const Span padded = span.widened(round_up(radius_, 2));
     reflect_margins(source, padded, strip.depths.end);
-    clear(source, {padded.end, padded.end + kBlock});  // stale bits could be slow denormals
+    clear(source, {greater(padded.end, strip.depths.end), padded.end + kBlock});
     const LineFilter& filter = *filters[plane == kMeanPlane ? kGrey : kColour];
     if (across_) {
       filter.across(source, span, target);
@@ -81,8 +97,7 @@ class Pass : protected WedgeJob {
   const int radius_;
 
  private:
-  const int margin_, length_;
-  std::unique_ptr<Floats[]> tracks_;
+  const int thread_;
 };
 
 template <bool kAdjoint>
@@ -90,8 +105,8 @@ class FirstPass : Pass {
  public:
   static constexpr bool kAcross = !kAdjoint;
 
-  FirstPass(const WedgeJob& shared, const Images& source, int64_t n)
-      : Pass(shared, kAcross), source_(source), n_(n) {}
+  FirstPass(const WedgeJob& shared, int thread, const Images& source, int64_t n)
+      : Pass(shared, thread, kAcross), source_(source), n_(n) {}
 
   void operator()(int index) const {
     const Strip strip = strip_at(index);
@@ -102,6 +117,7 @@ class FirstPass : Pass {
       for (int plane = 0; plane < kPlanes; ++plane) {
         if (!uses(plane)) continue;
         blur(strip, plane, track(plane), span, results);
+        clear(results, {in_tiles(span).begin, span.begin});
         clear(results, {span.end, in_tiles(span).end});
         halfway.write(strip, plane, results, span);
       }
@@ -150,8 +166,8 @@ class SecondPass : Pass {
   static constexpr bool kAcross = kAdjoint;
 
   // In the adjoint the wedges overlap, and `columns` keeps the first one's share.
-  SecondPass(const WedgeJob& shared, const TransposedPlanes& columns, int64_t n)
-      : Pass(shared, kAcross), columns_(columns), n_(n) {}
+  SecondPass(const WedgeJob& shared, int thread, const TransposedPlanes& columns, int64_t n)
+      : Pass(shared, thread, kAcross), columns_(columns), n_(n) {}
 
   void operator()(int index) const {
     const Strip strip = strip_at(index);
@@ -180,16 +196,15 @@ class SecondPass : Pass {
   }
 
  private:
-  // What the first pass wrote of `span`, with zeros between.
+  // What the first pass wrote of `span`, and of a block beyond it, with zeros between.
   Floats* fetch(const Strip& strip, int plane, std::array<Span, 2> parts, Span span) const {
-    Floats* const target = track(kPlanes);
-    const Floats* const source = halfway.read(strip, plane);
+    Floats* const target = halfway.read(strip, plane);
+    span.end = lesser(span.end + kBlock, strip.depths.end);
     int done = span.begin;
     for (Span written : parts) {
-      written = written & span;
+      written = in_tiles(written) & span;
       if (written.empty()) continue;
       clear(target, {done, written.begin});
-      std::copy(source + written.begin, source + written.end, target + written.begin);
       done = written.end;
     }
     clear(target, {done, span.end});

@@ -67,11 +67,12 @@ struct Strip {
 // Planes of float scratch that one direction's strips write and the other's read.
 class TransposedPlanes {
  public:
-  TransposedPlanes(Shape shape, int planes)
+  // A reader may use `margin` depths beyond either end of its strip.
+  TransposedPlanes(Shape shape, int planes, int margin = 0)
       : shape_(shape),
         planes_(planes),
-        values_(allocate_vectors(int64_t{planes} * round_up(shape.height, kLanes) *
-                                 divide_up(shape.width, kLanes))) {}
+        margin_(margin),
+        values_(allocate_vectors(planes * greater(plane_size(true), plane_size(false)))) {}
 
   // Takes the tiles of `values` that cover `span`.
   void write(const Strip& strip, int plane, const Floats* values, Span span) const {
@@ -82,18 +83,25 @@ class TransposedPlanes {
     }
   }
 
-  const Floats* read(const Strip& strip, int plane) const {
+  Floats* read(const Strip& strip, int plane) const {
     return at(strip.vertical, strip.index, plane);
   }
 
  private:
   Floats* at(bool vertical, int64_t strip, int plane) const {
-    const int depths = round_up(vertical ? shape_.height : shape_.width, kLanes);
-    return values_.get() + (strip * planes_ + plane) * depths;
+    return values_.get() + (strip * planes_ + plane) * length(vertical) + margin_;
+  }
+
+  int64_t length(bool vertical) const {
+    return round_up(vertical ? shape_.height : shape_.width, kLanes) + 2 * margin_;
+  }
+
+  int64_t plane_size(bool vertical) const {
+    return Strip::count(shape_, vertical) * length(vertical);
   }
 
   Shape shape_;
-  int planes_;
+  int planes_, margin_;
   std::unique_ptr<Floats[]> values_;
 };
 

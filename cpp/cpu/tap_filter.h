@@ -40,6 +40,7 @@ class TapFilter : public LineFilter {
     }
     const Span all = kAdjoint ? Span{0, size}.widened(margin_) : Span{0, size + kBlock};
     reflect_margins(lines, all, size);
+    if (has_few_taps() && !kAdjoint) return;
     for (int i = all.end - 1, alike = 0; i >= all.begin; --i) {
       alike = alike > 0 && lines[i].falloff == lines[i + 1].falloff ? alike + 1 : 1;
       lines[i].alike = alike;
@@ -70,8 +71,8 @@ class TapFilter : public LineFilter {
       } else if (kAdjoint) {
         gather(source + first, lines, lesser(span.end - first, kBlock), sums);
       } else {
-        int reach = 0;
-        for (int i = 0; i < kBlock; ++i) reach = greater(reach, lines[i].reach);
+        int reach = lines->reach;
+        for (int i = 1; i < kBlock && !has_few_taps(); ++i) reach = greater(reach, lines[i].reach);
         fold(source + first, reach, [&](int i, int k) { return lines[i].taps[k * kLanes]; }, sums);
       }
       FOV_UNROLL
@@ -90,8 +91,11 @@ class TapFilter : public LineFilter {
     const float* taps;  // one lane of its strip's
     float falloff;
     int reach;
-    int alike;  // how many lines from this one on have its Gaussian
+    int alike;  // how many lines from this one on are known to have its Gaussian
   };
+
+  // Then it is quicker to treat all lines in one way than to branch on their Gaussians.
+  bool has_few_taps() const { return radius_ <= 4; }
 
   size_t table_size() const { return 2 * margin_ + 1; }
 
@@ -100,7 +104,8 @@ class TapFilter : public LineFilter {
     constexpr float kLeastExponent = -24;
     float slowest = INFINITY;
     for (int lane = 0; lane < kLanes; ++lane) slowest = lesser(slowest, strip.falloffs[lane]);
-    const int reach = lesser<float>(sqrtf(-kLeastExponent / slowest), radius_);
+    const int reach =
+        has_few_taps() ? radius_ : lesser<float>(sqrtf(-kLeastExponent / slowest), radius_);
     Floats side{};
     for (int k = reach; k > 0; --k) {
       const Floats exponents = -strip.falloffs * static_cast<float>(k * k);
@@ -115,24 +120,35 @@ class TapFilter : public LineFilter {
     strip.reach = round_up(reach, 2);
   }
 
-  // A block of results, of which the i-th has the taps tap(i, k). It takes two symmetric pairs at a
-  // time, so that each load serves two sums and half of the arithmetic goes to the adders.
+  // A block of results, of which the i-th has the taps tap(i, k). Adding each symmetric pair first
+  // gives half of the arithmetic to the adders.
   template <class Tap>
   static FOV_INLINE void fold(const Floats* centre, int reach, Tap tap, Floats (&sums)[kBlock]) {
+    constexpr int kPairs = kLanes == 16 ? 4 : 2;  // as many as there are registers for
     FOV_UNROLL
     for (int i = 0; i < kBlock; ++i) sums[i] = tap(i, 0) * centre[i];
-    for (int k = 1; k < reach; k += 2) {
-      // Volatile makes it one load each: GCC would load them twice, or keep them and spill sums.
-      const volatile Floats *left = centre - k, *right = centre + k;
-      Floats outer_left = left[-1], inner_right = right[0];
+    int k = 1;
+    for (; k + kPairs <= reach + 1; k += kPairs) add_pairs<kPairs>(centre, k, tap, sums);
+    if (kPairs > 2 && k < reach) add_pairs<2>(centre, k, tap, sums);
+  }
+
+  // Adds the pairs of taps from `first` on. Windows slide over the sources, so that each load
+  // serves kPairs sums.
+  template <int kPairs, class Tap>
+  static FOV_INLINE void add_pairs(const Floats* centre, int first, Tap tap,
+                                   Floats (&sums)[kBlock]) {
+    // Volatile makes it one load each: GCC would load them again, or keep them and spill sums.
+    const volatile Floats *lefts = centre - first - (kPairs - 1), *rights = centre + first;
+    Floats left[kBlock + kPairs - 1], right[kBlock + kPairs - 1];
+    FOV_UNROLL
+    for (int j = 0; j < kPairs - 1; ++j) left[j] = lefts[j], right[j] = rights[j];
+    FOV_UNROLL
+    for (int i = 0; i < kBlock; ++i) {
+      const int last = i + kPairs - 1;
+      left[last] = lefts[last], right[last] = rights[last];
       FOV_UNROLL
-      for (int i = 0; i < kBlock; ++i) {
-        const Floats inner_left = left[i], outer_right = right[i + 1];
-        sums[i] += tap(i, k) * (inner_left + inner_right);
-        sums[i] += tap(i, k + 1) * (outer_left + outer_right);
-        outer_left = inner_left;
-        inner_right = outer_right;
-      }
+      for (int j = 0; j < kPairs; ++j)
+        sums[i] += tap(i, first + j) * (left[last - j] + right[i + j]);
     }
   }
 
