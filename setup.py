@@ -91,7 +91,8 @@ class BuildCore(build_ext):
     def build_cpu(self, library: Path) -> None:
         command = [*CXX, *common_flags(), "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra"]
         units = [("host", command, source) for source in sources("*.cpp", "operators/*.cpp")]
-        tuning = ["-fno-math-errno", "-ffp-contract=fast"]
+        # Vectors wider than a register pass only between inlined functions, so no ABI is at stake.
+        tuning = ["-fno-math-errno", "-ffp-contract=fast", "-Wno-psabi"]
         for name, flags in INSTRUCTION_SETS.items():
             kernel_command = [*command, *tuning, f"-DFOV_ISA={name}", *flags.split()]
             units += [(name, kernel_command, source) for source in sources("cpu/*.cpp")]

@@ -96,7 +96,7 @@ def _exportable(model: nn.Module) -> Classifier:
         )
     copied = private_copy(model).to("cpu", torch.float32)
     copied.trained_on = None
-    return cast(Classifier, copied.eval().requires_grad_(False))
+    return cast(Classifier, copied.requires_grad_(False))
 
 
 def _write_file(model: Classifier, path: Path, native: bool) -> float:
@@ -109,7 +109,9 @@ def _write_file(model: Classifier, path: Path, native: bool) -> float:
         try:
             graph_format.write(model, images[:2], partial, json.dumps(facts), native)
             run = graph_format.read(partial)
-        except (RuntimeError, torch.jit.frontend.FrontendError) as error:
+        except (ImportError, OSError):
+            raise
+        except Exception as error:  # each tracer and runtime has its own kinds
             raise ValueError(
                 f"{graph_format.name} cannot hold this model; a folder or another format may. "
                 f"{_first_cause(error)}"
@@ -127,7 +129,7 @@ def _difference(model: Classifier, run: Run, images: torch.Tensor) -> float:
     expected = model(images)
     try:
         difference = float((run(images) - expected).abs().max())
-    except Exception as error:  # each runtime has its own kinds
+    except Exception as error:
         raise ValueError(
             f"The exported model fails on a batch of {len(images)}. Its code must take the batch "
             f"size as images.shape[0], not len(images). {_first_cause(error)}"

@@ -36,7 +36,7 @@ def _program(model: nn.Module, example: Tensor, native: bool) -> torch.export.Ex
 def _write_onnx(model: nn.Module, example: Tensor, path: Path, facts: str, native: bool) -> None:
     require("onnxscript", "export")
     if sum(weight.nbytes for weight in model.state_dict().values()) > _MOST_ONNX_BYTES:
-        raise ValueError("An ONNX file holds up to 2 GB of weights: export .pt2 or a folder")
+        raise ValueError("Its weights are over 2 GB.")
     program = torch.onnx.export(
         _program(model, example, native),
         input_names=["images"],
@@ -51,10 +51,7 @@ def _write_onnx(model: nn.Module, example: Tensor, path: Path, facts: str, nativ
 
 def _read_onnx(path: Path) -> Run:
     runtime = require("onnxruntime", "export")
-    try:
-        session = runtime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    except Exception as error:  # its errors have no other base
-        raise RuntimeError(f"ONNX Runtime refused it: {error}") from None
+    session = runtime.InferenceSession(path, providers=["CPUExecutionProvider"])
     return lambda images: torch.from_numpy(session.run(None, {"images": images.numpy()})[0])
 
 
