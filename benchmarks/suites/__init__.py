@@ -3,6 +3,7 @@
 SUITES = (
     "transforms",
     "command",
+    "video",
     "startup",
     "sources",
     "loaders",

@@ -58,7 +58,7 @@ def _peers(name: str, files: list[Path], output: Path) -> dict[str, Call]:
     return peers
 
 
-def _run(*words: object) -> None:
+def run_command(*words: object) -> None:
     with contextlib.redirect_stderr(io.StringIO()) as errors:
         if cli.main([str(word) for word in words]):
             raise RuntimeError(errors.getvalue())
@@ -75,7 +75,7 @@ def _folders(options: Namespace) -> Race:
             flags = ["--size", "160", "--window", "214"]  # what the peers do at 375 pixels
         elif name == "composite":  # One mask serves all the images, so they must be of one size.
             source, flags = _composite_inputs(files[0], len(files), output)
-        ours = partial(_run, name, source, "-o", output / name, *flags)
+        ours = partial(run_command, name, source, "-o", output / name, *flags)
         cases.append(Case(name, ours, len(files), floor, _peers(name, files, output / "loops")))
     detail = "JPEGs of about 500×375, after start-up, in CPU time over all processes."
     return Race("command line", detail, cases, processes=True, steady=True)

@@ -25,14 +25,14 @@ def photographs(options: Namespace, count: int) -> Path:
             file = folder / f"class{number % 10}" / f"{number}.jpg"
             file.parent.mkdir(parents=True, exist_ok=True)
             if number < _DISTINCT:
-                picture = _photo_like(*_SHAPES[number % len(_SHAPES)], random)
+                picture = photo_like(*_SHAPES[number % len(_SHAPES)], random)
                 picture.save(file, quality=95, subsampling=0)
             else:
                 file.write_bytes(file.with_stem(str(number % _DISTINCT)).read_bytes())
     return folder
 
 
-def _photo_like(height: int, width: int, random: np.random.Generator) -> Image.Image:
+def photo_like(height: int, width: int, random: np.random.Generator) -> Image.Image:
     """It has a photograph's 1/f spectrum, and as a JPEG, ImageNet's mean size of about 110 kB."""
     frequency = np.hypot(np.fft.fftfreq(height)[:, None], np.fft.rfftfreq(width))
     spectrum = np.fft.rfft2(random.standard_normal((4, height, width)))
