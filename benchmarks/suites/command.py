@@ -4,6 +4,7 @@ import contextlib
 import io
 import subprocess
 import sys
+import tempfile
 from argparse import Namespace
 from collections.abc import Callable
 from functools import cache, partial
@@ -28,13 +29,20 @@ _AS_WE_WRITE = [
 ]
 
 
-def _by_pillow(files: list[Path], output: Path, change: Callable) -> None:
+def _new_folder(parent: Path) -> Path:
+    """Everyone writes new files, as a first run does."""
+    return Path(tempfile.mkdtemp(dir=parent))
+
+
+def _by_pillow(files: list[Path], scratch: Path, change: Callable) -> None:
+    output = _new_folder(scratch)
     for number, file in enumerate(files):
         with Image.open(file) as picture:
             change(picture.convert("RGB")).save(output / f"{number}.jpg", quality=95, subsampling=0)
 
 
-def _by_opencv(files: list[Path], output: Path, change: Callable) -> None:
+def _by_opencv(files: list[Path], scratch: Path, change: Callable) -> None:
+    output = _new_folder(scratch)
     for number, file in enumerate(files):
         cv2.imwrite(str(output / f"{number}.jpg"), change(cv2.imread(str(file))), _AS_WE_WRITE)
 
@@ -64,6 +72,10 @@ def run_command(*words: object) -> None:
             raise RuntimeError(errors.getvalue())
 
 
+def _run_into(scratch: Path, *words: object) -> None:
+    run_command(*words, "-o", _new_folder(scratch))
+
+
 def _folders(options: Namespace) -> Race:
     folder, output = photographs(options, 10 if options.quick else 50), options.scratch / "written"
     (output / "loops").mkdir(parents=True)
@@ -75,9 +87,9 @@ def _folders(options: Namespace) -> Race:
             flags = ["--size", "160", "--window", "214"]  # what the peers do at 375 pixels
         elif name == "composite":  # One mask serves all the images, so they must be of one size.
             source, flags = _composite_inputs(files[0], len(files), output)
-        ours = partial(run_command, name, source, "-o", output / name, *flags)
+        ours = partial(_run_into, output, name, source, *flags)
         cases.append(Case(name, ours, len(files), floor, _peers(name, files, output / "loops")))
-    detail = "JPEGs of about 500×375, after start-up, in CPU time over all processes."
+    detail = "JPEGs of about 500×375, after start-up, in CPU time over all threads."
     return Race("command line", detail, cases, processes=True, steady=True)
 
 

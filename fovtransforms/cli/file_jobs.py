@@ -125,7 +125,8 @@ class _Jobs:
 def _writing(job: FilePair) -> Iterator[None]:
     """Make the job's folder, and name its file in any error."""
     try:
-        job.target.parent.mkdir(parents=True, exist_ok=True)
+        if not job.target.parent.is_dir():
+            job.target.parent.mkdir(parents=True, exist_ok=True)
         yield
     except OSError as error:
         raise ValueError(f"cannot write {job.target}: {error.strerror or error}") from error

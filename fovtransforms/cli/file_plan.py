@@ -37,8 +37,7 @@ def plan(inputs: list[Path], output: Path) -> list[FilePair]:
     jobs = []
     for path in inputs:
         if path.is_dir():
-            folder = output if len(inputs) == 1 else output / path.resolve().name
-            jobs += [FilePair(path / name, folder / name) for name in _names_in(path)]
+            jobs += _mirror(path, output if len(inputs) == 1 else output / path.resolve().name)
         else:
             jobs.append(FilePair(path, _writable(output / path.name)))
     return list(dict.fromkeys(jobs))
@@ -57,18 +56,20 @@ def _names_a_file(output: Path) -> bool:
     return suffix in SUFFIXES or is_video(output) or suffix in PIL.Image.registered_extensions()
 
 
-def _names_in(folder: Path) -> list[Path]:
+def _mirror(folder: Path, output: Path) -> list[FilePair]:
     @cache
-    def holds_results(inner: Path) -> bool:
-        return bool(inner.parts) and (
-            (folder / inner / _MARK).exists() or holds_results(inner.parent)
-        )
+    def place_of(inner: Path) -> Path | None:
+        """None for a folder of results."""
+        if inner == folder:
+            return output
+        around = place_of(inner.parent)
+        return None if around is None or (inner / _MARK).exists() else around / inner.name
 
-    names = [file.relative_to(folder) for file in list_images(folder)]
-    names = [name for name in names if not holds_results(name.parent)]
-    if not names:
+    files = list_images(folder)
+    jobs = [FilePair(file, place / file.name) for file in files if (place := place_of(file.parent))]
+    if not jobs:
         raise ValueError(f"{folder} holds no images")
-    return names
+    return jobs
 
 
 def mark_if_inside_an_input(inputs: list[Path], output: Path) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import PIL.Image
 import simplejpeg
 
-from .._utils.atomic_files import write_atomically
+from .._utils.atomic_files import replacing
 from .._utils.extras import require
 from .picture import Picture, to_8_bit, to_16_bit
 
@@ -29,8 +29,10 @@ def write_picture(path: Path, picture: Picture) -> None:
         ValueError: If the format cannot hold the picture's transparency.
         OSError: If the file cannot be written, as on a full disk.
     """
-    # Given a file, Pillow's encoders take a short write for success.
-    write_atomically(path, encode(picture))
+    data = encode(picture)  # Given a file, Pillow's encoders take a short write for success.
+    # Waiting for the disk can outlast all else, so it is done only where a file could be lost.
+    with replacing(path, sync=path.exists()) as partial:
+        partial.write_bytes(data)
 
 
 def encode(picture: Picture) -> bytes:

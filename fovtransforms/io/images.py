@@ -1,5 +1,6 @@
 """Finds and reads the image files that people have."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -35,12 +36,16 @@ def is_visible(name: str) -> bool:
 
 def list_images(folder: Path, ancestors: frozenset[Path] = frozenset()) -> list[Path]:
     """The visible image files below `folder`, sorted. Links are followed, but not in circles."""
-    found, ancestors = [], ancestors | {folder.resolve()}
-    for path in sorted(path for path in folder.iterdir() if is_visible(path.name)):
-        if not path.is_dir():
-            found += [path] if path.suffix.lower() in SUFFIXES else []
-        elif path.resolve() not in ancestors:
-            found += list_images(path, ancestors)
+    found: list[Path] = []
+    ancestors = ancestors | {folder.resolve()}
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if not is_visible(entry.name):
+            continue
+        if entry.is_dir():
+            if (folder / entry.name).resolve() not in ancestors:
+                found += list_images(folder / entry.name, ancestors)
+        elif entry.name.lower().endswith(SUFFIXES):
+            found.append(folder / entry.name)
     return found
 
 
@@ -53,14 +58,14 @@ def read_picture(
         ValueError: With the file's name, if it cannot be read for any reason.
     """
     try:
-        return decode_picture(Path(path).read_bytes(), str(path), at_least, admit)
+        return decode_picture(path.read_bytes(), str(path), at_least, admit)
     except (OSError, ValueError, ImportError) as error:
         raise ValueError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 
 def read_image(path: Path) -> PIL.Image.Image:
     """`read_picture`, as a PIL image."""
-    pixels = read_picture(path).pixels
+    pixels = read_picture(Path(path)).pixels
     return PIL.Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
