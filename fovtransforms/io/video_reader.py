@@ -109,10 +109,15 @@ class VideoReader:
         )
         transpose, down, across = self._turn
         image = np.empty((3, *self.look.size), np.uint8)
-        for channel, plane in zip((1, 2, 0), rgb.planes, strict=True):
-            rows = np.frombuffer(plane, np.uint8).reshape(height, -1)[:, :width]
-            image[channel] = (rows.T if transpose else rows)[::down, ::across]
+        for channel, plane in zip(image, rgb_planes(rgb), strict=True):
+            channel[:] = (plane.T if transpose else plane)[::down, ::across]
         return torch.from_numpy(image)
+
+
+def rgb_planes(frame: av.VideoFrame) -> list[np.ndarray]:
+    """Views `[H, W]` of the red, green and blue of a frame in the format "gbrp"."""
+    green, blue, red = (np.frombuffer(plane, np.uint8) for plane in frame.planes)
+    return [plane.reshape(frame.height, -1)[:, : frame.width] for plane in (red, green, blue)]
 
 
 def _open(path: Path) -> av.container.InputContainer:

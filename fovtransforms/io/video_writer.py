@@ -4,13 +4,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import av
-import numpy as np
 from av.codec.context import Flags
 from av.video.reformatter import VideoReformatter
 
 from .._utils.atomic_files import replacing
 from .video_formats import CONTAINER_OF_SUFFIX, FULL_RANGE, Frame, Look, check_frame_size
-from .video_reader import EXACT
+from .video_reader import EXACT, rgb_planes
 
 # The quality is high, so that the encoder's artefacts do not pass for the transform's. Frames that
 # are stored out of order would give MP4 wrong durations, where times are uneven.
@@ -43,10 +42,10 @@ def write_video(
     ):
         stream = _add_video(container, look, threads)
         copies = {source.index: _add_sound(container, source, path) for source in sound}
-        scaler = VideoReformatter()
+        convert = _Converter(look, stream)
         for item in items:
             if isinstance(item, Frame):
-                container.mux(stream.encode(_to_encode(item, look, stream, scaler)))
+                container.mux(stream.encode(convert(item)))
             else:
                 item.stream = copies[item.stream.index]
                 container.mux(item)
@@ -79,21 +78,24 @@ def _add_sound(
         raise ValueError(f"a {path.suffix} file cannot hold its sound; write an .mkv") from None
 
 
-def _to_encode(
-    frame: Frame, look: Look, stream: av.VideoStream, scaler: VideoReformatter
-) -> av.VideoFrame:
-    height, width = look.size
-    rgb = av.VideoFrame(width, height, "gbrp")
-    for channel, plane in zip((1, 2, 0), rgb.planes, strict=True):
-        np.frombuffer(plane, np.uint8).reshape(height, -1)[:, :width] = frame.image[channel].numpy()
-    result = scaler.reformat(
-        rgb,
-        format=stream.pix_fmt,
-        dst_colorspace=look.colours.scaler_matrix(look.size),
-        interpolation=EXACT,
-        src_color_range=FULL_RANGE,
-        dst_color_range=look.colours.range,
-        threads=stream.thread_count,
-    )
-    result.pts, result.duration, result.time_base = frame.time, frame.duration, look.tick
-    return result
+class _Converter:
+    """From our frames to the encoder's."""
+
+    def __init__(self, look: Look, stream: av.VideoStream) -> None:
+        self._look, self._stream, self._scaler = look, stream, VideoReformatter()
+        self._rgb = av.VideoFrame(stream.width, stream.height, "gbrp")
+
+    def __call__(self, frame: Frame) -> av.VideoFrame:
+        for plane, channel in zip(rgb_planes(self._rgb), frame.image.numpy(), strict=True):
+            plane[:] = channel
+        result = self._scaler.reformat(
+            self._rgb,
+            format=self._stream.pix_fmt,
+            dst_colorspace=self._look.colours.scaler_matrix(self._look.size),
+            interpolation=EXACT,
+            src_color_range=FULL_RANGE,
+            dst_color_range=self._look.colours.range,
+            threads=self._stream.thread_count,
+        )
+        result.pts, result.duration, result.time_base = frame.time, frame.duration, self._look.tick
+        return result
