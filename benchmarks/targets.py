@@ -108,6 +108,16 @@ def _others(row: _Rows, on_gpu: bool) -> Iterator[Target]:
         copies = partial(row.floors, subject, f"{_BASE}, 1080×1920")
         yield Target(f"{name}, 1080p to 224² ÷ a copy of the input", copies, 4)
     yield Target(
+        "`foveate` on 1080p video ÷ decoding and encoding",
+        partial(row.floors, "video", "foveate"),
+        1.25,
+    )
+    yield Target(
+        "Seconds to read an hour of Neon's gaze at 1 kHz",
+        lambda: row.micro("gaze", "Pupil Neon") / 1e6,
+        5,
+    )
+    yield Target(
         "Seconds that `import fovtransforms` adds to torchvision",
         lambda: row.micro("import", "fovtransforms") / 1e6,
         0.1,

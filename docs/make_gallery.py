@@ -1,15 +1,17 @@
 """Draws the pictures of the manual and the README into docs/images."""
 
+import tempfile
 from pathlib import Path
 from typing import Any
 
+import av
 import PIL.Image
 import torch
 from matplotlib.figure import Figure
 from torchvision.transforms import v2
 
 import fovtransforms as fov
-from fovtransforms import demo
+from fovtransforms import cli, demo
 from fovtransforms import functional as F
 from fovtransforms.demo.sheet import Panel, lay_out
 
@@ -71,6 +73,23 @@ def controls(image: PIL.Image.Image) -> list[list[Panel]]:
     return [[Panel(image, "Input"), *first, Panel(both, "Noise, then blur")], views]
 
 
+def scanpath(image: PIL.Image.Image) -> list[PIL.Image.Image]:
+    """The command's video, at 10 frames a second, of a made-up recording that drifts and jumps."""
+    scale, stops = image.width / demo.SIDE, [demo.FACE, demo.PATCH, (165, 195), demo.SHUTTLE]
+    rows = [
+        f"{800 * stop + ms},{x * scale + ms / 200},{y * scale}"
+        for stop, (x, y) in enumerate(stops)
+        for ms in range(0, 800, 10)
+    ]
+    with tempfile.TemporaryDirectory() as scratch:
+        still, gaze, seen = (f"{scratch}/{name}" for name in ("in.png", "gaze.csv", "seen.mp4"))
+        image.save(still)
+        Path(gaze).write_text("\n".join(["time_ms,x,y", *rows, ""]))
+        cli.main(["foveate", still, "-o", seen, "--gaze", gaze, "--mark"])
+        with av.open(seen) as video:
+            return [frame.to_image() for frame in video.decode(video=0)][::3]
+
+
 def acuity_curves() -> Figure:
     figure = Figure((10, 3.2), layout="constrained")
     acuity_axes, sigma_axes = figure.subplots(1, 2)
@@ -94,3 +113,7 @@ if __name__ == "__main__":
         sheet = lay_out(rows(demo.photograph()), demo.SIDE)
         sheet.save(IMAGES / f"{rows.__name__}.jpg", quality=90, subsampling=0)
     acuity_curves().savefig(IMAGES / "acuity.png")
+    first, *others = scanpath(demo.photograph().resize((336, 336), PIL.Image.Resampling.LANCZOS))
+    first.save(
+        IMAGES / "scanpath.webp", save_all=True, append_images=others, duration=100, quality=85
+    )

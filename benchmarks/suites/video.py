@@ -17,7 +17,7 @@ from fovtransforms.io.video_writer import H264, write_video
 from .command import run_command
 from .inputs import photo_like
 
-_COMMANDS = "rblur", "rwarp", "cortical-warp"
+_COMMANDS = "foveate", "rblur", "rwarp", "cortical-warp"
 _RATE = 30
 _ID = "00000000-0000-0000-0000-000000000000"
 _NEON = "section id,recording id,timestamp [ns],gaze x [px],gaze y [px],worn,fixation id,blink id"

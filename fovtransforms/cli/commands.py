@@ -11,6 +11,7 @@ from .. import __version__
 
 #: Each command's function in this package, which takes `argv` and is imported only when used.
 COMMANDS = {
+    "foveate": ("file_commands:foveate", "blur as acuity falls away from the gaze"),
     "rblur": ("file_commands:rblur", "blur and desaturate away from a fixation"),
     "rwarp": ("file_commands:rwarp", "magnify a fixation"),
     "glimpse": ("file_commands:glimpse", "crop a window around a fixation, and resize it"),

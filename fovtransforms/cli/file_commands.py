@@ -3,12 +3,14 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
+from typing import get_args
 
 from torch import Tensor
 
 from .. import (
     CorticalWarp,
     ForegroundComposite,
+    Foveate,
     GlimpseCrop,
     LogPolar,
     PatchShuffle,
@@ -17,15 +19,52 @@ from .. import (
 )
 from ..io.images import list_images, read_foreground
 from ..transforms._fixating import Fixation
+from ..transforms._foveate import AcuityModel
 from ..transforms._grabcut import grabcut
 from .file_jobs import transform_files
-from .file_options import make_parser, pair, whole
+from .file_options import length, make_parser, pair, whole
 
 Words = Sequence[str] | None
 
 
 def _fixation(options: Namespace) -> Fixation:
     return options.fixations[0] if options.fixations else "center"
+
+
+def foveate(argv: Words = None) -> int:
+    """Blur as acuity falls with the angle from a fixation. Several fixations are merged."""
+    parser = make_parser("foveate", foveate.__doc__)
+    add = parser.add_argument
+    acuities = get_args(AcuityModel)
+    add("--acuity", choices=acuities, default=acuities[0], help=f"default: {acuities[0]}")
+    add("--strength", type=float, default=1.0, metavar="S", help="multiplies the blur; default: 1")
+    add("--scotoma", type=float, metavar="DEGREES", help="lose the field within this radius")
+    add("--tunnel", type=float, metavar="DEGREES", help="lose the field beyond this radius")
+    geometry = "With none, the blur is plain to see. With one, it is the model's own, and mild."
+    group = parser.add_argument_group("geometry", geometry)
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--pixels-per-degree", type=float, metavar="N", help="at the image's centre")
+    add("--field-of-view", type=float, metavar="DEGREES", help="across the image's width")
+    add("--screen", type=length, metavar="24in", help="the diagonal of the image as it is shown")
+    add = group.add_argument
+    add("--distance", type=length, metavar="57cm", help="from the eye to the --screen")
+    add("--projection", choices=["pinhole", "equidistant"], help="equidistant is for wide lenses")
+    options = parser.parse_args(argv)
+    if (options.screen is None) != (options.distance is None):
+        parser.error("--screen and --distance go together")
+    transform = Foveate(
+        _fixation(options),
+        options.pixels_per_degree,
+        options.acuity,
+        options.strength,
+        screen_diagonal=options.screen,
+        distance=options.distance,
+        field_of_view=options.field_of_view,
+        projection=options.projection,
+        scotoma=options.scotoma,
+        tunnel=options.tunnel,
+    )
+    return transform_files(options, transform)
 
 
 def rblur(argv: Words = None) -> int:

@@ -17,6 +17,7 @@ from ..io.images import read_picture
 from ..io.picture import MAX_PIXELS, Picture
 from ..io.video_formats import is_video
 from ..transforms._fixating import FixatingTransform
+from ..transforms._foveate import Foveate
 from ..transforms._transform import Transform
 from . import file_plan, file_workers, gaze_tracks
 from .file_plan import FilePair
@@ -51,7 +52,7 @@ def transform_files(
 
 def _refuse_misfits(jobs: list[FilePair], transform: Transform, options: Namespace) -> None:
     gaze_tracks.refuse_idle_options(options)
-    merges, fixations = hasattr(transform, "merged"), options.fixations or []
+    merges, fixations = isinstance(transform, Foveate), options.fixations or []
     if len(fixations) > 1 and (not merges or any(isinstance(at, str) for at in fixations)):
         raise ValueError("only foveate merges several fixations, each given as X,Y")
     if options.gaze is not None and len(jobs) > 1:

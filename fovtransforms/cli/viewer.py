@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ..core.images import from_float
 from ..io.picture import check_size
+from ..transforms._foveate import Foveate
 from ..transforms._geometric import GeometricTransform, Size
 from ..transforms._transform import Transform
 
@@ -34,8 +35,8 @@ class Viewer:
     def __call__(self, image: Tensor, fixations: Tensor | None = None) -> Tensor:
         """`fixations` replace the drawn one: `[2]`, or `[K, 2]` to be merged."""
         params = self.params if fixations is None else {**self.params, "fixations": fixations}
-        if fixations is not None and fixations.dim() == 2:
-            result = self.transform.merged(image, fixations)
+        if isinstance(self.transform, Foveate) and params["fixations"].dim() == 2:
+            result = self.transform.merged(image, params["fixations"])
         else:
             result = self.transform.run(image, params)
         if self.mark:

@@ -5,6 +5,7 @@ import timm
 import torch
 from PIL import Image
 from support.authors_layouts import Weights, xresnet_18_eighth
+from support.clips import uneven_times, write_clip
 from support.gaze_fixtures import write_salicon
 
 from fovtransforms import datasets, demo, models
@@ -64,6 +65,14 @@ def _write_images(root):
     write_salicon(root / "salicon", train=4, val=1)
 
 
+def _write_recording(root):
+    write_clip(
+        root / "scene.mp4", [np.asarray(Image.open(root / "photo.jpg"))] * 3, uneven_times(3)
+    )
+    rows = [f"{ms},{100 if ms < 150 else 300},120\n" for ms in range(0, 300, 10)]
+    (root / "gaze.csv").write_text("time_ms,x,y\n" + "".join(rows))
+
+
 def _classifier(classes=CLASSES, **fields):
     return models.Classifier(models.ClassifierConfig(classes, "xresnet-10-0.125", SIDE, **fields))
 
@@ -109,6 +118,7 @@ def write_stand_ins(root):
     """Call it with `tiny_timm_model` in place."""
     torch.manual_seed(0)
     _write_images(root)
+    _write_recording(root)
     _write_runs(root / "runs")
     _write_authors_files(root)
     return root

@@ -6,9 +6,9 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-import recordings
 import torch
-from recordings import EPOCH, LOST, MS, POINTS, SIZE
+from support import recordings
+from support.recordings import EPOCH, LOST, MS, POINTS, SIZE
 from torchvision import tv_tensors
 
 import fovtransforms as fov

@@ -44,6 +44,17 @@ def photo(tmp_path):
 @pytest.mark.parametrize(
     ("words", "transform"),
     [
+        ("foveate", fov.Foveate("center")),
+        (
+            "foveate --fixation 9,7 --screen 24in --distance 570mm --acuity watson --strength 90",
+            fov.Foveate((9, 7), None, "watson", 90, screen_diagonal=60.96, distance=57),
+        ),
+        (
+            "foveate --field-of-view 100 --projection equidistant --tunnel 20 --scotoma 5",
+            fov.Foveate(
+                "center", field_of_view=100, projection="equidistant", tunnel=20, scotoma=5
+            ),
+        ),
         ("rblur", fov.RBlur("center", 3, 0)),
         (
             "rblur --fixation 5,7.5 --viewing-distance 1 --noise-std 0.1",

@@ -7,9 +7,10 @@ import av
 import numpy as np
 import PIL.Image
 import pytest
-from clips import TICK, read_frames, read_sound, uneven_times, write_clip
+from support.clips import TICK, read_frames, read_sound, uneven_times, write_clip
 
 from fovtransforms import demo
+from fovtransforms import functional as F
 from fovtransforms.cli import main, viewer
 from fovtransforms.io import video_formats
 from fovtransforms.io.video_writer import H264
@@ -118,7 +119,8 @@ def test_other_containers(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("kind", ["video time", "offset", "frame times"])
-def test_each_frame_is_sharp_where_the_gaze_was(clip, tmp_path, kind):
+@pytest.mark.parametrize("command", ["foveate", "rblur"])
+def test_each_frame_is_sharp_where_the_gaze_was(clip, tmp_path, command, kind):
     epoch, file = 1_766_074_550_059_895_270, tmp_path / "gaze.csv"
     if kind == "video time":
         write_gaze(file, "time,x,y", lambda time: time)
@@ -132,7 +134,7 @@ def test_each_frame_is_sharp_where_the_gaze_was(clip, tmp_path, kind):
         )
     more = ["--gaze-offset", "0"] if kind == "offset" else []
     seen = tmp_path / "seen.mp4"
-    assert run("rblur", clip, "-o", seen, "--gaze", file, *more) == 0
+    assert run(command, clip, "-o", seen, "--gaze", file, *more) == 0
     assert [sharpest(frame, CORNERS) for frame in read_frames(seen)[1]] == CORNERS * 3
 
 
@@ -194,6 +196,19 @@ def test_a_picture_gives_a_video_of_the_scanpath(tmp_path):
     times, frames = read_frames(seen)
     assert times == [Fraction(number, 30) for number in range(12)]
     assert [sharpest(frame, CORNERS) for frame in frames] == CORNERS * 3
+
+
+def test_a_picture_gives_its_fixations_merged(tmp_path):
+    PIL.Image.fromarray(CHECKS).save(still := tmp_path / "still.png")
+    points = [[12.0, 12.0], [80.0, 50.0]]
+    rows = [(ms, *points[ms > 200]) if ms != 200 else (ms, 46, 31) for ms in range(0, 400, 10)]
+    (gaze := tmp_path / "gaze.csv").write_text(
+        "time_ms,x,y\n" + "".join(f"{t},{x},{y}\n" for t, x, y in rows)
+    )
+    expected = F.foveate(PIL.Image.open(still), points, merge=True)
+    for words in (["--gaze", gaze], ["--fixation=12,12", "--fixation=80,50"]):
+        assert run("foveate", still, "-o", tmp_path / "seen.png", *words) == 0
+        assert np.array_equal(PIL.Image.open(tmp_path / "seen.png"), expected)
 
 
 @pytest.mark.parametrize(("command", "centre"), [("rblur", (30, 40)), ("glimpse", (48, 48))])
