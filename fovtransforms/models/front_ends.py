@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch import nn
 
-from ..transforms import CorticalWarp, Grey, LogPolar, RBlur, RWarp, UniformBlur
+from ..transforms import CorticalWarp, Foveate, Grey, LogPolar, RBlur, RWarp, UniformBlur
 from .config import ClassifierConfig
 from .registry import Builder, Registry
 
@@ -58,6 +59,13 @@ def _rblur(
 @register_front_end("rwarp")
 def _rwarp(config: ClassifierConfig, **options: Any) -> nn.Module:
     return RWarp(**{"sampling": "published"} | options)
+
+
+@register_front_end("foveate")
+def _foveate(config: ClassifierConfig, **options: Any) -> nn.Module:
+    if options.get("acuity_map") is not None:  # which a config holds as lists
+        options["acuity_map"] = torch.tensor(options["acuity_map"], dtype=torch.float32)
+    return Foveate(**options)
 
 
 @register_front_end("log-polar")

@@ -35,7 +35,9 @@ def one_path(classifier, gaze, image, spread, count=5):
 
 
 @pytest.mark.parametrize("shared", [True, False])
-@pytest.mark.parametrize(("front_end", "width"), [("rblur", 64), ("rblur", 83), ("rwarp", 64)])
+@pytest.mark.parametrize(
+    ("front_end", "width"), [("rblur", 64), ("rblur", 83), ("rwarp", 64), ("foveate", 83)]
+)
 @torch.no_grad()
 def test_batched_paths_equal_those_found_one_at_a_time(front_end, width, shared):
     classifier, gaze = joined(front_end, shared)

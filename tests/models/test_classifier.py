@@ -13,6 +13,7 @@ from fovtransforms.models.fixations import centre, five_fixed
 FRONT_ENDS = list(front_ends.FRONT_ENDS)
 MEAN = torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1)
 STD = torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1)
+MAP = torch.tensor([[1.0, 0.5], [0.01, 0.2]])
 FIVE = [(5, 5), (27, 5), (16, 16), (5, 27), (27, 27)]
 
 
@@ -54,6 +55,14 @@ def test_policies_give_the_papers_points_as_x_then_y():
         (
             {"front_end": "log-polar", "front_end_options": {"size": (24, 16), "fovea": 3}},
             lambda x, at: F.log_polar(x, at, (24, 16), fovea=3),
+        ),
+        (
+            {"front_end": "foveate", "front_end_options": {"field_of_view": 90, "scotoma": 5}},
+            lambda x, at: F.foveate(x, at, field_of_view=90, scotoma=5),
+        ),
+        (
+            {"front_end": "foveate", "front_end_options": {"field_of_view": 90, "acuity_map": MAP}},
+            lambda x, at: F.foveate(x, at, field_of_view=90, acuity_map=MAP),
         ),
         ({"front_end": "cortical-warp"}, lambda x, at: F.cortical_warp(x, at, 32)),
     ],
