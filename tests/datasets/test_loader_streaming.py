@@ -8,6 +8,7 @@ import shutil
 import tarfile
 import threading
 import traceback
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -245,6 +246,13 @@ def test_a_damaged_image_of_a_pack_is_a_bad_image(server):
         assert len(ids_of(loader(samples, train=True, batch_size=COUNT))) == COUNT
     with pytest.raises(DataError, match="checksum"):
         list(loader(samples))
+
+
+def test_a_pack_of_version_1_streams():
+    pack = Path(__file__).with_name("stored") / "version-1-shards"
+    samples = open_samples(f"pipe:cat '{pack}/shard-000000.tar'")
+    assert not samples.store.cropped
+    assert_same(by_id(loader(samples, size=8)), by_id(loader(pack, size=8)))
 
 
 def test_a_listing_is_remembered(server):

@@ -173,8 +173,11 @@ class Packed(Store):
         """Version 1 did not say so, but a distorted set shows in its names and square images."""
         if self.header.version != 1:
             return self.header.cropped
-        record = self.record(0)
+        record = self.record(self._readable_id())
         return bool(_DISTORTED_NAME.fullmatch(record["name"])) and len({*record["size"]}) == 1
+
+    def _readable_id(self) -> int:
+        return 0
 
     def _bytes(self, id: int, column: str) -> bytes:
         spans, file = self.rows[column], self.copies[self.rows["file"].item(id)]

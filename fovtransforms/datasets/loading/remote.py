@@ -1,6 +1,7 @@
 """Finding the parts of a data set at a URL, and listing their samples."""
 
 import io
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -33,6 +34,7 @@ from .urls import MOST_SHARDS, Url, expand, public
 
 _SHARD_COUNT = "nshards.txt"  # clip-benchmark's
 _LARGEST_SIDE_FILE_MIB = 2**13
+_ERROR_PAGE = re.compile(rb'\s*(<[!?]|<html|<error|\{\s*")', re.IGNORECASE)
 _LISTING_THREADS = 4
 _LISTING_TRIES = 3
 _HEAD_BYTES = 2**16
@@ -118,8 +120,8 @@ def _open_pack(shards: list[Url], index: Index) -> Samples:
     if strangers := [url for url in shards if str(url.path) not in numbers]:
         raise DataError(f"{strangers[0]} is not part of the pack in {folder}.")
     urls = {numbers[str(url.path)]: url for url in shards}
-    samples = replace(Samples.of(Streamed(list(files), urls, index)), part=index.header.part)
-    return samples.select(np.isin(index.rows["file"], list(urls)))
+    store = Streamed(list(files), urls, index)
+    return replace(Samples.of(store), part=index.header.part).select(store.readable_ids())
 
 
 def _open_other(shards: list[Url], part: Part | None) -> Samples:
@@ -170,7 +172,7 @@ class _OnePass(io.RawIOBase):
     """A stream that will not seek, so that `scan` hashes the images as they go by."""
 
     def __init__(self, stream: IO[bytes]) -> None:
-        self.read = stream.read  # type: ignore[method-assign, assignment]
+        self.read = stream.read  # type: ignore[method-assign]
 
 
 def _scan(url: Url, tries: int = _LISTING_TRIES) -> Index:
@@ -206,7 +208,7 @@ def _read_if_there(url: Url | None, shard: Url | None = None) -> bytes | None:
             contents = b"".join(islice(pieces, _LARGEST_SIDE_FILE_MIB))
     except MissingError:
         return None
-    if contents.lstrip().startswith((b"<", b"{")):
+    if _ERROR_PAGE.match(contents):
         return None
     if not contents or (shard and contents == _read_if_there(shard.beside("no-such-file.txt"))):
         return None

@@ -61,6 +61,13 @@ class Streamed(Packed):
             self._readers[os.getpid()] = ShardReader(self, ShardCache(), threading.Event())
         return self._readers[os.getpid()]
 
+    def readable_ids(self) -> np.ndarray:
+        """The ids in the shards that were named, which may be only some of a pack's."""
+        return np.flatnonzero(np.isin(self.rows["file"], list(self.urls)))
+
+    def _readable_id(self) -> int:
+        return int(self.readable_ids()[0])
+
     def stored_order(self, ids: np.ndarray) -> np.ndarray:
         """The positions in `ids` that visit them shard after shard, each from start to end."""
         return np.lexsort((self.rows["image"][ids, 0], self.rows["file"][ids]))
@@ -86,7 +93,7 @@ class Streamed(Packed):
     def _survey(self) -> dict[str, np.ndarray]:
         reads = {"names": self.name, "digests": self.digest, "fingerprints": self.fingerprint}
         survey = {column: np.full(len(self.rows), None) for column in reads}
-        ids = np.flatnonzero(np.isin(self.rows["file"], list(self.urls)))
+        ids = self.readable_ids()
         for id in tqdm(ids[self.stored_order(ids)].tolist(), "Indexing", delay=2, leave=False):
             with self.holding(self._reader().fetch([id], ["image", "record"])):
                 for column, read in reads.items():
