@@ -64,8 +64,8 @@ def _write_scene(path: Path, height: int, width: int, count: int) -> None:
     write_video(path, map(frame, range(count)), look)
 
 
-def _transcode(source: Path, target: Path, threads: int) -> None:
-    """With the command's encoder and settings, and no conversion to RGB."""
+def _transcode(source: Path, target: Path, threads: int, through_rgb: bool = False) -> None:
+    """With the command's encoder and settings."""
     with av.open(str(source)) as reader, av.open(str(target), "w") as writer:
         video, stream = reader.streams.video[0], writer.add_stream(H264[0], _RATE, dict(H264[1]))
         assert isinstance(stream, av.VideoStream)
@@ -73,6 +73,8 @@ def _transcode(source: Path, target: Path, threads: int) -> None:
         stream.thread_type = "FRAME"
         stream.thread_count = video.thread_count = threads
         for frame in reader.decode(video):
+            if through_rgb:
+                frame = av.VideoFrame.from_ndarray(frame.to_ndarray(format="rgb24"))
             frame.pict_type = av.video.frame.PictureType.NONE
             writer.mux(stream.encode(frame))
         writer.mux(stream.encode())
@@ -85,8 +87,13 @@ def _videos(options: Namespace) -> Race:
     gaze = _write_recording(options.scratch, "time, x and y", 2000, height)
     flags = scene, "-o", seen, "--gaze", gaze, "--workers", options.threads
     floor = "decoding and encoding alone", partial(_transcode, scene, seen, options.threads)
-    cases = [Case(name, partial(run_command, name, *flags), count, floor) for name in _COMMANDS]
-    return Race("video", f"A frame of H.264 at {width}×{height}, along a recording.", cases)
+    peers = {"PyAV through RGB, with no transform": partial(floor[1], through_rgb=True)}
+    cases = [
+        Case(name, partial(run_command, name, *flags), count, floor, peers) for name in _COMMANDS
+    ]
+    return Race(
+        "video", f"A frame of H.264 at {width}×{height}, along a recording.", cases, steady=True
+    )
 
 
 def _recordings(options: Namespace) -> Race:

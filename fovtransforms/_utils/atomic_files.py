@@ -15,8 +15,8 @@ def replacing(path: Path, sync: bool = True) -> Iterator[Path]:
     """Yield a hidden path to write, which replaces `path` once it is whole and on disk.
 
     After an error or an interrupt, `path` is as it was and nothing is left. Each call has a hidden
-    path of its own, with the suffix of `path`, so jobs may write the same file at once. Without `sync`
-    nothing waits for the disk, so a power cut may still lose the file.
+    path of its own, with the suffix of `path`, so jobs may write the same file at once. Without
+    `sync` nothing waits for the disk, so a power cut may still lose the file.
     """
     partial = path.with_name(f".partial-{uuid.uuid4().hex}{path.suffix}")
     try:

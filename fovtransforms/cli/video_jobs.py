@@ -16,6 +16,7 @@ from ..core.images import count_colours, from_float, to_float
 from ..io.video_formats import UNSPECIFIED, Frame, Look
 from ..io.video_reader import VideoReader
 from ..io.video_writer import write_video
+from ..transforms._foveate import Foveate
 from ..transforms._transform import Transform
 from . import gaze_tracks
 from .viewer import Viewer, output_size
@@ -33,7 +34,8 @@ def transform_video(
     fixations: Tensor | None,
 ) -> None:
     """Transform each frame at `fixations`, or else where the gaze was, or else where drawn."""
-    with closing(VideoReader(source, options.workers)) as video:
+    planes = isinstance(transform, Foveate) and not options.mark  # which saves two conversions
+    with closing(VideoReader(source, options.workers, planes)) as video:
         look = _resized(video.look, output_size(transform, video.look.size))
         view = Viewer(transform, [3, *video.look.size], seed, options.mark)
         track: Callable[[int, float], Tensor | None] = lambda *_: fixations  # noqa: E731
@@ -47,7 +49,13 @@ def transform_video(
                 if isinstance(item, Frame):
                     start = start if number else item.time
                     point = track(number, float((item.time - start) * look.tick))
-                    item, number = item._replace(image=view(item.image, point)), number + 1
+                    image = item.image
+                    seen = (
+                        view(image, point)
+                        if isinstance(image, Tensor)
+                        else view.on_planes(image, point)
+                    )
+                    item, number = item._replace(image=seen), number + 1
                 yield item
 
         expected = video.count or (video.seconds and round(video.seconds * look.rate))

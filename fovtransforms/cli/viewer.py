@@ -1,12 +1,15 @@
 """Applies a transform to the images of one file."""
 
+import copy
 import threading
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from ..core.images import from_float
 from ..io.picture import check_size
+from ..io.video_formats import Planes
 from ..transforms._foveate import Foveate
 from ..transforms._geometric import GeometricTransform, Size
 from ..transforms._transform import Transform
@@ -46,6 +49,21 @@ class Viewer:
             for x, y in points.tolist():
                 _draw_ring(result, x, y)
         return result
+
+    def on_planes(self, planes: Planes, fixations: Tensor | None = None) -> Planes:
+        """`Foveate` without RGB. A blur is linear, so it gives the same picture either way."""
+        fixations = self.params["fixations"] if fixations is None else fixations
+        chroma = self._at_half_size(planes.chroma[:, None], fixations / 2)[:, 0]
+        return Planes(self(planes.luma, fixations), chroma)
+
+    @cached_property
+    def _at_half_size(self) -> "Viewer":
+        half = copy.copy(self)
+        half.transform = transform = copy.copy(self.transform)
+        assert isinstance(transform, Foveate)
+        if transform.pixels_per_degree is not None:  # Its other geometries scale with the image.
+            transform.pixels_per_degree /= 2
+        return half
 
 
 def _draw_ring(image: Tensor, x: float, y: float) -> None:

@@ -52,7 +52,8 @@ def read_bids(path: Path) -> Recording:
 
 def _sidecars(path: Path, suffix: str) -> dict[str, Any]:
     """The keys of every JSON file that applies to `path`. Nearer and more particular ones win."""
-    entities, merged = set(path.name.split("_")[:-1]), {}
+    entities = set(path.name.split("_")[:-1])
+    merged: dict[str, Any] = {}
     for folder in reversed(path.absolute().parents[:_LEVELS]):
         for file in sorted(folder.glob(f"*{suffix}.json"), key=lambda file: len(file.name)):
             *own, kind = file.stem.split("_")

@@ -70,10 +70,17 @@ class Look(NamedTuple):
     pixel_shape: Fraction = Fraction(1)
 
 
-class Frame(NamedTuple):
-    """An upright uint8 RGB image `[3, H, W]`, with its time and duration in ticks."""
+class Planes(NamedTuple):
+    """A frame as most codecs hold it, in uint8: `[1, H, W]` and `[2, H / 2, W / 2]`."""
 
-    image: Tensor
+    luma: Tensor
+    chroma: Tensor
+
+
+class Frame(NamedTuple):
+    """An upright uint8 image, RGB `[3, H, W]` or planes, with its time and duration in ticks."""
+
+    image: Tensor | Planes
     time: int
     duration: int
 

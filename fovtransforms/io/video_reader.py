@@ -10,6 +10,7 @@ import av
 import numpy as np
 import torch
 from av.video.reformatter import Interpolation, VideoReformatter
+from torch import Tensor
 
 from .video_formats import (
     FULL_RANGE,
@@ -18,6 +19,7 @@ from .video_formats import (
     Colours,
     Frame,
     Look,
+    Planes,
     check_frame_size,
 )
 
@@ -30,11 +32,14 @@ _OPTIONS = {
     "format_whitelist": "mov,matroska,avi,asf,flv,ogg,mpeg,mpegts",
     "protocol_whitelist": "file",
 }
+_HALVED_CHROMA = "yuv420p", "yuvj420p"
 _SLACK = 0.1  # seconds by which a whole file may end before the time in its header
 
 
 class VideoReader:
     """The first video stream of a file, and its sound.
+
+    Frames come as RGB or, with `planes` and where the file holds them so, as `Planes`.
 
     Attributes:
         look: The size and colours of the frames, and the unit of their times.
@@ -47,17 +52,19 @@ class VideoReader:
             frames over `MAX_FRAME_PIXELS`.
     """
 
-    def __init__(self, path: Path, threads: int) -> None:
+    def __init__(self, path: Path, threads: int, planes: bool = False) -> None:
         self._threads = threads
         with _open(path) as container, _as_damage():
             stream = _video_stream(container)
             index = stream.index_entries
-            if len(index) and index[-1].pos + index[-1].size > container.size:
+            if len(index) and index[-1].pos + index[-1].size > path.stat().st_size:
                 raise ValueError("it is cut: its index points past its end")
             first = next(container.decode(stream), None)
         if first is None:
             raise ValueError("it has no frames")
         self._stored_size, self._turn = (first.height, first.width), _turn_of(first)
+        is_halved = first.format.name in _HALVED_CHROMA and first.height % 2 == first.width % 2 == 0
+        self._planar_format = first.format.name if planes and is_halved else None
         self._container = _open(path)
         self._stream = stream = _video_stream(self._container)
         stream.thread_type, stream.thread_count = "AUTO", threads
@@ -87,11 +94,11 @@ class VideoReader:
                     end, longest = max(end, reached), max(longest, min(reached - end, 1.0))
                 if packet.stream.type == "audio" and packet.size:
                     yield packet
-                for frame in packet.decode() if packet.stream is self._stream else ():
+                for frame in self._stream.decode(packet) if packet.stream is self._stream else ():
                     if frame.is_corrupt:
                         raise ValueError(f"it is damaged, at {frame.time or end:.2f} s")
                     time = _time_of(frame, previous)
-                    previous = Frame(self._upright(frame, scaler), time, frame.duration or usual)
+                    previous = Frame(self._image(frame, scaler), time, frame.duration or usual)
                     yield previous
         if end < (promised := self._promised_end()) - _SLACK - longest:
             raise ValueError(f"it is cut: it ends after {end:.2f} of its {promised:.2f} s")
@@ -101,23 +108,31 @@ class VideoReader:
             return float(self._stream.frames * self.look.tick)
         return (self.seconds or 0) + min(self._container.start_time or 0, 0) / av.time_base
 
-    def _upright(self, frame: av.VideoFrame, scaler: VideoReformatter) -> torch.Tensor:
-        height, width = self._stored_size
+    def _image(self, frame: av.VideoFrame, scaler: VideoReformatter) -> Tensor | Planes:
+        height, width = self._stored_size  # A stream may change its size or format as it goes.
+        if self._planar_format is not None:
+            planes = planes_of(scaler.reformat(frame, width, height, self._planar_format))
+            return Planes(self._upright(planes[:1]), self._upright(planes[1:]))
         matrix = self.look.colours.scaler_matrix(self._stored_size)
         rgb = scaler.reformat(
             frame, width, height, "gbrp", matrix, interpolation=EXACT, threads=self._threads
         )
+        return self._upright(planes_of(rgb))
+
+    def _upright(self, planes: list[np.ndarray]) -> Tensor:
         transpose, down, across = self._turn
-        image = np.empty((3, *self.look.size), np.uint8)
-        for channel, plane in zip(image, rgb_planes(rgb), strict=True):
-            channel[:] = (plane.T if transpose else plane)[::down, ::across]
-        return torch.from_numpy(image)
+        turned = [(plane.T if transpose else plane)[::down, ::across] for plane in planes]
+        image = np.empty((len(turned), *turned[0].shape), np.uint8)
+        return torch.from_numpy(np.stack(turned, out=image))
 
 
-def rgb_planes(frame: av.VideoFrame) -> list[np.ndarray]:
-    """Views `[H, W]` of the red, green and blue of a frame in the format "gbrp"."""
-    green, blue, red = (np.frombuffer(plane, np.uint8) for plane in frame.planes)
-    return [plane.reshape(frame.height, -1)[:, : frame.width] for plane in (red, green, blue)]
+def planes_of(frame: av.VideoFrame) -> list[np.ndarray]:
+    """Views of an 8-bit planar frame: luma and chroma, or red, green and blue."""
+    views = [
+        np.frombuffer(memoryview(plane), np.uint8).reshape(plane.height, -1)[:, : plane.width]
+        for plane in frame.planes
+    ]
+    return [views[2], views[0], views[1]] if frame.format.name == "gbrp" else views
 
 
 def _open(path: Path) -> av.container.InputContainer:

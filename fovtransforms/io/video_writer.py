@@ -6,10 +6,11 @@ from pathlib import Path
 import av
 from av.codec.context import Flags
 from av.video.reformatter import VideoReformatter
+from torch import Tensor
 
 from .._utils.atomic_files import replacing
-from .video_formats import CONTAINER_OF_SUFFIX, FULL_RANGE, Frame, Look, check_frame_size
-from .video_reader import EXACT, rgb_planes
+from .video_formats import CONTAINER_OF_SUFFIX, FULL_RANGE, Frame, Look, Planes, check_frame_size
+from .video_reader import EXACT, planes_of
 
 # The quality is high, so that the encoder's artefacts do not pass for the transform's. Frames that
 # are stored out of order would give MP4 wrong durations, where times are uneven.
@@ -86,16 +87,24 @@ class _Converter:
         self._rgb = av.VideoFrame(stream.width, stream.height, "gbrp")
 
     def __call__(self, frame: Frame) -> av.VideoFrame:
-        for plane, channel in zip(rgb_planes(self._rgb), frame.image.numpy(), strict=True):
-            plane[:] = channel
-        result = self._scaler.reformat(
-            self._rgb,
-            format=self._stream.pix_fmt,
-            dst_colorspace=self._look.colours.scaler_matrix(self._look.size),
-            interpolation=EXACT,
-            src_color_range=FULL_RANGE,
-            dst_color_range=self._look.colours.range,
-            threads=self._stream.thread_count,
-        )
+        if isinstance(frame.image, Planes):
+            result = av.VideoFrame(self._stream.width, self._stream.height, "yuv420p")
+            _fill(result, [*frame.image.luma, *frame.image.chroma])
+        else:
+            _fill(self._rgb, frame.image)
+            result = self._scaler.reformat(
+                self._rgb,
+                format=self._stream.pix_fmt,
+                dst_colorspace=self._look.colours.scaler_matrix(self._look.size),
+                interpolation=EXACT,
+                src_color_range=FULL_RANGE,
+                dst_color_range=self._look.colours.range,
+                threads=self._stream.thread_count,
+            )
         result.pts, result.duration, result.time_base = frame.time, frame.duration, self._look.tick
         return result
+
+
+def _fill(frame: av.VideoFrame, channels: Iterable[Tensor]) -> None:
+    for plane, channel in zip(planes_of(frame), channels, strict=True):
+        plane[:] = channel.numpy()

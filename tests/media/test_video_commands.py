@@ -12,7 +12,7 @@ from support.clips import TICK, read_frames, read_sound, uneven_times, write_cli
 from fovtransforms import demo
 from fovtransforms import functional as F
 from fovtransforms.cli import main, viewer
-from fovtransforms.io import video_formats
+from fovtransforms.io import video_formats, video_reader
 from fovtransforms.io.video_writer import H264
 
 PHOTO = np.asarray(demo.photograph().resize((96, 64)))
@@ -74,7 +74,7 @@ def test_frames_come_out_upright(tmp_path, degrees, mirrored):
     assert ours < 1.1 * codecs
 
 
-@pytest.mark.parametrize("command", [NO_BLUR, ("glimpse", "--size", "31x33")])
+@pytest.mark.parametrize("command", [NO_BLUR, ("foveate",), ("glimpse", "--size", "31x33")])
 @pytest.mark.parametrize(
     ("name", "options"),
     [
@@ -100,6 +100,25 @@ def test_colours_survive(tmp_path, name, options, command):
         with av.open(str(seen)) as container:
             frame = next(container.decode(video=0))
         assert frame.colorspace == frame.color_primaries == frame.color_trc == options["matrix"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["", "--pixels-per-degree 2 --scotoma 6", "--field-of-view 90 --tunnel 9 --fixation 60,40"],
+)
+def test_foveating_the_codecs_planes_equals_foveating_rgb(tmp_path, monkeypatch, words):
+    monkeypatch.setitem(H264[1], "crf", "1")
+    squares = (
+        np.random.default_rng(0).integers(30, 226, (4, 6, 3), np.uint8).repeat(16, 0).repeat(16, 1)
+    )
+    source = write_clip(tmp_path / "scene.mp4", [squares] * 2, TIMES[:2], turn=(90, True))
+    command = "foveate", source, "--fixation", "20,30", *words.split(), "-o"
+    assert run(*command, tmp_path / "planes.mp4") == 0
+    monkeypatch.setattr(video_reader, "_HALVED_CHROMA", ())
+    assert run(*command, tmp_path / "rgb.mp4") == 0
+    planes, rgb = (read_frames(tmp_path / name)[1] for name in ("planes.mp4", "rgb.mp4"))
+    assert 0 < np.abs(planes - rgb).mean() < 3  # They resample the chroma's edges differently.
+    assert np.abs((planes - rgb).mean((0, 1, 2))).max() < 0.5
 
 
 def test_other_containers(tmp_path, capsys):
