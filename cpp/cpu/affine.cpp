@@ -90,6 +90,16 @@ FOV_INLINE void prefetch_below(const Image<T> source, const int* offsets, Span s
   }
 }
 
+// Moves that overlap wait on each other while their line is still on its way from memory.
+template <class T>
+FOV_INLINE void prefetch_row(const Image<T> output, int y) {
+  for (int c = 0; c < (output.column_stride == 1 ? output.channels : 1); ++c) {
+    for (int i = 0; i < output.row_stride; i += 64 / sizeof(T)) {
+      __builtin_prefetch(&output.at(c, y, 0) + i, 1);
+    }
+  }
+}
+
 template <class T>
 FOV_INLINE void copy_row(const Image<T> source, RowOffsets& finder, const Image<T> output, int y) {
   const Span inside = finder.find(y);
@@ -103,6 +113,7 @@ FOV_INLINE void copy_row(const Image<T> source, RowOffsets& finder, const Image<
   if (inside.empty()) return;
   if (source.pixels() > kCachedPixels) prefetch_below(source, offsets, inside);
   T* const row = &output.at(0, y, 0);
+  prefetch_row(output, y + 2);
   // A run's move may reach past it, so runs stop short of the span's end and the image's.
   const int last =
       (source.height - 1) * source.row_stride + (source.width - 1) * source.column_stride;
@@ -110,7 +121,10 @@ FOV_INLINE void copy_row(const Image<T> source, RowOffsets& finder, const Image<
                     (source.width + 2 * kRun) * source.column_stride;
   const bool packed = is_packed_rgb(source) && is_packed_rgb(output);
   int x = inside.begin;
-  if (room && (packed || (source.column_stride == 1 && output.column_stride == 1))) {
+  if (room && packed && sizeof(T) == 4) {
+    // A float pixel fills a move by itself, with an element more, which the next one overwrites.
+    for (; x < inside.end - 1; ++x) move_elements<4>(row + 3 * x, source.data + offsets[x]);
+  } else if (room && (packed || (source.column_stride == 1 && output.column_stride == 1))) {
     const int end = x + greater(inside.size() - (packed ? kRun * 4 / 3 : kRun), 0);
     for_each_run_start(offsets, {x, end}, source.column_stride, [&](int start) FOV_ALWAYS {
       const T* const from = source.data + offsets[start];

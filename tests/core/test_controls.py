@@ -44,3 +44,15 @@ def test_grey_bytes_are_the_rounded_mean(backend, layout):
         image = strategies.LAYOUTS[layout](torch.randint(256, (3, 3, width), dtype=torch.uint8))
         expected = (image.double().mean(0).round()).expand_as(image)
         assert torch.equal(ops.grey(image.to(backend.device)).cpu().double(), expected)
+
+
+@pytest.mark.parametrize("layout", ["contiguous", "channels last", "cropped"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.uint8])
+def test_affine_views_in_long_runs_equal_the_twin(backend, layout, dtype):
+    images = strategies.LAYOUTS[layout](
+        torch.randint(256, (2, 3, 21, 150)).to(backend.device, dtype)
+    )
+    maps = [0.99, 0.03, -0.05, 1.01, 9, -4, 1, 0, 0, 1, 0, 0]
+    assert torch.equal(
+        ops.affine_views(images, maps, False), core.affine_views.twin(images, maps, False)
+    )
