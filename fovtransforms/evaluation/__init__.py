@@ -36,6 +36,7 @@ from .protocol import Protocol
 from .reporting.report import report, write_report
 from .results import Accuracy, Finding, Result
 from .transfer import evaluate_transfer
+from .variants import Variant
 
 __all__ = [
     "CORRUPTIONS",
@@ -50,6 +51,7 @@ __all__ = [
     "IdleOptionWarning",
     "Protocol",
     "Result",
+    "Variant",
     "certify",
     "count_fixations",
     "draw_fixation_map",

@@ -19,6 +19,7 @@ from .engine.scoring import accuracy, certificates
 from .engine.session import Session, open_session
 from .protocol import Protocol
 from .results import Finding, Result
+from .variants import Variant
 
 
 def evaluate(
@@ -75,7 +76,7 @@ def evaluate(
 
 
 def evaluate_models(
-    models: Mapping[str, ModelOrName] | Sequence[ModelOrName],
+    models: Mapping[str, ModelOrName | Variant] | Sequence[ModelOrName],
     samples: DataOrBatches,
     protocol: Protocol,
     output: str | Path,
@@ -94,7 +95,7 @@ def evaluate_models(
     once. An image that any of them was trained on is left out for all.
 
     Args:
-        models: By name; or a list, whose names are their paths or types.
+        models: By name, where any may be a `Variant`; or a list, named by their paths or types.
 
     The other arguments and the errors are those of `evaluate`.
     """
@@ -105,7 +106,7 @@ def evaluate_models(
 
 
 def _evaluate(
-    named: Sequence[tuple[str | None, ModelOrName]],
+    named: Sequence[tuple[str | None, ModelOrName | Variant]],
     data: DataOrBatches,
     protocol: Protocol,
     session: Session,

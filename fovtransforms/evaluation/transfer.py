@@ -25,11 +25,12 @@ from .engine.session import open_session
 from .engine.snapshot_ensemble import SnapshotEnsemble
 from .protocol import ATTACK_FIELDS, Protocol
 from .results import Result
+from .variants import Variant
 
 
 def evaluate_transfer(
     surrogate: ModelOrName | Sequence[nn.Module],
-    targets: Mapping[str, ModelOrName] | Sequence[ModelOrName],
+    targets: Mapping[str, ModelOrName | Variant] | Sequence[ModelOrName],
     samples: DataOrBatches,
     protocol: Protocol,
     output: str | Path,
@@ -51,7 +52,7 @@ def evaluate_transfer(
 
     Args:
         surrogate: As the `model` of `evaluate`. For LGV, a folder of snapshots or a list of models.
-        targets: Likewise, by name; or a list, whose names are their paths or types.
+        targets: As the `models` of `evaluate_models`.
         protocol: Its attack is one of `TRANSFER_ATTACKS`, by default with the budget and steps of
             the active-vision paper. Its views apply to every model that can follow them.
         name: The surrogate's name in reports.

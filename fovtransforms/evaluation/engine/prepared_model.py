@@ -19,6 +19,7 @@ from ...models.normalisation import with_own_normalisation
 from ...models.state import copy_modules, private_copy
 from ...transforms import Transform
 from ..protocol import CROP_FIELDS, Protocol
+from ..variants import Variant
 from .class_subsets import ImageNetAMask, choose_subset
 from .held_out import open_with_split
 from .identity import Identity, identify
@@ -115,7 +116,7 @@ class PreparedModel:
 
 
 def prepare(
-    model: ModelOrName,
+    model: ModelOrName | Variant,
     protocol: Protocol,
     samples: Samples | None,
     device: torch.device,
@@ -124,6 +125,9 @@ def prepare(
     compile: bool = False,
 ) -> PreparedModel:
     """Make a model ready for `protocol`. `samples` is None for batches that come cropped."""
+    if isinstance(model, Variant):
+        gaze = gaze if model.gaze is None else model.gaze
+        model, protocol = model.model, model.under(protocol)
     is_module = isinstance(model, nn.Module)
     if isinstance(model, nn.Module):
         opened = private_copy(model)
@@ -182,8 +186,8 @@ def name_of(model: object) -> str:
 
 
 def by_name(
-    named: Mapping[str, ModelOrName] | Sequence[ModelOrName],
-) -> list[tuple[str | None, ModelOrName]]:
+    named: Mapping[str, ModelOrName | Variant] | Sequence[ModelOrName],
+) -> list[tuple[str | None, ModelOrName | Variant]]:
     """Each model, with its name if it was given one."""
     if isinstance(named, ModelOrName) or not named:
         raise ValueError("The models must be a list or a dict of at least one")
