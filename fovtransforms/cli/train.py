@@ -11,7 +11,7 @@ paper's. settings.json in the run folder has them all.
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from .._utils.arguments import given_arguments, make_parser, number, plain_errors
 from ..datasets import AUGMENTATIONS
@@ -21,8 +21,11 @@ from ..training.optimisers import Optimiser, Schedule
 from .training_flags import add_job_arguments, add_model_arguments, pop_options
 
 
-def main(argv: Sequence[str] | None = None, description: str | None = None, **fixed: str) -> None:
-    """Run the command. A recipe gives its own `description`, and may fix `dataset` or `method`."""
+def main(argv: Sequence[str] | None = None, description: str | None = None, **fixed: Any) -> None:
+    """Run the command. A recipe gives its own `description`, and other defaults for settings.
+
+    `dataset` or `method` then has no flag.
+    """
     parser = make_parser(description or __doc__, None if description else "fovtransforms train")
     _add_arguments(parser, fixed)
     arguments = given_arguments(parser, argv)
@@ -39,7 +42,7 @@ def main(argv: Sequence[str] | None = None, description: str | None = None, **fi
             train_classifier(paper_settings(pretrained=pretrained, **arguments), **job)
 
 
-def _add_arguments(parser: argparse.ArgumentParser, fixed: dict[str, str]) -> None:
+def _add_arguments(parser: argparse.ArgumentParser, fixed: dict[str, Any]) -> None:
     add = parser.add_argument
     add("--data", required=True, help="class folders, a table, a pack, or the URL of shards")
     add("-o", "--output", required=True, type=Path, help="the run folder")
@@ -63,9 +66,11 @@ def _add_arguments(parser: argparse.ArgumentParser, fixed: dict[str, str]) -> No
     add("--weight-decay", type=number)
     add("--label-smoothing", type=number, help="such as 0.1")
     add("--mixup", type=number, metavar="ALPHA", help="such as 0.2")
+    add("--cutmix", type=number, metavar="ALPHA", help="such as 1")
     add("--ema", type=number, metavar="DECAY", help="validate and save a moving average: 0.999")
     add("--keep-best", action=argparse.BooleanOptionalAction, help="write best.pt, by validation")
     add("--eps", type=number, help="adversarial training's L∞ bound, such as 0.008 or 2/255")
+    add("--attack-steps", type=int, help="of PGD in adversarial training (1, which is fast FGSM)")
     add("--augmentation", choices=AUGMENTATIONS)
     add("--seed", type=int)
     add_job_arguments(parser)

@@ -102,7 +102,14 @@ def fit(
     else:
         batches = make_loader(splits.train, train=True, augmentation=augmentation, **job, **crop)
     schedule = settings.optimisation.build(model.parameters(), len(batches))
-    objective = Classification(model, settings.eps, settings.label_smoothing, settings.mixup)
+    objective = Classification(
+        model,
+        settings.eps,
+        settings.label_smoothing,
+        settings.mixup,
+        settings.cutmix,
+        settings.attack_steps,
+    )
     return train(
         Engine(objective, schedule, device, options, settings.ema),
         batches,

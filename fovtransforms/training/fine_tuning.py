@@ -120,7 +120,8 @@ def _method_and_model(
         earlier = start.weights.config
         if method is None:
             name = start.settings.get("method", earlier.front_end)
-            return name, earlier, {"eps": start.settings.get("eps", 0.0)}
+            attack = {"eps": 0.0, "attack_steps": 1}
+            return name, earlier, {k: start.settings.get(k, v) for k, v in attack.items()}
         config = replace(earlier, **{name: getattr(config, name) for name in _OF_METHOD})
     else:
         backbone = backbone or BACKBONE

@@ -1,12 +1,14 @@
 """What the loop minimises, and how it scores the result."""
 
+import math
 from functools import partial
 
 import torch
 from torch import Tensor, nn
 
+from .._utils.checks import check_amount, check_count
 from .._utils.foreign_batches import as_labels
-from ..attacks import fast_fgsm
+from ..attacks import fast_fgsm, pgd
 from ..models import Classifier
 
 
@@ -38,25 +40,41 @@ class Classification(Objective):
         label_smoothing: The share of each label that is spread over all classes.
         mixup: Blend each image and label with its neighbour's, by a share drawn for each batch from
             Beta(`mixup`, `mixup`). 0.2 is usual.
+        cutmix: Or paste in a box of the neighbour's, whose area is such a share. 1 is usual.
+        attack_steps: Of the attack: 1 is fast adversarial training, and more are steps of PGD.
     """
 
     def __init__(
-        self, model: nn.Module, eps: float = 0.0, label_smoothing: float = 0.0, mixup: float = 0.0
+        self,
+        model: nn.Module,
+        eps: float = 0.0,
+        label_smoothing: float = 0.0,
+        mixup: float = 0.0,
+        cutmix: float = 0.0,
+        attack_steps: int = 1,
     ) -> None:
         super().__init__(model)
-        self.eps, self.label_smoothing, self.mixup = eps, label_smoothing, mixup
+        check_options(eps, mixup, cutmix, attack_steps)
+        self.eps, self.attack_steps = eps, attack_steps
+        self.label_smoothing, self.mixup, self.cutmix = label_smoothing, mixup, cutmix
 
     def forward(self, images: Tensor, labels: Tensor) -> Tensor:
         labels = as_labels(labels)
         if (self.eps or self.mixup) and images.dtype == torch.uint8:
             images = images / 255
-        if self.eps:
+        if self.attack_steps > 1:
+            images = pgd(self.model, images, labels, self.eps, self.attack_steps)
+        elif self.eps:
             images = fast_fgsm(self.model, images, labels, self.eps)
         loss = partial(nn.functional.cross_entropy, label_smoothing=self.label_smoothing)
-        if not self.mixup:
+        if not (alpha := self.mixup or self.cutmix):
             return loss(self.model(images), labels)
-        share = torch.distributions.Beta(self.mixup, self.mixup).sample().item()
-        logits = self.model(images.lerp(images.roll(1, 0), share))
+        share = torch.distributions.Beta(alpha, alpha).sample().item()
+        if self.mixup:
+            images = images.lerp(images.roll(1, 0), share)
+        else:
+            images, share = _paste_box(images, share)
+        logits = self.model(images)
         return (1 - share) * loss(logits, labels) + share * loss(logits, labels.roll(1, 0))
 
     def measure(self, *batch: Tensor) -> dict[str, Tensor]:
@@ -83,3 +101,27 @@ class Classification(Objective):
                 f"These labels run from {labels.min()} to {labels.max()}, and the classifier's "
                 f"from 0 to {count - 1}"
             )
+
+
+def check_options(eps: float, mixup: float, cutmix: float, attack_steps: int) -> None:
+    """Raise a ValueError for options of `Classification` that cannot all act."""
+    check_amount("mixup", mixup)
+    check_amount("cutmix", cutmix)
+    check_count("attack_steps", attack_steps)
+    if mixup and cutmix:
+        raise ValueError("Choose mixup or cutmix, not both")
+    if attack_steps > 1 and not eps:
+        raise ValueError("attack_steps has no effect without eps, the bound of the attack")
+
+
+def _paste_box(images: Tensor, share: float) -> tuple[Tensor, float]:
+    """CutMix (Yun et al. 2019). The box may overhang, so this also returns the share pasted."""
+
+    def span(side: int) -> slice:
+        centre, reach = int(torch.randint(side, ())), round(side * math.sqrt(share) / 2)
+        return slice(max(centre - reach, 0), centre + reach)
+
+    box = ..., span(images.shape[-2]), span(images.shape[-1])
+    mixed = images.clone()
+    mixed[box] = images[box].roll(1, 0)
+    return mixed, images[box].numel() / images.numel()

@@ -8,6 +8,7 @@ from ..models import ClassifierConfig
 from ..models.backbones import family
 from ..models.checkpoints import without_numpy
 from ..models.front_ends import FRONT_ENDS
+from .objectives import check_options
 from .optimisers import Optimisation, Schedule
 
 
@@ -27,6 +28,8 @@ class Settings:
     mixup: float = 0.0  # Beta's parameter, as in `Classification`
     ema: float = 0.0  # the decay of a moving average of the weights, if there is one
     keep_best: bool = True  # keep the epoch that validates best, as best.pt
+    cutmix: float = 0.0  # as `mixup`, which it excludes
+    attack_steps: int = 1  # of adversarial training: 1 is fast FGSM, and more are PGD
 
     def __post_init__(self) -> None:
         if not 0 <= self.eps < 1:
@@ -34,7 +37,7 @@ class Settings:
         for name in ("label_smoothing", "ema"):
             if not 0 <= (share := getattr(self, name)) < 1:
                 raise ValueError(f"{name} must be at least 0 and below 1, not {share}")
-        check_amount("mixup", self.mixup)
+        check_options(self.eps, self.mixup, self.cutmix, self.attack_steps)
         check_amount("seed", self.seed)
 
 
