@@ -9,6 +9,9 @@ from torch.testing import assert_close
 import fovtransforms as fov
 from fovtransforms import functional as F
 
+# Exporting is slow, and tests/models/test_export.py has these.
+FRONT_ENDS = "Foveate", "LogPolar", "CorticalWarp", "UniformBlur", "Grey", "RWarp, published"
+
 
 def through_onnx(module, *examples):
     """The module as a function of tensors, whose first dimension is free."""
@@ -48,8 +51,8 @@ class Replaying(torch.nn.Module):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", FACTORIES)
-def test_every_transform_gives_the_same_pixels_for_any_batch(name):
+@pytest.mark.parametrize("name", [name for name in FACTORIES if not name.startswith(FRONT_ENDS)])
+def test_a_transform_gives_the_same_pixels_for_any_batch(name):
     module, images = Replaying(FACTORIES[name]()), photographs(3)
     assert_close(through_onnx(module, photographs(2))(images), module(images), atol=2e-5, rtol=0)
 
