@@ -16,7 +16,7 @@ def main() -> None:
     parser = make_parser(__doc__)
     parser.add_argument("file", type=Path, help="a state dict or a Lightning checkpoint")
     parser.add_argument("--output", required=True, type=new_path, help="the checkpoint to write")
-    parser.add_argument("--data", type=Path, help="the data set, for class names; not for imagenet")
+    parser.add_argument("--data", help="the data set, for class names; not for imagenet")
     training_flags.add_model_arguments(parser)
     arguments = given_arguments(parser)
     file, output, data = (arguments.pop(name, None) for name in ("file", "output", "data"))

@@ -16,7 +16,7 @@ def main() -> None:
     parser = make_parser(__doc__)
     add = parser.add_argument
     add("model", type=Path, help="a run folder or a checkpoint")
-    add("--data", required=True, type=Path, help="class folders, a data set, or a pack")
+    add("--data", required=True, help="class folders, a data set, or a pack")
     add("--output", required=True, type=new_path, help="the picture to write")
     add("--count", type=int, default=6, help="images, spread evenly over the data (%(default)s)")
     arguments = parser.parse_args()
