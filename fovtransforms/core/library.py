@@ -136,15 +136,23 @@ def _torch_func_kernel(
 ) -> Callable[..., Tensor]:
     """`grad` and `vmap` keep the native kernels. `jvp` takes the twin, and so nests rightly."""
 
-    def vmap(info: Any, mapped_dims: Sequence[Any], *arguments: Any) -> tuple[Tensor, int]:
-        if own_dims is None:
-            return by_looping(operator, arguments, mapped_dims, info.batch_size), 0
-        return by_broadcasting(operator, arguments, mapped_dims, own_dims), 0
+    class Operator(torch.autograd.Function):
+        @staticmethod
+        def forward(*arguments: Any) -> Tensor:
+            return operator(*arguments)
 
-    def forward(*arguments: Any) -> Tensor:
-        return operator(*arguments)
+        @staticmethod
+        def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+            setup_context(ctx, inputs, output)
 
-    rules = {"forward": forward, "setup_context": setup_context, "backward": backward, "vmap": vmap}
-    methods = {key: staticmethod(rule) for key, rule in rules.items()}
-    function: Any = type("Operator", (torch.autograd.Function,), methods)
-    return lambda *arguments: (twin if in_forward_mode() else function.apply)(*arguments)
+        @staticmethod
+        def backward(ctx: Any, *gradients: Tensor) -> Any:
+            return backward(ctx, *gradients)
+
+        @staticmethod
+        def vmap(info: Any, mapped_dims: Sequence[Any], *arguments: Any) -> tuple[Tensor, int]:
+            if own_dims is None:
+                return by_looping(operator, arguments, mapped_dims, info.batch_size), 0
+            return by_broadcasting(operator, arguments, mapped_dims, own_dims), 0
+
+    return lambda *arguments: (twin if in_forward_mode() else Operator.apply)(*arguments)

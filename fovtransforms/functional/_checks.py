@@ -63,7 +63,7 @@ def point_out_range(images: Tensor) -> bool:
         return True
     # Noise leaves [0, 1] by right, but its mean over a block of 16×16 stays near the image's.
     planes = images.detach().reshape(-1, *images.shape[-2:])[:_PLANES_TO_CHECK].float()
-    blocks = [max(side // 16, 1) for side in images.shape[-2:]]
+    blocks = max(images.shape[-2] // 16, 1), max(images.shape[-1] // 16, 1)
     low, high = map(float, torch.nn.functional.adaptive_avg_pool2d(planes, blocks).aminmax())
     if high > 8 and low > -0.5:
         warnings.warn("images seem to run to 255: divide them by 255, or pass uint8", stacklevel=2)
