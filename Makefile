@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet
+# A process for each core, up to 8. A file's tests stay together, since they share its fixtures.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n logical --maxprocesses 8 --dist loadfile
 CORE := $(shell find cpp -type f -not -path 'cpp/example/*')
 NATIVE := $(shell find cpp tests -name '*.h' -o -name '*.cpp' -o -name '*.cu')
 
@@ -11,10 +13,10 @@ demo: .venv/core
 	$(BIN)/fovtransforms demo
 
 test: .venv/dev
-	$(BIN)/pytest -m "not slow"
+	$(PYTEST) -m "not slow"
 
 test-all: .venv/dev
-	$(BIN)/pytest
+	$(PYTEST)
 
 lint: .venv/dev
 	$(BIN)/ruff check

@@ -17,7 +17,7 @@ from .transforms import (
     UniformBlur,
 )
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "AffineViews",
     "CorticalCrops",

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
+from filelock import FileLock
 
 from fovtransforms import core
 
@@ -33,16 +34,20 @@ def build(name):
     inputs = [*sources, *sorted([*CPP.rglob("*.h"), *HERE.rglob("*.h")])]
     digest = hashlib.sha256(b"".join(map(Path.read_bytes, inputs)) + str(flags).encode())
     library = CPP.parent / "build" / "emulation" / digest.hexdigest()[:16] / f"{name}.so"
-    if not library.exists():
-        library.parent.mkdir(parents=True, exist_ok=True)
-
-        def compile_one(source):
-            target = library.with_name(f"{source.stem}.o")
-            subprocess.run(["c++", *flags, "-xc++", "-c", source, "-o", target], check=True)
-            return target
-
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            objects = list(pool.map(compile_one, sources))
-        link = ["c++", *flags, "-shared", *objects, core.CPU_LIBRARY, "-o", library]
-        subprocess.run(link, check=True)
+    library.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(library.with_suffix(".lock")):  # Several test processes may ask at once.
+        if not library.exists():
+            _compile(sources, flags, library)
     return library
+
+
+def _compile(sources, flags, library):
+    def compile_one(source):
+        target = library.with_name(f"{source.stem}.o")
+        subprocess.run(["c++", *flags, "-xc++", "-c", source, "-o", target], check=True)
+        return target
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        objects = list(pool.map(compile_one, sources))
+    link = ["c++", *flags, "-shared", *objects, core.CPU_LIBRARY, "-o", library]
+    subprocess.run(link, check=True)
