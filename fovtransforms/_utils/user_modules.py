@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import pkgutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,23 @@ def import_user_module(name: str) -> None:
     imported = importlib.import_module(module)
     if name.endswith(".py") and Path(imported.__file__ or "").resolve() != file.resolve():
         raise ImportError(f"Python has another module named {module}: rename {name}")
+
+
+def user_object(name: str) -> Any:
+    """Return what `MODULE:NAME` names, where the module is as for `import_user_module`.
+
+    Raises:
+        ImportError: If there is no such module, or it lacks that name.
+    """
+    module, colon, attribute = name.rpartition(":")
+    if not colon:
+        raise ImportError(f"{name} is not of the form MODULE:NAME")
+    import_user_module(module)
+    module = Path(module).stem if module.endswith(".py") else module
+    try:
+        return pkgutil.resolve_name(f"{module}:{attribute}")
+    except AttributeError as error:
+        raise ImportError(str(error)) from None
 
 
 class _Import(argparse.Action):

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._utils.arguments import make_parser
+from .._utils.terminal import printable
 from ..datasets import Samples, check
 
 
@@ -22,8 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     lines += [f"note: {note}" for note in found.notes]
     lines += [f"fault: {fault}" for fault in found.faults]
     for line in lines:
-        # A file's name may hold anything, and should not act on the terminal.
-        print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line))
+        print(printable(line))
     print(f"Faults: {len(found.faults):,}" if found.faults else "No faults.")
     return 1 if found.faults else 0
 

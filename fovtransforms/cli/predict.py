@@ -15,6 +15,7 @@ from torch import nn
 from .._utils.arguments import make_parser
 from .._utils.checks import check_count
 from .._utils.distributed import join_ranks, rank, world_size
+from .._utils.terminal import printable
 from .._utils.user_modules import add_import_flag
 from ..io.images import list_images
 from ..models import GazeModel, open_model
@@ -70,7 +71,7 @@ def _print_batch(model: nn.Module, paths: list[Path], top: int, pool: ThreadPool
             crops.append(reading.result())
             read.append(path)
         except ValueError as error:
-            print(f"fovtransforms: {_printable(str(error))}", file=sys.stderr)
+            print(f"fovtransforms: {printable(str(error))}", file=sys.stderr)
     if not crops:
         return len(paths)
 
@@ -81,10 +82,5 @@ def _print_batch(model: nn.Module, paths: list[Path], top: int, pool: ThreadPool
         for label in row.argsort(descending=True, stable=True)[:top].tolist():
             cells += [names[label], f"{row[label]:.4f}"]
         # One write, so that the lines of several ranks stay whole.
-        print("\t".join(map(_printable, cells)) + "\n", end="", flush=True)
+        print("\t".join(map(printable, cells)) + "\n", end="", flush=True)
     return len(paths) - len(read)
-
-
-def _printable(text: str) -> str:
-    """Escape tabs, line ends and terminal codes, which names may hold."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -68,7 +68,11 @@ def _add_arguments(parser: argparse.ArgumentParser, fixed: dict[str, Any]) -> No
     add("--mixup", type=number, metavar="ALPHA", help="such as 0.2")
     add("--cutmix", type=number, metavar="ALPHA", help="such as 1")
     add("--ema", type=number, metavar="DECAY", help="validate and save a moving average: 0.999")
-    add("--keep-best", action=argparse.BooleanOptionalAction, help="write best.pt, by validation")
+    add(
+        "--keep-best",
+        action=argparse.BooleanOptionalAction,
+        help="choose an epoch by validation, as best.pt (from scratch, if there is a test part)",
+    )
     add("--eps", type=number, help="adversarial training's L∞ bound, such as 0.008 or 2/255")
     add("--attack-steps", type=int, help="of PGD in adversarial training (1, which is fast FGSM)")
     add("--augmentation", choices=AUGMENTATIONS)

@@ -2,13 +2,12 @@
 
 import argparse
 import json
-import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import Any
 
 from .._utils.arguments import given_arguments, number, plain_errors
-from .._utils.user_modules import add_import_flag, import_user_module
+from .._utils.user_modules import add_import_flag, user_object
 from ..training.engine import PRECISIONS, Options
 from ..training.settings import MODELS, method_names
 
@@ -66,9 +65,8 @@ class _Keywords(argparse.Action):
 
 def _function(name: str) -> Callable:
     try:
-        import_user_module(name.partition(":")[0])
-        return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError) as error:
+        return user_object(name)
+    except ImportError as error:
         raise argparse.ArgumentTypeError(f"{name} is not on Python's path: {error}") from None
 
 

@@ -59,7 +59,16 @@ def takes_one_size(model: nn.Module) -> bool:
 
 def trained_on(model: nn.Module) -> Tensor | None:
     """The fingerprints of the images on which any part of the model is known to have trained."""
-    parts = (getattr(module, "trained_on", None) for module in model.modules())
+    return _fingerprints(model, "trained_on")
+
+
+def chosen_on(model: nn.Module) -> Tensor | None:
+    """The fingerprints of the validation images that chose the epoch of any part of the model."""
+    return _fingerprints(model, "chosen_on")
+
+
+def _fingerprints(model: nn.Module, name: str) -> Tensor | None:
+    parts = (getattr(module, name, None) for module in model.modules())
     known = [part for part in parts if part is not None]
     return torch.cat(known).unique() if known else None
 

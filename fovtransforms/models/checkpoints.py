@@ -19,12 +19,14 @@ from .fixations import POLICIES
 from .gaze import GazeConfig, GazeModel
 from .scanpaths import Scanpaths, use_scanpaths
 from .weights.files import read_weights
+from .weights.foreign import fill
 
 FORMAT_VERSION = 1
 BEST = "best.pt"
 LAST = "last.pt"
 DESCRIPTION = "config.json"  # with the next, an exported folder
 SAFETENSORS = "model.safetensors"
+IMAGE_RECORDS = "trained_on", "chosen_on"  # attributes of any module, which hold fingerprints
 _GAZE = "gaze_model."  # before the names of the weights of a classifier's scanpath policy
 
 # What a checkpoint can hold. Each model is built from one dataclass, which it keeps as `.config`.
@@ -75,10 +77,7 @@ def rebuild(description: dict[str, Any], weights: dict[str, Tensor], **changes: 
     gaze_names = [name for name in weights if name.startswith(_GAZE)]
     own = copy.copy(weights)  # which keeps a state dict's versions
     gaze = {name.removeprefix(_GAZE): own.pop(name) for name in gaze_names}
-    try:
-        model.load_state_dict(own)
-    except RuntimeError as error:
-        raise ValueError(f"The saved weights do not fit the model. {str(error)[:600]}") from None
+    fill(model, own, "The checkpoint")
     if (scanpaths := description.get("scanpaths")) and "fixations" not in changes:
         use_scanpaths(model, rebuild(scanpaths["gaze_model"], gaze), scanpaths["count"])
     return model.eval()
@@ -124,7 +123,7 @@ def without_numpy(value: Any) -> Any:
 
 
 def save(model: nn.Module, path: str | Path, **extras: Any) -> None:
-    """Write `model` for `load`, with any scanpath policy and `trained_on`.
+    """Write `model` for `load`, with any scanpath policy, `trained_on` and `chosen_on`.
 
     Args:
         model: A `Classifier`, `GazeModel`, `Falcon` or `GFNet`, on any device.
@@ -135,12 +134,13 @@ def save(model: nn.Module, path: str | Path, **extras: Any) -> None:
         TypeError: If `load` would refuse the file or give another model, as for a policy that is a
             function of your own. Nothing is then written.
     """
-    trained_on = {name: getattr(part, "trained_on", None) for name, part in model.named_modules()}
     checkpoint = describe(model) | {
         "weights": model.state_dict(),
         "gaze_weights": _gaze_weights(model),
-        "trained_on": {name: known for name, known in trained_on.items() if known is not None},
     }
+    for record in IMAGE_RECORDS:
+        parts = {name: getattr(part, record, None) for name, part in model.named_modules()}
+        checkpoint[record] = {name: known for name, known in parts.items() if known is not None}
     contents = io.BytesIO()  # writing to a file, torch hides a full disk behind its own error
     torch.save(without_numpy(checkpoint | extras), contents)
     contents.seek(0)
@@ -199,6 +199,7 @@ def load(path: str | Path, **changes: Any) -> Any:
     checkpoint = read_checkpoint(path)
     checkpoint["weights"].update(checkpoint.get("gaze_weights", {}))
     model = rebuild(checkpoint, checkpoint["weights"], **changes)
-    for name, known in checkpoint.get("trained_on", {}).items():
-        model.get_submodule(name).trained_on = known
+    for record in IMAGE_RECORDS:
+        for name, known in checkpoint.get(record, {}).items():
+            setattr(model.get_submodule(name), record, known)
     return model

@@ -39,13 +39,14 @@ class Classifier(nn.Module):
         fixed_size: Whether the backbone takes images of `config.size` alone.
         channels_last: Whether the backbone is known to take that layout, which `view` may refuse.
         trained_on: The int64 fingerprints of its training images, if they are known.
+        chosen_on: Likewise, those of any validation images that chose its epoch.
 
     Raises:
         ValueError: For a name that is not registered, or options that its builder does not take.
     """
 
     __jit_unused_properties__ = ["config", "classes", "why_unsaveable"]  # noqa: RUF012
-    __jit_ignored_attributes__ = ["trained_on", "_config"]  # noqa: RUF012
+    __jit_ignored_attributes__ = ["trained_on", "chosen_on", "_config"]  # noqa: RUF012
     foveated: Final[bool]
 
     def __init__(
@@ -82,6 +83,7 @@ class Classifier(nn.Module):
         self.channels_last = kind != "own" or is_bare(self.backbone)
         self.policy: FixationPolicy = POLICIES[config.fixations]
         self.trained_on: Tensor | None = None
+        self.chosen_on: Tensor | None = None
         self._built_from = self._part_types()
         self._config = config
         self.config = config

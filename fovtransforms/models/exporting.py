@@ -95,7 +95,7 @@ def _exportable(model: nn.Module) -> Classifier:
             'fixed points: --fixations five, or set_views(fixations="five")'
         )
     copied = private_copy(model).to("cpu", torch.float32)
-    copied.trained_on = None
+    copied.trained_on = copied.chosen_on = None
     return cast(Classifier, copied.requires_grad_(False))
 
 

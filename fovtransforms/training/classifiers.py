@@ -15,7 +15,7 @@ from ..models import Classifier
 from .engine import Engine, Options
 from .loop import Batches, train
 from .objectives import Classification
-from .recorded_splits import open_splits
+from .recorded_splits import keeps_best, open_splits
 from .run_folder import require_same_on_all_ranks
 from .settings import Settings
 from .starting_weights import start_classifier
@@ -49,6 +49,7 @@ def train_classifier(
 
     Returns:
         What `train` does. The test is the paper's subset of the data's test part, if it has one.
+        By default, "folder" data without one gives no "best".
 
     Raises:
         DataError: The data is missing or damaged, or has under two classes.
@@ -79,7 +80,10 @@ def fit(
     """Train a classifier that is built. `sources` are digests of what else defines the run."""
     check_choice("loader", loader, get_args(LoaderKind))
     config, augmentation = model.config, settings.augmentation or splits.augmentation
-    record = asdict(replace(settings, model=config, augmentation=augmentation))
+    keep_best = settings.keep_best
+    if keep_best is None:
+        keep_best = keeps_best(settings.dataset, splits, output)
+    record = asdict(replace(settings, model=config, augmentation=augmentation, keep_best=keep_best))
     record.update(sources)
     record["classes"] = list(record["model"].pop("classes"))
     require_same_on_all_ranks(record)
@@ -119,7 +123,7 @@ def fit(
         validation=held_out_loader(splits.validation, **job, **crop),
         test=held_out_loader(splits.test_subset, **job, **crop),
         seed=settings.seed,
-        keep_best=settings.keep_best,
+        keep_best=keep_best,
     )
 
 

@@ -98,7 +98,7 @@ def fine_tune(
         torch.manual_seed(left.get("seed", 0))
         config = replace(config, classes=tuple(splits.classes))
         model = start_classifier(config, start.weights, **parts)
-        model.trained_on = trained_on
+        model.trained_on, model.chosen_on = trained_on, getattr(start.weights, "chosen_on", None)
 
         # A run keeps the defaults that it began with, when an image is deleted.
         images = len(recorded_split(output).get("train", splits.train))

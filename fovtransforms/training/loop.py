@@ -16,9 +16,10 @@ from .._utils.foreign_batches import require_every_sample
 from ..models.checkpoints import BEST, LAST, describe, read_checkpoint, save
 from .engine import Engine
 from .epochs import Epochs, seed_step
+from .loader_checks import require_class_order, say_if_trained_on
 from .logs import Logs, announce, format_scores
 from .progress import Progress
-from .recorded_splits import record_split
+from .recorded_splits import images_of, record_split
 from .run_folder import RESULTS, RunFolder, require_same_on_all_ranks
 
 Batches = Iterable[Any]
@@ -46,14 +47,16 @@ def train(
             tensors or arrays, with a row for each sample. The epoch is passed to any `set_epoch` of
             the loader, its sampler or its data set, and to FFCV's `next_epoch`. Resuming reads past
             the batches that are done, unless there is a `set_epoch(epoch, start_step)`. The images
-            of a loader from `make_loader` are recorded, in `model.trained_on`.
+            of a loader from `make_loader`, or of a `DataLoader` over torchvision's folders, are
+            recorded in `model.trained_on`.
         epochs: In all. A run that has had fewer goes on, from that point of the longer schedule.
         settings: Plain data that defines the run: a folder whose run has others is refused.
         validation, test: This rank's share of the held-out batches.
         seed: With the step and the rank, it seeds torch before each batch is fetched.
         steps_per_epoch: By default the loader's length, or else a count of one pass, on the rank
             that has most. A rank whose loader ends sooner goes over it again.
-        keep_best: Keep the weights that validate best, as best.pt.
+        keep_best: Keep the weights that validate best, as best.pt. The images that chose them are
+            recorded likewise, in `chosen_on`.
         after_step: Called on every rank with the count of steps so far, before any checkpoint holds
             that step, so a resumed run may repeat a call but never misses one.
 
@@ -64,13 +67,16 @@ def train(
 
     Raises:
         TrainingError: The folder cannot be used, or the loss or the weights stop being finite.
-        ValueError: There are no batches, or a held-out loader would drop samples.
+        ValueError: There are no batches, a held-out loader would drop samples, or a loader has the
+            model's classes in another order.
     """
     describe(engine.model)  # a model that cannot be saved fails now, not after an epoch
     for held_out in (validation, () if test is None else test):
         if isinstance(held_out, Iterator):
             raise ValueError("Held-out batches are read many times: give a loader or a list")
         require_every_sample(held_out)
+    for part in (loader, validation, test):
+        require_class_order(engine.model, part)
     require_same_on_all_ranks({"epochs": epochs, "steps per epoch": steps_per_epoch})
     batches = Epochs(loader, steps_per_epoch, seed, engine.device)
     if epochs < 1 or batches.steps < 1:
@@ -81,6 +87,8 @@ def train(
         cleanup.callback(folder.release)
         run = _Run(engine, folder, Progress(epochs, batches.steps), validation, seed, keep_best)
         run.open(loader, cleanup)
+        say_if_trained_on(engine.model, run.validation_images, "validation")
+        say_if_trained_on(engine.model, images_of(test), "test")
         while not run.progress.finished:
             run.train_epoch(batches, after_step)
             run.validate()
@@ -101,6 +109,7 @@ class _Run:
     ) -> None:
         self.engine, self.folder, self.progress = engine, folder, progress
         self.validation, self.seed, self.keep_best = validation, seed, keep_best
+        self.validation_images = images_of(validation)
         self.logs: Logs | None = None
         self.split: dict[str, Any] | None = None
         self.saved_at, self.saved_step, self.has_stepped = time.monotonic(), 0, False
@@ -231,6 +240,8 @@ class _Run:
             self.engine.model.load_state_dict(self._best_weights())
             best = progress.best_step, progress.best_epoch, progress.best_scores
             results["best"] = result(BEST, *best)
+        if progress.best_step:
+            self._mark_as_chosen()
         from_rank_zero(lambda: self.folder.write(RESULTS, results))
         return results
 
@@ -283,7 +294,19 @@ class _Run:
                 self._save_best()
 
     def _save_best(self) -> None:
-        save(self.engine.model, self.folder.path / BEST, **self._description())
+        model: Any = self.engine.model
+        earlier = getattr(model, "chosen_on", None)
+        self._mark_as_chosen()
+        try:
+            save(model, self.folder.path / BEST, **self._description())
+        finally:
+            model.chosen_on = earlier  # These images have no say in last.pt.
+
+    def _mark_as_chosen(self) -> None:
+        model: Any = self.engine.model
+        known = getattr(model, "chosen_on", None), self.validation_images
+        if parts := [part for part in known if part is not None]:
+            model.chosen_on = torch.cat(parts).unique()
 
     def _description(self) -> dict[str, Any]:
         return {"settings": self.folder.settings, "progress": asdict(self.progress)}

@@ -11,9 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from .._utils.digests import digest
-from .._utils.distributed import TrainingError, from_rank_zero
+from .._utils.distributed import TrainingError, from_rank_zero, gather
 from ..datasets import SPLIT_VERSION, Data, Samples, Splits, load_splits
 from ..datasets.boxes import BoxedStore
+from ..datasets.loader_contents import fingerprints_of, samples_of
 from ..datasets.splits import version_1_digest, version_1_splits
 from ..models.checkpoints import LAST, read_checkpoint
 from .logs import announce
@@ -21,6 +22,7 @@ from .run_folder import require_same_on_all_ranks
 
 _MOST_CHANGED = 0.01  # of the training images, rounded up: room to delete or mend bad ones
 _COMPARED_BY_RANKS = 1024
+_FEW_HELD_OUT = 50  # below which a 95% interval can be wider than ±14 points
 
 
 def open_splits(
@@ -43,9 +45,25 @@ def open_splits(
     known = splits.train.fingerprints(), recorded.get("train"), trained_on
     seen = np.concatenate([np.asarray(part) for part in known if part is not None])
     validation = _unseen(splits.validation, "validation", seen)
-    return replace(
-        splits, validation=validation, test_subset=_unseen(splits.test_subset, "test", seen)
-    )
+    test = _unseen(splits.test_subset, "test", seen)
+    _say_if_too_few(test or validation, splits.train)
+    return replace(splits, validation=validation, test_subset=test)
+
+
+def keeps_best(dataset: str, splits: Splits, output: str | Path) -> bool:
+    """Whether a run chooses its epoch by default. One in `output` goes on as it began.
+
+    Without a test part, the images that chose the epoch would be the ones to score it. The papers'
+    data sets follow their own protocols.
+    """
+    last = Path(output).expanduser() / LAST
+
+    def decide() -> bool:
+        if last.exists():
+            return read_checkpoint(last).get("settings", {}).get("keep_best", True)
+        return dataset != "folder" or bool(splits.test_subset)
+
+    return from_rank_zero(decide)
 
 
 def recorded_split(output: str | Path) -> dict[str, Any]:
@@ -100,6 +118,24 @@ def _unseen(samples: Samples, name: str, trained: np.ndarray) -> Samples:
     return samples.select(~seen)
 
 
+def _say_if_too_few(held_out: Samples, train: Samples) -> None:
+    classes = np.unique(train.labels)
+    present = np.isin(classes, held_out.labels).sum()
+    if len(held_out) < _FEW_HELD_OUT:
+        announce(
+            f"Only {len(held_out)} of the images can be scored, from {present} of the "
+            f"{len(classes):,} classes, which is too few for an accuracy to mean much. To hold out "
+            "more, divide the data into train/ and val/"
+        )
+
+
+def images_of(loader: Any) -> Tensor | None:
+    """The fingerprints of the images that the ranks' loaders read, as far as they tell."""
+    own = fingerprints_of(loader)
+    known = own if samples_of(loader) is not None else np.concatenate(gather(own))
+    return torch.tensor(np.unique(known)) if len(known) else None
+
+
 def record_split(
     model: nn.Module, loader: Any, validation: Any, checkpoint: dict[str, Any] | None
 ) -> dict[str, Any] | None:
@@ -108,7 +144,7 @@ def record_split(
     Raises:
         TrainingError: The run in `checkpoint` had other images.
     """
-    samples, held_out = _samples_of(loader), _samples_of(validation)
+    samples, held_out = samples_of(loader), samples_of(validation)
     recorded = checkpoint.get("split") if checkpoint else None
     seen = [getattr(module, "trained_on", None) for module in model.modules()]
     seen.append(checkpoint.get("trained_on", {}).get("") if checkpoint else None)
@@ -127,15 +163,10 @@ def record_split(
         if recorded:
             _require_nearly_same(recorded["identities"].numpy(), _identities(samples))
         recorded = recorded or split
-        seen.append(split["train"])
+    seen.append(images_of(loader))
     if known := [fingerprints for fingerprints in seen if fingerprints is not None]:
         model.trained_on = torch.cat(known).unique()
     return recorded
-
-
-def _samples_of(loader: Any) -> Samples | None:
-    samples = getattr(loader, "samples", None)
-    return samples if isinstance(samples, Samples) else None
 
 
 def _identities(samples: Samples) -> np.ndarray:

@@ -27,7 +27,7 @@ class Settings:
     label_smoothing: float = 0.0
     mixup: float = 0.0  # Beta's parameter, as in `Classification`
     ema: float = 0.0  # the decay of a moving average of the weights, if there is one
-    keep_best: bool = True  # keep the epoch that validates best, as best.pt
+    keep_best: bool | None = None  # choose an epoch by validation; by default as `keeps_best` says
     cutmix: float = 0.0  # as `mixup`, which it excludes
     attack_steps: int = 1  # of adversarial training: 1 is fast FGSM, and more are PGD
 

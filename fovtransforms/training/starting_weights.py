@@ -11,7 +11,7 @@ from ..models.backbones import backbone_for, family, timm_defaults
 from ..models.checkpoints import LAST
 from ..models.registry import is_given
 from ..models.weights.files import read_weights
-from ..models.weights.foreign import foreign_weights, read_state_dict
+from ..models.weights.foreign import fill, foreign_weights, read_state_dict
 from ..models.weights.opening import open_model
 from .weight_digests import weights_digest
 
@@ -109,7 +109,4 @@ def _head_of(model: Classifier) -> set[str]:
 
 def _fill(network: nn.Module, weights: dict[str, Tensor], spared: set[str], source: str) -> None:
     own = network.state_dict()
-    try:
-        network.load_state_dict(weights | {name: own[name] for name in spared})
-    except RuntimeError as error:
-        raise ValueError(f"{source} does not fit this model. {str(error)[:600]}") from None
+    fill(network, weights | {name: own[name] for name in spared}, source)

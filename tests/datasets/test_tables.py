@@ -58,6 +58,9 @@ def test_a_table_gives_its_class_folders(table, tmp_path, text):
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (CLEAN.encode("cp1252"), "not UTF-8"),
         (CLEAN.replace("PNG,cat", "PNG,Cat"), "'Cat' and 'cat'"),
+        (CLEAN.replace("PNG,cat", "PNG,cat."), r"'cat' and 'cat\.'"),
+        (CLEAN.replace("PNG,cat", "PNG,\uff43\uff41\uff54"), "'cat' and '\uff43\uff41\uff54'"),
+        (CLEAN.replace("jpg,cat", "jpg,1").replace("PNG,cat", "PNG,\uff11"), "'1' and '\uff11'"),
         (CLEAN.replace("PNG,cat", "PNG,"), "line 3 has no label"),
         (CLEAN.replace("PNG,cat", "PNG,cat, tabby"), "line 3 has more cells"),
         (CLEAN.replace("PNG,cat", 'PNG,"cat'), "line break"),
@@ -70,6 +73,11 @@ def test_a_table_gives_its_class_folders(table, tmp_path, text):
 def test_an_ambiguous_table_names_the_cause(table, text, message):
     with pytest.raises(DataError, match=rf"labels\.csv.*{message}"):
         open_samples(table(text))
+
+
+def test_single_letters_differ_by_their_case(table):
+    text = CLEAN.replace("jpg,cat", "jpg,A").replace("PNG,cat", "PNG,a")
+    assert open_samples(table(text)).classes == ["A", "a", "dög"]
 
 
 def test_a_missing_image_is_named_when_it_is_read(table):

@@ -86,7 +86,7 @@ def test_passed_modules_are_asked_for_again(tmp_path):
         models.load(path)
     with pytest.raises(ValueError, match=r"register_backbone\('<Network>'\)"):
         models.load(path, front_end=Posterise())
-    with pytest.raises(ValueError, match="do not fit"):
+    with pytest.raises(ValueError, match="does not fit"):
         models.load(path, front_end=Posterise(), backbone=Network(width=3))
     loaded = models.load(path, front_end=Posterise(), backbone=Network())
     assert torch.equal(loaded(IMAGES), model(IMAGES))

@@ -11,7 +11,7 @@ from support.training_jobs import assert_same_run, flags, records, torchrun, tra
 
 from fovtransforms import datasets, models
 
-OFTEN = "--checkpoint-minutes 0"
+OFTEN = "--checkpoint-minutes 0 --keep-best"
 
 
 def finish(arguments, ranks=1):
@@ -51,7 +51,7 @@ def test_a_killed_job_ends_as_an_unbroken_one(four_colours, unbroken, tmp_path, 
 
 
 def test_a_best_checkpoint_that_was_never_written_is_made_good(four_colours, tmp_path):
-    arguments = flags(four_colours, tmp_path / "run", "--epochs 1")
+    arguments = flags(four_colours, tmp_path / "run", "--epochs 1 --keep-best")
     train_apart(arguments, fault=("killed while saving", 4))
     assert not (tmp_path / "run" / "best.pt").exists()
     finish(arguments)

@@ -201,5 +201,6 @@ def _require_one_spelling(rows: list[Row]) -> None:
     for label in sorted({row.label for row in rows}):
         plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
         # Single letters are classes of their own in sets of handwriting.
-        if len(label) > 1 and (other := spellings.setdefault(plain, label)) != label:
+        is_letter = len(label) == 1 and not label.isdecimal()
+        if not is_letter and (other := spellings.setdefault(plain, label)) != label:
             raise ValueError(f"it has the labels {other!r} and {label!r}: spell them one way")

@@ -3,8 +3,6 @@
 import io
 import operator
 import os
-import pkgutil
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -19,8 +17,11 @@ from torchvision.datasets import ImageFolder
 from torchvision.datasets.folder import default_loader
 from tqdm import tqdm
 
+from ..._utils.user_modules import user_object
 from ..class_names import from_class_on
+from ..contents import content_digest
 from ..errors import DataError, reading
+from ..loader_contents import lists_files
 from ..samples import Joined, Part, Samples, Store
 from .class_lists import checked_classes
 from .columns import IMAGE_COLUMNS, arrow_labels, choose_column, choose_label_column
@@ -29,18 +30,15 @@ from .part_names import PARTS
 
 PREFIX = "python:"
 _LABELS_CHECKED = 8
+_READINGS = 12  # of one item, among which a random flip all but surely shows
 _DEEP_MODES = "I", "F"
 
 
 def import_dataset(name: str) -> Any:
     """What `python:MODULE:NAME` names, or what it returns if it is a function."""
-    sys.path.insert(0, folder := str(Path.cwd()))
-    try:
-        with reading(name):
-            found = pkgutil.resolve_name(name.removeprefix(PREFIX).replace(".py:", ":"))
-            return found() if callable(found) else found
-    finally:
-        sys.path.remove(folder)
+    with reading(name):
+        found = user_object(name.removeprefix(PREFIX))
+        return found() if callable(found) else found
 
 
 def open_dataset(dataset: Any) -> Samples:
@@ -79,7 +77,8 @@ def _is_plain_image_folder(dataset: Any) -> bool:
 def _files_of(dataset: ImageFolder) -> Folder:
     root = Path(dataset.root).absolute()
     names = [os.path.relpath(path, root) for path, _ in dataset.samples]
-    return Folder(root, names, [dataset.classes[label] for _, label in dataset.samples])
+    # The classes of torchvision's ImageNet are tuples.
+    return Folder(root, names, [str(dataset.classes[label]) for _, label in dataset.samples])
 
 
 def _is_hugging_faces(dataset: Any) -> bool:
@@ -133,9 +132,15 @@ class _Items(_Wrapped):
             labels, classes = numbers.tolist(), names.tolist()
         super().__init__(dataset, np.array(labels, np.int64), classes)
         # Whatever its transform does to them, an ImageFolder's images are known by their files.
-        self.files = _files_of(dataset) if type(dataset) is ImageFolder else None
+        self.files = _files_of(dataset) if lists_files(dataset) else None
         with reading(self.locate(0)):
-            self.read(0)
+            digests = {content_digest(self.read(0)) for _ in range(1 if self.files else _READINGS)}
+        if len(digests) > 1:
+            raise ValueError(
+                "it gives another image each time that an item is read, so its training images "
+                "could not be told from its held-out ones. Leave out its random transforms: the "
+                "loader crops and augments"
+            )
 
     def record(self, id: int) -> dict[str, Any]:
         return {"name": self.files.name(id) if self.files else f"item {id}"}

@@ -39,10 +39,15 @@ def load_foreign(network: nn.Module, path: str | Path) -> None:
 
     Raises a ValueError that names the keys that are missing, left over or of the wrong shape.
     """
+    fill(network, foreign_weights(network, path), str(path))
+
+
+def fill(network: nn.Module, weights: dict[str, Tensor], source: str) -> None:
+    """`load_state_dict`, with a ValueError that names the weights' `source`."""
     try:
-        network.load_state_dict(foreign_weights(network, path))
+        network.load_state_dict(weights)
     except RuntimeError as error:
-        raise ValueError(f"{path} does not fit. {str(error)[:600]}") from None
+        raise ValueError(f"{source} does not fit the model. {str(error)[:600]}") from None
 
 
 def is_state_dict(entry: Any) -> TypeGuard[dict[str, Tensor]]:

@@ -1,6 +1,5 @@
 """Opening a model by any of its names."""
 
-import pkgutil
 import re
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import torch
 from torch import nn
 
 from ..._utils.imagenet import imagenet_classes
+from ..._utils.user_modules import user_object
 from ..active import Falcon
 from ..attributes import Crop, crop_of, takes_one_size, timm_crop
 from ..backbones import timm_defaults
@@ -92,8 +92,8 @@ def _from_timm(name: str, size: int | None, pretrained: bool) -> Classifier:
 
 def _from_function(name: str, size: int | None) -> Classifier:
     try:
-        function = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError) as error:
+        function = user_object(name)
+    except ImportError as error:
         raise ValueError(f"{name} is not on Python's path: {error}") from None
     config = ClassifierConfig(tuple(imagenet_classes()), size=size or 224, preset="margin")
     model = Classifier(config, backbone=function(pretrained=False))

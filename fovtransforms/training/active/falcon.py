@@ -22,7 +22,7 @@ from ..engine import Engine, Options
 from ..logs import announce
 from ..loop import train
 from ..objectives import Objective
-from ..recorded_splits import open_splits
+from ..recorded_splits import keeps_best, open_splits
 from ..starting_weights import open_classifier
 from ..weight_digests import weights_digest
 
@@ -172,14 +172,16 @@ def train_falcon(
             "ventral": weights_digest(classifier.parameters()),
             "classes": classifier.classes,
         }
+        keep_best = keeps_best(settings.dataset, splits, output)
         return train(
             Engine(Foveation(model, settings.training_steps), schedule, on, options),
             loader,
             epochs=settings.epochs,
             output=output,
-            settings=asdict(settings) | sources,
+            settings=asdict(settings) | sources | {"keep_best": keep_best},
             validation=held_out_loader(held_out, fields=fields, **job),
             seed=settings.seed,
+            keep_best=keep_best,
         )
 
 

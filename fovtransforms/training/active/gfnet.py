@@ -17,7 +17,7 @@ from ...models.weights.opening import open_model
 from ..classifiers import held_out_loader
 from ..engine import Engine, Options
 from ..loop import train
-from ..recorded_splits import open_splits
+from ..recorded_splits import keeps_best, open_splits
 from ..run_folder import RunFolder
 from ..weight_digests import weights_digest
 from .gfnet_objectives import Glance, PatchChoice, Recognition, Stage
@@ -63,7 +63,7 @@ def train_gfnet(
 ) -> dict[str, Any]:
     """Train through all stages, or resume in whichever was stopped. Call it on every rank.
 
-    Each stage starts from the best weights of the one before. The last one's run folder is
+    Each stage starts from the weights that the one before kept. The last one's run folder is
     `output`, and the others' lie inside it. Returns what `train` does, by stage.
 
     With `encoder_from`, another GFNet's run or checkpoint, both encoders start from its global one.
@@ -72,12 +72,14 @@ def train_gfnet(
     planned = {name: count for name, count in zip(STAGES, settings.epochs, strict=True) if count}
     folders = {stage: output / stage for stage in planned} | {list(planned)[-1]: output}
     with join_ranks(device) as on:
-        splits = open_splits(settings.dataset, data, next(iter(folders.values())))
+        first = next(iter(folders.values()))
+        splits = open_splits(settings.dataset, data, first)
         config = replace(settings.model, classes=tuple(splits.classes))
         record = asdict(replace(settings, model=config))
         record["classes"] = record["model"].pop("classes")
         # As a list, a change of order or of a repeated count would go unnamed in a refusal.
         record["epochs"] = dict(zip(STAGES, settings.epochs, strict=True))
+        record["keep_best"] = keeps_best(settings.dataset, splits, first)
 
         torch.manual_seed(settings.seed)
         model = GFNet(config, pretrained=settings.pretrained and not encoder_from)
@@ -109,6 +111,7 @@ def train_gfnet(
                 settings=record,
                 validation=validation,
                 seed=seed,
+                keep_best=record["keep_best"],
             )
         return results
 

@@ -1,0 +1,37 @@
+"""Faults of a user's own loaders that would show only as wrong figures."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..datasets.loader_contents import classes_of
+from ..models import Classifier
+from ..models.attributes import trained_on
+from .logs import announce
+
+
+def require_class_order(model: nn.Module, loader: Any) -> None:
+    """Refuse a loader that numbers a classifier's classes otherwise than it does."""
+    ours, theirs = model.classes if isinstance(model, Classifier) else (), classes_of(loader)
+    if not set(theirs) <= set(ours):
+        return
+    for label, name in enumerate(theirs):
+        if name != ours[label]:
+            raise ValueError(
+                f"A loader gives the class {name!r} the label {label}, and the model gives it "
+                f"{ours.index(name)}. List the model's classes in the loader's order, or relabel, "
+                "as with a target_transform"
+            )
+
+
+def say_if_trained_on(model: nn.Module, held_out: Tensor | None, name: str) -> None:
+    """Another loader's batches cannot be filtered, as `open_splits` filters ours."""
+    trained = trained_on(model)
+    if trained is None or held_out is None:
+        return
+    if count := int(torch.isin(held_out, trained).sum()):
+        announce(
+            f"{count:,} of the {len(held_out):,} {name} images are training images too, so their "
+            "scores flatter the model"
+        )
