@@ -202,4 +202,9 @@ def load(path: str | Path, **changes: Any) -> Any:
     for record in IMAGE_RECORDS:
         for name, known in checkpoint.get(record, {}).items():
             setattr(model.get_submodule(name), record, known)
+    match checkpoint:  # Up to 0.2.0 a run kept no fingerprints. They can be found from this.
+        case {"settings": {"dataset": dataset, "data": {"data_digest": digest} as data}} if (
+            "trained_on" not in checkpoint
+        ):
+            model.version_1_data = dataset, digest, data["training_images"]
     return model

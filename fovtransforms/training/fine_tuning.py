@@ -92,7 +92,7 @@ def fine_tune(
 
         trained_on = getattr(start.weights, "trained_on", None)
         if trained_on is None:
-            trained_on = version_1_training_images(start.settings, data)
+            trained_on = version_1_training_images(start.weights, data)
         splits = open_splits(dataset, data, output, trained_on)
         require_classes(splits)
         torch.manual_seed(left.get("seed", 0))

@@ -71,13 +71,13 @@ def recorded_split(output: str | Path) -> dict[str, Any]:
     return from_rank_zero(lambda: _read_record(Path(output).expanduser() / LAST))
 
 
-def version_1_training_images(settings: dict[str, Any], data: Data) -> Tensor | None:
+def version_1_training_images(model: object, data: Data) -> Tensor | None:
     """Work out the `trained_on` that a run of 0.2.0 or before lacks, if `data` is what it had."""
-    match settings:
-        case {"dataset": dataset, "data": {"data_digest": stored}}:
-            if splits := version_1_splits(dataset, data, stored):
-                return torch.tensor(splits.train.fingerprints())
-    return None
+    if not hasattr(model, "version_1_data"):
+        return None
+    dataset, data_digest, _ = model.version_1_data
+    splits = version_1_splits(dataset, data, data_digest)
+    return torch.tensor(splits.train.fingerprints()) if splits else None
 
 
 def _read_record(path: Path) -> dict[str, Any]:
@@ -124,8 +124,8 @@ def _say_if_too_few(held_out: Samples, train: Samples) -> None:
     if len(held_out) < _FEW_HELD_OUT:
         announce(
             f"Only {len(held_out)} of the images can be scored, from {present} of the "
-            f"{len(classes):,} classes, which is too few for an accuracy to mean much. To hold out "
-            "more, divide the data into train/ and val/"
+            f"{len(classes):,} classes, which is too few for an accuracy to mean much. Put more "
+            "in a val/ folder, beside train/"
         )
 
 

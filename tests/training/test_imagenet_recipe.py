@@ -15,7 +15,7 @@ def test_two_ranks_learn_from_each_format(four_colours, tmp_path, format):
         pytest.importorskip(format)
         data = tmp_path / "packed"
         datasets.pack(four_colours, data, format=format, workers=0)
-    small = "--backbone xresnet-10-0.25 --size 32 --batch-size 18 --epochs 25 --workers 0"
+    small = "--backbone xresnet-10-0.25 --size 32 --batch-size 16 --epochs 25 --workers 0"
     arguments = ["--data", data, "--output", run, "--device", "cpu", *small.split()]
     job = subprocess.run(torchrun("imagenet_rblur.py", arguments), capture_output=True, timeout=600)
     assert job.returncode == 0, job.stderr.decode()

@@ -51,8 +51,8 @@ def test_a_run_folder_describes_itself(finished, four_colours):
         four_colours / "val", batch_size=99, train=False, size=16, workers=0
     )
     loss = torch.nn.functional.cross_entropy(model(images / 255), labels).item()
-    best = json.loads((finished / "results.json").read_text())["best"]
-    assert best["validation"]["loss"] == pytest.approx(loss, rel=1e-4)
+    last = json.loads((finished / "results.json").read_text())["last"]
+    assert last["validation"]["loss"] == pytest.approx(loss, rel=1e-4)
 
 
 def test_the_best_epoch_is_kept_and_tested(four_colours, tmp_path, monkeypatch):
@@ -121,7 +121,7 @@ def test_nothing_that_cannot_be_resumed_is_overwritten(run, four_colours, tmp_pa
     with pytest.raises(SystemExit, match=r"last\.pt is damaged"):
         train_here(four_colours, run)
     (run / "last.pt").unlink()
-    with pytest.raises(SystemExit, match=r"holds best\.pt but no last\.pt"):
+    with pytest.raises(SystemExit, match=r"holds results\.json but no last\.pt"):
         train_here(four_colours, run)
     (tmp_path / "settings.json").write_text("someone else's")
     with pytest.raises(SystemExit, match=r"holds settings\.json"):
