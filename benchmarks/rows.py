@@ -105,4 +105,4 @@ def _cells(row: Row) -> list[str]:
 
 
 def _micro(timing: Timing) -> str:
-    return number(timing.seconds * 1e6) + "†" * (timing.turns == 1)
+    return number(timing.seconds * 1e6) + ("†" if timing.turns == 1 else "")

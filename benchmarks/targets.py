@@ -143,5 +143,6 @@ def target_table(run: Run) -> str:
         lines.append([target.text, bound, number(value), verdict])
     body = table(["Target", "Bound:", "Measured:", ""], lines) + "\n\n" if lines else ""
     body += f"This run measured {len(lines)} of the {len(targets)} targets."
-    body += " It was a quick one, whose small models and short timings settle none." * run.quick
+    if run.quick:
+        body += " It was a quick one, whose small models and short timings settle none."
     return f"\n## Targets\n\n{body}"

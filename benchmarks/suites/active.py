@@ -150,5 +150,5 @@ def _gfnet(options: Namespace) -> Race:
 
 
 def races(options: Namespace) -> list[Builder]:
-    chosen = [_falcon, *[_learned_falcon] * bool(options.learned), _gfnet]
+    chosen = [_falcon, _learned_falcon, _gfnet] if options.learned else [_falcon, _gfnet]
     return [partial(race, options) for race in chosen]
