@@ -20,7 +20,10 @@ _TRAIN = "--workers 0 --no-tensorboard"
 TRIAL_FLAGS = {
     "fovtransforms train": f"--size 32 --epochs 1 {_TRAIN}",
     "recipes/train.py": f"--backbone wideresnet-10-0.25 --size 32 --epochs 1 {_TRAIN}",
-    "recipes/imagenet_rblur.py": f"--backbone xresnet-10-0.125 --size 32 --epochs 1 {_TRAIN}",
+    **dict.fromkeys(
+        [f"recipes/imagenet_{method}.py" for method in ("rblur", "cutmix", "adversarial")],
+        f"--backbone xresnet-10-0.125 --size 32 --epochs 1 {_TRAIN}",
+    ),
     "recipes/train_gaze.py": f"--epochs 1 {_TRAIN}",
     "recipes/train_falcon.py": f"--layers 4,M,4 --size 32 --cell 8 --steps 2 --epochs 1 {_TRAIN}",
     "recipes/train_gfnet.py": f"--size 32 --patch-size 16 --width 8 --epochs 1 1 1 1 {_TRAIN}",

@@ -10,13 +10,15 @@ from .._utils.checks import check_count
 from .._utils.distributed import join_ranks, rank
 from ..experiments import EXPERIMENTS
 from ..experiments.active import paper as active_paper
+from ..experiments.inputs import WEIGHTS, flag
 from ..experiments.jobs import IMAGENET_A
 from ..experiments.panels import Experiment
+from ..experiments.planning import plan
 from ..experiments.rblur import paper as rblur_paper
-from ..experiments.reproduction import plan, reproduce
+from ..experiments.reproduction import reproduce
 from ..experiments.scales import SMALL, Scale
-from ..experiments.study import WEIGHTS, Study, flag
-from . import train as command
+from ..experiments.study import Study
+from .training_flags import add_job_arguments, pop_options
 
 _DATASETS = *rblur_paper.DATASETS, IMAGENET_A
 _GROUPS = {"all": rblur_paper.EXPERIMENTS, "active-all": active_paper.EXPERIMENTS}
@@ -31,9 +33,9 @@ _DATA = {
     "boxes": "ImageNet's, to train FALcon: as for recipes/train_falcon.py",
     "backgrounds": "images to paste composites on",
     "lgv": "LGV's snapshots, which are otherwise collected here",
-    "cutmix": "the weights of CutMix's ResNet-50",
-    "adversarial": "those of an adversarially trained ResNet-50",
-    "rvt": "those of RVT-Ti*, whose authors' robust_models.py must be on Python's path",
+    "cutmix": "the weights of CutMix's ResNet-50, or a run of recipes/imagenet_cutmix.py",
+    "adversarial": "likewise, an adversarially trained ResNet-50",
+    "rvt": "the weights of RVT-Ti*, whose authors' robust_models.py must be on Python's path",
 }
 
 
@@ -51,7 +53,7 @@ def _parser(description: str | None) -> argparse.ArgumentParser:
     add(
         "--output", required=True, type=Path, help="for the models, results and reports of them all"
     )
-    add("--plan", action="store_true", help="list the data, models and evaluations, and stop")
+    add("--plan", action="store_true", help="list the flags and the work left, and stop")
     add("--only", nargs="+", choices=_DATASETS, help="leave out the panels of other data sets")
     add("--without", nargs="+", choices=WEIGHTS, help="leave out the rows that need these weights")
     add("--batch-size", type=int, default=32, help="of evaluation and timing, on each rank (32)")
@@ -62,7 +64,7 @@ def _parser(description: str | None) -> argparse.ArgumentParser:
     add("--small", action="store_true", help="tiny networks, images and attacks, to try on a CPU")
     add("--epochs", type=int, help="of every model")
     add("--images", type=int, help="the most that any evaluation takes")
-    command.add_job_arguments(parser)
+    add_job_arguments(parser)
     return parser
 
 
@@ -71,7 +73,7 @@ def _chosen(names: list[str], only: Sequence[str], without: Sequence[str]) -> li
     chosen = [EXPERIMENTS[name].only(only or _DATASETS).without(without) for name in each]
     empty = [experiment.name for experiment in chosen if not experiment.panels]
     if empty and not _GROUPS.keys() & names:
-        flags = " with ".join(["--only"] * bool(only) + ["--without"] * bool(without))
+        flags = " with ".join(f for f, given in [("--only", only), ("--without", without)] if given)
         raise ValueError(f"{flags} leaves nothing of {', '.join(empty)}")
     return [experiment for experiment in chosen if experiment.panels]
 
@@ -87,12 +89,14 @@ def main(description: str | None = None, argv: Sequence[str] | None = None) -> N
         experiments = _chosen(*(arguments.get(name, ()) for name in ("names", "only", "without")))
         scale = replace(SMALL if arguments["small"] else Scale(), **given("epochs", "images"))
         job = given("device", "workers", "batch_size")
-        options = command.pop_options(arguments)
+        options = pop_options(arguments)
         study = Study(arguments["output"], given(*_DATA), scale, options, **job)
         if arguments["plan"]:
             print(plan(experiments, study))
             return
-        study.check_data(job for experiment in experiments for job in experiment.needs)
+        needs = [job for experiment in experiments for job in experiment.needs]
+        study.check_data(needs)
+        study.expect(needs)
         with join_ranks(study.device):
             for experiment in experiments:
                 text = reproduce(experiment, study)

@@ -6,13 +6,16 @@ it needs, and a `Study` trains and runs those that its folder does not yet hold:
     study = Study("paper", {"ecoset": "/data/ecoset", "imagenet": ..., "salicon": ...})
     print(plan([EXPERIMENTS["table1"]], study))
     print(reproduce(EXPERIMENTS["table1"], study))
+
+Before reproducing several, give `study.expect` the `needs` of them all, so that they share attacks.
 """
 
 from .active import paper as active_paper
 from .panels import Experiment
+from .planning import plan
 from .rblur import paper as rblur_paper
 from .rblur.pictures import draw_scanpath
-from .reproduction import plan, reproduce
+from .reproduction import reproduce
 from .scales import SMALL, Scale
 from .study import Study
 

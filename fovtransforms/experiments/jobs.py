@@ -1,19 +1,23 @@
 """What an experiment needs done. Equal jobs are done once, whichever experiments ask for them."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Final, Literal
 
 from ..evaluation import Protocol
+from ..evaluation.variants import OWN_FIELDS
 from ..training import Settings, paper_settings
+
+Dataset = Literal["cifar10", "ecoset10", "ecoset", "imagenet", "imagenet-a", "salicon"]
+ImageSet = Literal["imagenet-a", "intact", "shuffled", "composite"]
 
 
 @dataclass(frozen=True)
 class Model:
     """A classifier with the paper's settings, apart from `changes`."""
 
-    dataset: str
-    method: str
+    dataset: Dataset
+    method: str  # as `paper_settings` takes it
     changes: tuple[tuple[str, Any], ...] = ()
 
     def but(self, **changes: Any) -> "Model":
@@ -45,7 +49,7 @@ class Gaze:
     """A gaze model on the trunk of `source`."""
 
     source: Model
-    dataset = "salicon"
+    dataset: ClassVar[Dataset] = "salicon"
 
     @property
     def name(self) -> str:
@@ -63,7 +67,7 @@ class Published:
     name: str
     architecture: str  # as `evaluation.open_model` takes it
     from_file: bool = False
-    dataset = "imagenet"
+    dataset: ClassVar[Dataset] = "imagenet"
     needs = ()
 
 
@@ -75,7 +79,7 @@ class Dorsal:
     """FALcon's dorsal network, which each trial puts around a classifier."""
 
     name = "imagenet-falcon"
-    dataset = "imagenet"
+    dataset: ClassVar[Dataset] = "imagenet"
     needs = (RESNET_50,)  # which validates it
 
 
@@ -84,7 +88,7 @@ class GlanceFocus:
     """A GFNet."""
 
     patch_size: int
-    dataset = "imagenet"
+    dataset: ClassVar[Dataset] = "imagenet"
     needs = ()
 
     @property
@@ -97,12 +101,12 @@ class Snapshots:
     """LGV's surrogates."""
 
     name = "imagenet-lgv"
-    dataset = "imagenet"
+    dataset: ClassVar[Dataset] = "imagenet"
     needs = (RESNET_50,)
 
 
 Network = Model | Gaze | Published | Dorsal | GlanceFocus | Snapshots
-IMAGENET_A = "imagenet-a"
+IMAGENET_A: Final = "imagenet-a"
 
 
 @dataclass(frozen=True)
@@ -112,7 +116,8 @@ class Trial:
     Attributes:
         ventral: What a `Dorsal` model is put around.
         surrogate: On which the protocol's attack is made, if not on the model.
-        variant: "imagenet-a" in place of the test set, or its "shuffled" or "composite" copies.
+        variant: "imagenet-a" in place of the test set, or its "shuffled" or "composite" copies,
+            or the "intact" images that have such copies.
     """
 
     model: Network
@@ -120,7 +125,7 @@ class Trial:
     images: int | None = None
     ventral: Published | None = None
     surrogate: Published | Snapshots | None = None
-    variant: str | None = None
+    variant: ImageSet | None = None
 
     @property
     def name(self) -> str:
@@ -128,14 +133,30 @@ class Trial:
         return f"{self.model.name}+{self.ventral.name}" if self.ventral else self.model.name
 
     @property
-    def dataset(self) -> str:
+    def dataset(self) -> Dataset:
         return IMAGENET_A if self.variant == IMAGENET_A else self.model.dataset
 
-    def shares_attack_with(self, other: "Job") -> bool:
-        """Whether both show the same attacked images, perhaps to different models."""
-        if not (self.surrogate and isinstance(other, Trial)):
-            return False
-        return replace(other, model=self.model, ventral=self.ventral) == self
+    @property
+    def own_fields(self) -> list[str]:
+        """The fields of its protocol that leave the images as they are."""
+        is_shrunk_first = self.protocol.downsample_first
+        return [name for name in OWN_FIELDS if not (is_shrunk_first and name == "downsample")]
+
+    @property
+    def idle_fields(self) -> list[str]:
+        """The fields of its protocol that cannot act on its model."""
+        if not isinstance(self.model, Model):
+            return []
+        idle = [] if self.model.foveated_by else ["fixations", "fixation_count"]
+        idle += [] if self.model.foveated_by == "rblur" else ["viewing_distance"]
+        return idle if self.model.settings().model.noise_std else [*idle, "test_noise"]
+
+    @property
+    def shared_work(self) -> Hashable:
+        """Equal for trials that show their models the same attacked or corrupted images."""
+        if not (self.surrogate or self.protocol.corruption):
+            return self
+        return self.dataset, self.variant, self.surrogate, self.protocol.without(*self.own_fields)
 
     @property
     def gaze(self) -> Gaze | None:
@@ -146,7 +167,7 @@ class Trial:
         return None
 
     @property
-    def needs(self) -> tuple["Job", ...]:
+    def needs(self) -> tuple[Network, ...]:
         return tuple(filter(None, (self.model, self.gaze, self.ventral, self.surrogate)))
 
 

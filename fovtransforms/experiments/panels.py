@@ -4,14 +4,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
 from .cells import Measure, Value
 from .jobs import Job, distinct
 from .study import Study
-
-_MARKERS = "os^vDx"
-_MOST_BARS, _MOST_LETTERS = 30, 50
 
 Column = str | float
 Values = dict[str, dict[Column, Value]]
@@ -36,43 +31,18 @@ class Panel:
         return list(dict.fromkeys(column for row in self.rows.values() for column in row))
 
     @property
-    def needs(self) -> Sequence[Job]:
-        return [job for row in self.rows.values() for cell in row.values() for job in cell.needs]
+    def cells(self) -> list[Measure]:
+        return [cell for row in self.rows.values() for cell in row.values()]
 
     @property
-    def is_wide(self) -> bool:
-        """Whether it has too many bars, or too long names under them, to stand beside another."""
-        names = [column for column in self.columns if isinstance(column, str)]
-        return len(names) * len(self.rows) > _MOST_BARS or len("".join(names)) > _MOST_LETTERS
+    def needs(self) -> Sequence[Job]:
+        return [job for cell in self.cells for job in cell.needs]
 
     def values(self, study: Study) -> Values:
         return {
             name: {column: cell.value(study) for column, cell in row.items()}
             for name, row in self.rows.items()
         }
-
-    def draw(self, figure: Any, values: Values, names: list[str]) -> None:
-        """Each row has the colour of its place in `names`."""
-        axes, columns = figure.subplots(), self.columns
-        as_bars, width = isinstance(columns[0], str), 0.8 / len(values)
-        for index, (name, row) in enumerate(values.items()):
-            value, low, high = np.array(list(row.values())).T
-            errors = {"yerr": [value - low, high - value], "capsize": 2, "label": name}
-            errors["color"] = f"C{names.index(name)}"
-            if as_bars:
-                x = [columns.index(column) - 0.4 + (index + 0.5) * width for column in row]
-                axes.bar(x, value, width, error_kw={"alpha": 0.5}, **errors)
-            else:
-                # Hollow markers of several shapes keep lines that coincide apart.
-                marks = {"marker": _MARKERS[index % len(_MARKERS)], "fillstyle": "none"}
-                _, _, [bars] = axes.errorbar(list(row), value, **marks, **errors)
-                bars.set_alpha(0.4)
-        places = range(len(columns)) if as_bars else columns
-        axes.set_xticks(places, map(column_name, columns), fontsize="small")
-        axes.set(title=self.title, xlabel=self.axis, ylabel=self.unit, axisbelow=True)
-        axes.grid(axis="y", alpha=0.3)
-        if len(values) > 1:
-            figure.legend(loc="outside lower center", ncols=3, fontsize="small", frameon=False)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from ..training import Settings
 from ..training.active import FalconSettings, GFNetSettings
 from ..training.gaze import GazeSettings
 from ..training.snapshots import LGVSettings
+from . import resnets
 from .jobs import GlanceFocus, Job, Model, Published, Trial
 
 _CROP = 224
@@ -51,8 +52,8 @@ class Scale:
     def stand_in_settings(self, model: Published) -> Settings:
         settings = self.settings(Model("imagenet", "plain"))
         config = replace(settings.model, backbone=self.stand_ins[model.name])
-        # Seeds keep the stand-ins of one backbone apart.
-        return replace(settings, model=config, seed=zlib.crc32(model.name.encode()) % 1000)
+        seed = zlib.crc32(model.name.encode()) % 1000  # keeps the stand-ins of one backbone apart
+        return replace(settings, model=config, seed=seed, **resnets.METHODS.get(model.name, {}))
 
     def falcon_settings(self) -> FalconSettings:
         settings = FalconSettings(**_given(epochs=self.epochs, batch_size=self.batch_size))

@@ -10,6 +10,8 @@ import torch
 
 from .._utils.distributed import join_ranks
 from ..datasets import imagenet_classes
+from ..evaluation.engine.precision import computing_in
+from ..evaluation.protocol import Fixations
 from ..models import Classifier, GazeModel, use_scanpaths
 from ..training import Classification, Engine
 from .cells import Value
@@ -25,7 +27,7 @@ class Speed:
 
     model: Model
     training: bool = False
-    fixations: str = "center"
+    fixations: Fixations = "center"
     predicted: int = 0  # the length of a scanpath, which replaces `fixations`
 
     @property
@@ -33,14 +35,19 @@ class Speed:
         return []
 
     def value(self, study: Study) -> Value:
+        if self not in study.rates:
+            study.rates[self] = self._time(study)
+        rates = study.rates[self]
+        return Value(statistics.median(rates), min(rates), max(rates))
+
+    def _time(self, study: Study) -> list[float]:
         with join_ranks(study.device) as device:
             step, rates = self._step(study, device), []
             for _ in range(_WARM_UP + _ROUNDS):
                 start = time.perf_counter()
                 step().sum().item()  # which waits for a GPU
                 rates.append(study.batch_size / (time.perf_counter() - start))
-        rates = rates[_WARM_UP:]
-        return Value(statistics.median(rates), min(rates), max(rates))
+        return rates[_WARM_UP:]
 
     def _step(self, study: Study, device: torch.device) -> Callable[[], torch.Tensor]:
         settings = study.scale.settings(self.model)
@@ -57,4 +64,40 @@ class Speed:
         if self.predicted:
             use_scanpaths(model, GazeModel.on(model), self.predicted)
         model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        return partial(model.eval().requires_grad_(False), images)
+        model.eval().requires_grad_(False)
+
+        def test() -> torch.Tensor:
+            with computing_in("float32", device):
+                return model(images)
+
+        return test
+
+
+@dataclass(frozen=True)
+class Slowdown:
+    """How many times slower one `Speed` is than another. Its range spans the extremes of both."""
+
+    speed: Speed
+    baseline: Speed
+
+    @property
+    def needs(self) -> Sequence[Job]:
+        return []
+
+    def value(self, study: Study) -> Value:
+        own, base = self.speed.value(study), self.baseline.value(study)
+        return Value(base.value / own.value, base.low / own.high, base.high / own.low)
+
+
+def describe_timing(study: Study) -> str:
+    with join_ranks(study.device) as device:
+        on_gpu = device.type == "cuda"
+    hardware = torch.cuda.get_device_name(device) if on_gpu else device.type.upper()
+    precision = study.options.precision
+    if precision == "auto":
+        precision = "16 bits" if on_gpu else "float32"
+    compiled = ", compiled," if study.options.compile else ""
+    return (
+        f"Timed on one {hardware} in batches of {study.batch_size}: training in {precision}"
+        f"{compiled} and testing in float32."
+    )

@@ -3,13 +3,20 @@
 import re
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import timm
 import torch
 from PIL import Image
-from test_experiments import TINY, check_two_ranks_against_one, open_study, run_and_check
+from test_experiments import (
+    TINY,
+    check_two_ranks_against_one,
+    open_study,
+    run_and_check,
+    with_models_of,
+)
 
 from fovtransforms import attacks
 from fovtransforms._utils.imagenet import imagenet_a_classes
@@ -17,10 +24,10 @@ from fovtransforms.cli.reproduce import main
 from fovtransforms.datasets import open_samples
 from fovtransforms.datasets.derived.canvases import write_canvases
 from fovtransforms.evaluation.attack_table import ATTACKS
-from fovtransforms.experiments import Study, plan
+from fovtransforms.experiments import SMALL, Study, plan
 from fovtransforms.experiments.active.paper import EXPERIMENTS, TOP
-from fovtransforms.experiments.active.protocols import CUTMIX, WHITE_BOX
-from fovtransforms.experiments.jobs import Trial
+from fovtransforms.experiments.active.protocols import ADVERSARIAL, CUTMIX, WHITE_BOX
+from fovtransforms.experiments.jobs import RESNET_50, Trial
 from fovtransforms.experiments.panels import Panel
 from fovtransforms.experiments.scenes import Scene
 
@@ -65,22 +72,51 @@ def test_one_of_each_kind_runs(name, output, data):
     run_and_check(EXPERIMENTS[name], open_study(output, data, SCALE))
 
 
-def test_a_tables_rows_share_each_attack(output, data, tmp_path, monkeypatch):
+def test_no_image_is_attacked_twice(output, data, tmp_path, monkeypatch):
     made = []
 
-    def mim(*given, **options):
-        made.append(1)
-        return attacks.mim(*given, **options)
+    def mim(model, images, *given, **options):
+        made.append(len(images))
+        return attacks.mim(model, images, *given, **options)
 
     monkeypatch.setitem(ATTACKS, "mim", replace(ATTACKS["mim"], function=mim))
-    experiment = part("active-table1", ["ResNet-50", TOP, "GFNet"], ["Clean", "MIM", WHITE_BOX])
-    (tmp_path / "models").symlink_to(output / "models")
-    (output / "models").mkdir(exist_ok=True)
-    text = run_and_check(experiment, open_study(tmp_path, data, SCALE))
-    assert len(made) == 1
-    assert re.search(r"published +\| 75.88 +\| 48.60 +\| +\|", text)
+    table1 = part("active-table1", ["ResNet-50", TOP], ["Clean", "MIM", WHITE_BOX])
+    table3 = part("active-table3", ["ResNet-50 at 96"], ["MIM from ResNet-34"])
+    # As at full scale, Figure 6 has only some of the tables' images.
+    [counted] = part("active-figure6", ["Correct"], ["MIM"]).needs
+    counted = replace(counted, images=3)
+    study = open_study(with_models_of(output, tmp_path), data, SCALE)
+    study.expect([*table1.needs, *table3.needs, counted])
+    text = run_and_check(table1, study)
+    run_and_check(table3, study)
+    assert len(study.result(counted).at(8 / 255)["right_points"]) == 3
+    assert made == [3, 3]
+    assert [study.result(trial).protocol.downsample for trial in table3.needs] == [14]
+    assert re.search(r"published +\| 72.97 +\| 37.01 +\| +\|", text)
     assert "not robustness" in text
     assert "stand-ins" in text
+
+
+def test_figure_12_has_the_same_images_in_every_column(data, tmp_path):
+    shutil.copytree(data["imagenet"], tmp_path / "imagenet")
+    blank = min((tmp_path / "imagenet" / "val").glob("*/*"))
+    Image.new("RGB", (32, 32)).save(blank)  # which has no foreground
+    study = open_study(tmp_path / "out", data | {"imagenet": tmp_path / "imagenet"}, SMALL)
+    row = EXPERIMENTS["active-figure12"].panels[0].rows[TOP]
+    intact, *others = (study.inputs.samples(score.trial) for score in row.values())
+    assert 0 < len(intact) < 18
+    for copies in others:
+        originals = [int(Path(copies.name(id)).name.partition("_")[0]) for id in copies.ids]
+        assert originals == intact.ids.tolist()
+
+
+def test_small_stand_ins_are_what_they_are_called():
+    cutmix, adversarial, plain = map(SMALL.stand_in_settings, (CUTMIX, ADVERSARIAL, RESNET_50))
+    assert [(s.cutmix, s.eps) for s in (cutmix, adversarial, plain)] == [
+        (1, 0),
+        (0, 8 / 255),
+        (0, 0),
+    ]
 
 
 def test_pictures_show_the_images_that_were_scored(output, data):
@@ -109,7 +145,9 @@ def test_the_rows_follow_the_paper():
 def test_every_pretrained_name_is_timms_and_pinned(tmp_path):
     study = Study(tmp_path, {})
     jobs = study.jobs(job for experiment in EXPERIMENTS.values() for job in experiment.needs)
-    others = [j for j in jobs if not isinstance(j, Trial) and study.status(j) == "published"]
+    others = [
+        j for j in jobs if not isinstance(j, Trial) and study.networks.status(j) == "published"
+    ]
     names = {job.architecture for job in others if not job.from_file}
     assert len(names) == 9
     assert names <= set(timm.list_pretrained())
@@ -118,14 +156,15 @@ def test_every_pretrained_name_is_timms_and_pinned(tmp_path):
 def test_weights_come_from_the_named_file_or_their_rows_are_left_out(tmp_path, data, capsys):
     flags = ["active-figure11", "--output", str(tmp_path / "out"), "--plan"]
     main(argv=flags)
-    assert "needs --rvt FILE" in capsys.readouterr().out
+    assert re.search(r"--rvt FILE +missing\n +--boxes PATH +missing", capsys.readouterr().out)
     main(argv=[*flags, "--without", "rvt"])
     assert "rvt" not in capsys.readouterr().out
 
     torch.save({"state_dict": {"other": torch.ones(1)}}, tmp_path / "cutmix.pt")
     study = Study(tmp_path / "out", data | {"cutmix": tmp_path / "cutmix.pt"})
-    assert study.trained(CUTMIX) == f"resnet50.tv_in1k={tmp_path / 'cutmix.pt'}"
-    assert "published cutmix" in plan([EXPERIMENTS["active-figure16"]], study)
+    assert study.networks.trained(CUTMIX) == f"resnet50.tv_in1k={tmp_path / 'cutmix.pt'}"
+    assert str(tmp_path / "cutmix.pt") in plan([EXPERIMENTS["active-figure16"]], study)
+    assert Study(tmp_path, {"cutmix": tmp_path}).networks.trained(CUTMIX) == str(tmp_path)
     with pytest.raises(ValueError, match=r"cutmix\.pt does not fit"):
         study.check_data(EXPERIMENTS["active-figure16"].needs)
 

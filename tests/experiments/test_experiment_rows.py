@@ -1,12 +1,14 @@
 """The rows of data say what the paper did."""
 
+import re
 from pathlib import Path
 
 import pytest
 
-from fovtransforms.experiments import EXPERIMENTS, Study
+from fovtransforms.experiments import EXPERIMENTS, Study, plan
 from fovtransforms.experiments.jobs import Model, Trial
 from fovtransforms.experiments.rblur.paper import TABLE_1
+from fovtransforms.training.settings import TABLE
 
 
 def trials(name, model):
@@ -57,6 +59,25 @@ def test_no_model_is_trained_twice_under_two_names(tmp_path):
     for index, job in enumerate(jobs):
         if isinstance(job, Trial):
             assert job.model in jobs[:index]
+
+
+def test_table_3_has_every_row_of_the_training_settings():
+    rows = {(d, m) for sets, methods, _ in TABLE for d in sets.split() for m in methods.split()}
+    rows |= {(dataset, "adversarial") for dataset, _ in rows}
+    trained = {(job.model.dataset, job.model.method) for job in EXPERIMENTS["table3"].needs}
+    assert trained == {row for row in rows if row[0] != "folder"}
+
+
+def test_a_plan_counts_shared_work_once(tmp_path):
+    def totals(kind, *names):
+        text = plan([EXPERIMENTS[name] for name in names], Study(tmp_path, {}))
+        return [int(n.replace(",", "")) for n in re.search(f"{kind}(.*)", text)[1].split()]
+
+    # Four attacks of 10 gradients and VMI's 60, from each of two surrogates.
+    table1 = [10, 500_000, 2 * 50_000 * (4 * 10 + 60)]
+    assert totals("transfer attacks", "active-table1") == table1
+    assert totals("transfer attacks", "active-table1", "active-figure6", "active-figure8") == table1
+    assert totals("corrupted", "table1", "figure8")[:2] == [2 * 6 * 85, 6 * 85 * (2825 + 2000)]
 
 
 def test_the_docs_list_every_experiment():

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from ..cells import Average, Score
-from ..jobs import RESNET_50, Published, Snapshots
+from ..jobs import RESNET_50, ImageSet, Published, Snapshots
 from ..panels import Panel, Paper, Picture
 from . import pictures
 from .protocols import (
@@ -102,6 +102,11 @@ def picture(title: str, height: float, draw: Callable[..., None], *scores: Score
     return Picture(title, [score.trial for score in scores], partial(draw, *scores), height)
 
 
+def comparison(title: str, height: float, active: Score, *passives: Score) -> Picture:
+    trials = [score.trial for score in (active, *passives)]
+    return Picture(title, trials, partial(pictures.draw_comparison, active, passives), height)
+
+
 @experiment(
     "Transfer from ResNets",
     "FALcon and GFNet keep more accuracy than a passive ResNet-50, under every attack.",
@@ -115,14 +120,20 @@ def table1() -> Iterator[Panel]:
         yield matrix(f"From {TITLES[surrogate]}", rows, attacks, ALL, published)
 
 
-@experiment("Transfer of APGD", "the active models' lead holds under APGD, from either surrogate.")
+@experiment(
+    "Transfer of APGD, from the ventral and the dorsal architecture",
+    "an attack on FALcon's ventral ResNet-50 transfers better than one on its dorsal VGG16. Both "
+    "active models keep some accuracy even so.",
+)
 def table2() -> Iterator[Panel]:
+    streams = {RESNET_50: "ventral", VGG: "dorsal"}
     for surrogate, published in TABLE_2.items():
         rows, attacks = (
             {name: TARGETS[name] for name in published},
             attacks_from(surrogate, ["apgd"]),
         )
-        yield matrix(f"From {TITLES[surrogate]}", rows, attacks, ALL, published)
+        title = f"From {TITLES[surrogate]} ({streams[surrogate]})"
+        yield matrix(title, rows, attacks, ALL, published)
 
 
 @experiment(
@@ -158,11 +169,12 @@ def table3() -> Iterator[Panel]:
         for name, made in attacks_from(surrogate, ["pgd", "mim"]).items()
     }
     for first, (title, published) in zip((False, True), TABLE_3.items(), strict=True):
-        rows = {
-            f"{name} at {side}": target.but(downsample=side, downsample_first=first)
-            for side in (96, 128)
-            for name, target in {"ResNet-50": passive(RESNET_50), "GFNet": gfnet(side)}.items()
-        }
+        rows = {}
+        for side in (96, 128):
+            shrunk = {"downsample": side, "downsample_first": first}
+            rows[f"ResNet-50 at {side}"] = passive(RESNET_50).but(**shrunk)
+            # After an attack, a GFNet shrinks the image for itself.
+            rows[f"GFNet at {side}"] = gfnet(side).but(**shrunk) if first else gfnet(side)
         yield matrix(title, {name: rows[name] for name in published}, attacks, ALL, published)
 
 
@@ -203,7 +215,7 @@ def figure7() -> Iterator[Picture]:
 def figure8() -> Iterator[Picture]:
     passives = beside_counted(RESNET_34), beside_counted(RESNET_50)
     title = "PGD from ResNet-34. Darker places matter more to the prediction"
-    yield picture(title, 6.8, pictures.draw_comparison, COUNTED_PGD, *passives)
+    yield comparison(title, 6.8, COUNTED_PGD, *passives)
 
 
 @experiment(
@@ -243,9 +255,9 @@ def figure11() -> Iterator[Panel]:
 )
 def figure12() -> Iterator[Panel | Picture]:
     targets = {"ResNet-50": passive(RESNET_50).but(diagnostics=True), TOP: COUNTED}
+    kinds: list[ImageSet] = ["intact", *pictures.DISTORTIONS]
     rows = {
-        name: {"Intact": target.clean(SOME)}
-        | {variant.capitalize(): target.distorted(variant) for variant in pictures.DISTORTIONS}
+        name: {kind.capitalize(): target.on(kind) for kind in kinds}
         for name, target in targets.items()
     }
     confidences = {
@@ -255,9 +267,8 @@ def figure12() -> Iterator[Panel | Picture]:
     yield Panel("Accuracy", rows)
     yield Panel("Confidence", confidences, unit="Probability of the predicted label (%)")
     scores = rows[TOP]["Intact"], rows["ResNet-50"]["Intact"]
-    yield picture(
-        "FALcon's top box, and a passive ResNet-50", 5.6, pictures.draw_distorted, *scores
-    )
+    title = "A passive ResNet-50, and FALcon on each part that it finds (dashed under 50%)"
+    yield picture(title, 6.8, pictures.draw_distorted, *scores)
 
 
 @experiment("Transfer from DenseNet-121", "FALcon's lead holds from another family of surrogate.")
@@ -273,7 +284,7 @@ def table4() -> Iterator[Panel]:
 def figure14() -> Iterator[Picture]:
     scores = (target(SWIN).under("tgr", CAIT, SOME) for target in (falcon, passive))
     title = "TGR from CaiT-S/24. Darker places matter more to the prediction"
-    yield picture(title, 8.8, pictures.draw_comparison, *scores)
+    yield comparison(title, 8.8, *scores)
 
 
 @experiment(

@@ -1,23 +1,24 @@
 """The active-vision paper's pictures. It chose its examples by eye, and these choose by rule."""
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, get_args
 
 import numpy as np
 import torch
 from torchvision.ops import box_iou
 
-from ...datasets import DataError, Samples, distort
+from ...datasets import distort
 from ...evaluation import draw_fixation_map, fixation_maps
 from ...evaluation.results import Records
 from ..cells import Score
+from ..inputs import Distorted
 from ..jobs import Published
-from ..rblur.pictures import show
-from ..scenes import Scene, best_fits, mark_glimpse, show_picture
+from ..scenes import Scene, mark_glimpse
 from ..study import Study
+from ..tiles import best_fits, crops, show
 from .protocols import TITLES
 
-DISTORTIONS = "shuffled", "composite"
+DISTORTIONS: tuple[Distorted, ...] = get_args(Distorted)
 _SPARE = 12  # images that are looked at again, where the records cannot tell which to show
 _STARTS = 4
 
@@ -54,13 +55,12 @@ def draw_fixation_maps(active: Score, figure: Any, study: Study) -> None:
             }
             tiles = {"all": "All points"} | tiles if images is scene.clean else tiles
             for place, (stage, title) in enumerate(tiles.items(), column + 2 - len(tiles)):
-                show_picture(grid[row, place], draw_fixation_map(images, maps, row, stage), title)
+                show(grid[row, place], draw_fixation_map(images, maps, row, stage), title)
 
 
 @torch.no_grad()
-def draw_comparison(active: Score, *rest: Any) -> None:
-    """Passive models' occlusion maps beside FALcon's glimpse. The figure and study come last."""
-    *passives, figure, study = rest
+def draw_comparison(active: Score, passives: Sequence[Score], figure: Any, study: Study) -> None:
+    """Passive models' occlusion maps beside FALcon's glimpse."""
     ours, theirs = _records(active, study), _records(passives[-1], study)
     conditions = [
         ours[0]["correct"],
@@ -125,41 +125,22 @@ def draw_rescues(active: Score, passive: Score, figure: Any, study: Study) -> No
         rival.verdict(axes, scene.clean, row, f"{_title(passive)}: ")
 
 
-def _readable(samples: Samples, count: int) -> np.ndarray:
-    """Positions of the first few samples that can be read. A composite needs a foreground."""
-    found: list[int] = []
-    for position, id in enumerate(samples.ids.tolist()):
-        try:
-            samples.store.pixels(id)
-        except DataError:
-            continue
-        if len(found := [*found, position]) == count:
-            break
-    return np.array(found, int)
-
-
 @torch.no_grad()
 def draw_distorted(active: Score, passive: Score, figure: Any, study: Study) -> None:
     right = [_records(score, study)[0]["correct"] for score in (active, passive)]
-    order = best_fits(figure, "both are right on the intact image", 4, right, spare=_SPARE)
-    intact, size = study.samples(active.trial).select(order), study.scale.side(224)
-    sets = {name: distort(intact, study.distortion(name), size=size) for name in DISTORTIONS}
-    chosen = _readable(sets["composite"], 4)
-    if not len(chosen):
-        raise DataError("GrabCut finds no foreground in any of the images that were to be drawn")
-    scene = Scene(study, active.trial, intact.select(chosen))
+    chosen = best_fits(figure, "both are right on the intact image", 4, right)
+    scene = Scene.of(study, active.trial, chosen)
     falcon, rival = scene.viewer(active.trial), scene.viewer(passive.trial)
-    cropped = replace(active.trial, protocol=replace(active.trial.protocol, preset="short-side"))
-    versions = [
-        scene.clean,
-        *(Scene(study, cropped, s.select(chosen)).clean for s in sets.values()),
-    ]
+    size, versions = study.scale.side(224), [scene.clean]
+    for kind in DISTORTIONS:
+        copies = distort(scene.samples, study.inputs.distortion(kind), size=size)
+        versions.append(crops(copies, size).to(scene.device) / 255)
     for row in range(len(chosen)):
         titles = falcon.truth(row), *DISTORTIONS
         for column, (title, images) in enumerate(zip(titles, versions, strict=True)):
             axes = figure.add_subplot(2, 6, 3 * row + column + 1)
-            falcon.top_box(axes, images, row, title, "FALcon: ")
             rival.verdict(axes, images, row, "Passive: ")
+            falcon.parts(axes, images, row, title)
 
 
 @torch.no_grad()

@@ -7,7 +7,7 @@ from typing import Any
 from ...evaluation import Protocol
 from ...evaluation.attack_table import ATTACKS, TRANSFER_DEFAULTS
 from ..cells import AnyBound, Score
-from ..jobs import IMAGENET_A, RESNET_50, Dorsal, GlanceFocus, Published, Snapshots, Trial
+from ..jobs import IMAGENET_A, RESNET_50, Dorsal, GlanceFocus, ImageSet, Published, Snapshots, Trial
 from ..panels import Panel
 
 ALL, SOME = 50_000, 1_000  # of ImageNet's validation images
@@ -64,9 +64,10 @@ class Target:
     def clean(self, images: int) -> Score:
         return self._score(replace(self.trial, images=images))
 
-    def distorted(self, variant: str) -> Score:
-        copies = self.but(preset="short-side").trial  # They come cropped.
-        return self._score(replace(copies, images=SOME, variant=variant))
+    def on(self, variant: ImageSet) -> Score:
+        """On distorted copies, which come cropped, or on the intact images that have them."""
+        target = self if variant == "intact" else self.but(preset="short-side")
+        return self._score(replace(target.trial, images=SOME, variant=variant))
 
     def natural(self) -> Score:
         """On ImageNet-A. A passive model's confidence costs nothing to record."""
@@ -142,7 +143,9 @@ def matrix(
         }
         for name, row in (published or {}).items()
     }
-    notes = [_WHITE_BOX_NOTE] + [ANY_NOTE] * any(target.bound for target in targets.values())
+    notes = [_WHITE_BOX_NOTE]
+    if any(target.bound for target in targets.values()):
+        notes.append(ANY_NOTE)
     return Panel(
         title, rows, f"attack at ε = {round(255 * eps)}/255", published=figures, notes=notes
     )

@@ -7,22 +7,23 @@ from typing import Any
 
 from ...evaluation import CORRUPTION_GROUPS, Protocol
 from ..cells import Difference
-from ..jobs import Model, Trial
+from ..jobs import Dataset, Model, Trial
 from ..panels import Panel, Paper, Picture
-from ..speed import Speed
+from ..speed import Slowdown, Speed
 from .pictures import draw_first_scanpath, draw_oracle_maps
-from .protocols import DEFAULT, METHODS, PLAIN, Subject, subject
+from .protocols import DEFAULT, METHODS, PLAIN, Norm, Subject, subject
 
 Subjects = dict[str, Subject]
+Timing = tuple[int, float]  # images per second, and the slowdown against the ResNet
 
-DATASETS = {
+DATASETS: dict[Dataset, str] = {
     "cifar10": "CIFAR-10",
     "ecoset10": "Ecoset-10",
     "ecoset": "Ecoset",
     "imagenet": "ImageNet",
 }
-LARGE = "ecoset", "imagenet"
-NORMS = {"linf": "L∞ ε", "l2": "L2 ε"}
+LARGE: tuple[Dataset, ...] = "ecoset", "imagenet"
+NORMS: dict[Norm, str] = {"linf": "L∞ ε", "l2": "L2 ε"}
 ORACLE = Protocol(fixations="oracle", viewing_distance=3, test_noise=False, steps=25)
 RBLUR = subject("imagenet", "R-Blur")
 
@@ -35,17 +36,17 @@ TABLE_1 = {  # Mean, CC, WB and Clean
     "VOneBlock":  {"ecoset": (42.9, 40.7, 16.1, 72.0), "imagenet": (38.8, 35.8, 11.9, 68.7)},
     "R-Blur":     {"ecoset": (44.2, 45.6, 23.8, 63.3), "imagenet": (38.9, 39.0, 17.2, 60.5)},
 }
-TABLE_4: tuple[tuple[str, str, dict[str, Any], int | None, int | None], ...] = (
-    # method, its fixations, and images per second in training and in testing
-    ("ResNet",    "",               {},                    410,  370),
-    ("AT",        "",               {},                    232,  None),
-    ("VOneBlock", "",               {},                    277,  289),
-    ("R-Warp",    "",               {},                    377,  314),
-    ("R-Blur",    "",               {},                    369,  334),
-    ("R-Blur",    ", 5 fixed",      {"fixations": "five"}, None, 111),
-    ("R-Blur",    ", 1 predicted",  {"predicted": 1},      None, 115),
-    ("R-Blur",    ", 5 predicted",  {"predicted": 5},      None, 29),
-    ("R-Warp",    ", 5 predicted",  {"predicted": 5},      None, 26),
+TABLE_4: tuple[tuple[str, str, dict[str, Any], Timing | None, Timing | None], ...] = (
+    # method, its fixations, and its published timings in training and in testing
+    ("ResNet",    "",               {},                    (410, 1.0), (370, 1.0)),
+    ("AT",        "",               {},                    (232, 1.8), None),
+    ("VOneBlock", "",               {},                    (277, 1.5), (289, 1.3)),
+    ("R-Warp",    "",               {},                    (377, 1.1), (314, 1.2)),
+    ("R-Blur",    "",               {},                    (369, 1.1), (334, 1.1)),
+    ("R-Blur",    ", 5 fixed",      {"fixations": "five"}, None,       (111, 3.3)),
+    ("R-Blur",    ", 1 predicted",  {"predicted": 1},      None,       (115, 3.2)),
+    ("R-Blur",    ", 5 predicted",  {"predicted": 5},      None,       (29, 12.9)),
+    ("R-Warp",    ", 5 predicted",  {"predicted": 5},      None,       (26, 14.2)),
 )
 # fmt: on
 
@@ -53,11 +54,11 @@ EXPERIMENTS = Paper()
 experiment = EXPERIMENTS.experiment
 
 
-def subjects(dataset: str, names: Iterable[str], protocol: Protocol | None = None) -> Subjects:
+def subjects(dataset: Dataset, names: Iterable[str], protocol: Protocol | None = None) -> Subjects:
     return {name: subject(dataset, name, protocol) for name in names}
 
 
-def curves(title: str, rows: Subjects, norm: str, **published: Any) -> Panel:
+def curves(title: str, rows: Subjects, norm: Norm, **published: Any) -> Panel:
     return Panel(
         title, {name: row.curve(norm) for name, row in rows.items()}, NORMS[norm], **published
     )
@@ -71,7 +72,8 @@ def figure4() -> Iterator[Picture]:
 
 @experiment("Accuracy under APGD", "R-Blur leads on every data set, norm and budget.")
 def figure5() -> Iterator[Panel]:
-    for norm, (low, high) in {"linf": (0.002, 0.004), "l2": (0.5, 1)}.items():
+    for norm in NORMS:
+        low, high = (0.002, 0.004) if norm == "linf" else (0.5, 1)
         baseline, rblur = {low: "about 10", high: 0}, {low: "35 to 44", high: "18 to 22"}
         published = {"ResNet": baseline, "RandAffine": baseline, "R-Blur": rblur}
         for dataset, title in DATASETS.items():
@@ -191,7 +193,8 @@ def figure12() -> Iterator[Panel]:
     "the right fixation, which only the label can pick, raises clean and attacked accuracy.",
 )
 def figure13() -> Iterator[Panel]:
-    for dataset, gain in {"ecoset10": 5, "ecoset": 11, "imagenet": 10}.items():
+    gains: dict[Dataset, int] = {"ecoset10": 5, "ecoset": 11, "imagenet": 10}
+    for dataset, gain in gains.items():
         rows = {
             name: row.clean_and_at(0.004)
             for name, row in subjects(dataset, ["R-Blur", "AT"]).items()
@@ -208,13 +211,14 @@ def figure13() -> Iterator[Panel]:
 def figure14() -> Iterator[Picture]:
     trial = Trial(RBLUR.model, ORACLE.unattacked())
     title = "R-Blur on ImageNet: right at the green dots, wrong at the red crosses"
-    yield Picture(title, [trial], partial(draw_oracle_maps, trial))
+    yield Picture(title, [trial], partial(draw_oracle_maps, trial), 6.0)
 
 
-@experiment("Other backbones on Ecoset-10", "R-Blur beats R-Warp at the larger budgets.")
+@experiment("Three backbones on Ecoset-10", "R-Blur beats R-Warp at the larger budgets.")
 def figure15() -> Iterator[Panel]:
     rows = subjects("ecoset10", ["ResNet", "AT", "R-Warp", "R-Blur"], PLAIN)
     rows = {"Baseline": rows.pop("ResNet")} | rows
+    yield curves("ResNet", rows, "linf")
     for title, backbone in {"MLP-Mixer": "mixer", "ViT": "vit"}.items():
         yield curves(
             title, {n: row.retrained(backbone=backbone) for n, row in rows.items()}, "linf"
@@ -261,16 +265,38 @@ def figure18() -> Iterator[Panel]:
 
 
 @experiment(
+    "Every model of the table of training settings",
+    "that table lists settings alone. The published accuracies here are Table 1's.",
+)
+def table3() -> Iterator[Panel]:
+    for dataset, title in DATASETS.items():
+        names = ["ResNet", "AT", "R-Warp", "R-Blur", "G-Noise", "VOneBlock"]
+        if dataset == "cifar10":
+            names.remove("VOneBlock")
+        rows = {name: {"Clean": row.clean()} for name, row in subjects(dataset, names).items()}
+        known = [name for name in names if dataset in TABLE_1.get(name, {})]
+        yield Panel(title, rows, published={n: {"Clean": TABLE_1[n][dataset][-1]} for n in known})
+
+
+@experiment(
     "Speed",
     "on one 2080 Ti, R-Blur slows a ResNet 1.1×, and five predicted fixations 12.9×. Ours are from "
     "this machine, so compare the ratios.",
 )
 def table4() -> Iterator[Panel]:
-    rows, published = {}, {}
+    speeds, timings = {}, {}
     for name, detail, looks, training, testing in TABLE_4:
-        model = Model("imagenet", METHODS[name])
-        rates = {"Training": training, "Testing": testing}
-        published[name + detail] = {key: rate for key, rate in rates.items() if rate}
+        model, row = Model("imagenet", METHODS[name]), name + detail
         cells = {"Training": Speed(model, training=True), "Testing": Speed(model, **looks)}
-        rows[name + detail] = {key: cells[key] for key in published[name + detail]}
-    yield Panel("The ImageNet models", rows, unit="Images per second", published=published)
+        timings[row] = {k: t for k, t in {"Training": training, "Testing": testing}.items() if t}
+        speeds[row] = {key: cells[key] for key in timings[row]}
+    rates = {name: {key: rate for key, (rate, _) in row.items()} for name, row in timings.items()}
+    yield Panel("The ImageNet models", speeds, unit="Images per second", published=rates)
+
+    slowdowns = {
+        name: {key: Slowdown(speed, speeds["ResNet"][key]) for key, speed in row.items()}
+        for name, row in speeds.items()
+        if name != "ResNet"
+    }
+    ratios = {name: {key: ratio for key, (_, ratio) in timings[name].items()} for name in slowdowns}
+    yield Panel("Slowdown", slowdowns, unit="Times the ResNet's time", published=ratios)

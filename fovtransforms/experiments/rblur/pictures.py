@@ -1,5 +1,6 @@
 """Where a model looks, drawn on the images."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,22 +8,12 @@ import torch
 from torch import Tensor
 
 from ... import models
-from ..._utils.distributed import world_size
-from ...datasets import Samples, make_loader
 from ...evaluation import oracle_grid
 from ..jobs import Trial
 from ..study import Study
+from ..tiles import best_fits, crops, in_words, show
 
-_MAPS = 8
-
-
-def show(axes: Any, image: Tensor, title: str) -> None:
-    height, width = image.shape[1:]
-    pixels = image / 255 if image.dtype == torch.uint8 else image.float().clamp(0, 1)
-    axes.imshow(pixels.permute(1, 2, 0).cpu().numpy(), extent=(0, width, height, 0))
-    axes.set_title(title, fontsize="small", parse_math=False)
-    axes.set_axis_off()
-    axes.set_autoscale_on(False)
+_MAPS, _ACROSS = 8, 4
 
 
 @torch.no_grad()
@@ -56,38 +47,29 @@ def draw_scanpath(figure: Any, classifier: models.Classifier, image: Tensor) -> 
         below[-1].text(*centre, index, ha="center", va="center", fontsize="small")
 
 
-def crops(samples: Samples, size: int, preset: str = "short-side") -> Tensor:
-    """Return all of a few samples as one uint8 batch, on any rank."""
-    # Each rank's loader takes every n-th sample.
-    samples = samples.select(np.arange(len(samples)).repeat(world_size()))
-    options: dict[str, Any] = {"train": False, "size": size, "preset": preset, "workers": 0}
-    return next(iter(make_loader(samples, batch_size=len(samples), **options)))[0]
-
-
-def _test_images(study: Study, trial: Trial, size: int, count: int) -> tuple[Tensor, np.ndarray]:
-    """Return crops that are spread over the trial's images, and their ids."""
-    samples = study.samples(trial).spread(count)
-    return crops(samples, size), samples.ids
-
-
 def draw_first_scanpath(trial: Trial, figure: Any, study: Study) -> None:
     assert trial.gaze is not None
-    classifier, gaze = (models.load(study.trained(job)) for job in (trial.model, trial.gaze))
-    images, _ = _test_images(study, trial, classifier.config.size, 1)
-    draw_scanpath(figure, models.use_scanpaths(classifier, gaze), images[0])
+    classifier, gaze = (
+        models.load(study.networks.trained(job)) for job in (trial.model, trial.gaze)
+    )
+    [image] = crops(study.inputs.samples(trial).spread(1), classifier.config.size)
+    draw_scanpath(figure, models.use_scanpaths(classifier, gaze), image)
 
 
 def draw_oracle_maps(trial: Trial, figure: Any, study: Study) -> None:
     """Mark each of the oracle's points by whether the model is right when it looks there."""
-    result, classes = study.result(trial), study.splits(trial.dataset).classes
-    size, records = result.model["size"], result.records
-    images, ids = _test_images(study, trial, size, _MAPS)
+    result, samples = study.result(trial), study.inputs.samples(trial)
+    size, hits = result.model["size"], result.records["fixation_correct"]
+    counts = hits.sum(1)
+    rule = "some fixations are right and some wrong (from the fewest right to the most)"
+    fits = best_fits(figure, rule, 1, [counts > 0, counts < hits.shape[1]], -counts, len(hits))
+    rows = fits[np.linspace(0, len(fits) - 1, min(_MAPS, len(fits))).round().astype(int)]
+    chosen, names = samples.select(rows), in_words(samples.classes)
     points = oracle_grid(size, size).numpy() + 0.5
-    for index, (image, id) in enumerate(zip(images, ids, strict=True)):
-        row = records["id"].tolist().index(id)
-        right = records["fixation_correct"][row]
-        axes = figure.add_subplot(2, _MAPS // 2, index + 1)
-        show(axes, image, f"{classes[records['label'][row]]}: {right.sum()} of {len(right)}")
+    grid = math.ceil(len(rows) / _ACROSS), min(len(rows), _ACROSS)
+    for index, image in enumerate(crops(chosen, size)):
+        axes, right = figure.add_subplot(*grid, index + 1), hits[rows[index]]
+        show(axes, image, f"{names[chosen.labels[index]]}: {right.sum()} of {len(right)}")
         style = {"edgecolors": "white", "linewidths": 0.5, "clip_on": False}
         axes.scatter(*points[right].T, color="limegreen", marker="o", **style)
         axes.scatter(*points[~right].T, color="red", marker="X", **style)

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from ...evaluation import SCORED_CORRUPTIONS, SEVERITIES, Protocol
 from ..cells import Certified, Mean, Measure, Score
-from ..jobs import Model, Trial
+from ..jobs import Dataset, Model, Trial
+
+Norm = Literal["linf", "l2"]
 
 DEFAULT = Protocol(fixations="scanpath", viewing_distance=3, test_noise=True, steps=25)
 PLAIN = Protocol(fixations="five", viewing_distance=0, test_noise=False, steps=100)
@@ -37,7 +39,7 @@ class Subject:
     def clean(self) -> Measure:
         return Score(Trial(self.model, self.protocol.unattacked()))
 
-    def attacked(self, norm: str, budgets: Sequence[float] = ()) -> dict[float, Measure]:
+    def attacked(self, norm: Norm, budgets: Sequence[float] = ()) -> dict[float, Measure]:
         """Accuracy at each budget; by default, at those of Figure 5."""
         l2 = _L2_ON_CIFAR if self.model.dataset == "cifar10" else _L2
         budgets = budgets or (LINF if norm == "linf" else l2)
@@ -48,7 +50,7 @@ class Subject:
     def at(self, eps: float) -> Measure:
         return self.attacked("linf", [eps])[eps]
 
-    def curve(self, norm: str) -> dict[float, Measure]:
+    def curve(self, norm: Norm) -> dict[float, Measure]:
         return {0: self.clean(), **self.attacked(norm)}
 
     def clean_and_at(self, eps: float) -> dict[str, Measure]:
@@ -98,7 +100,7 @@ METHODS = {
 }
 
 
-def subject(dataset: str, name: str, protocol: Protocol | None = None) -> Subject:
+def subject(dataset: Dataset, name: str, protocol: Protocol | None = None) -> Subject:
     """One of `METHODS`, by default under the protocol that the paper mostly gives it."""
     if protocol is None:
         protocol = PLAIN if dataset == "cifar10" else DEFAULT
