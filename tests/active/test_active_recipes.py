@@ -71,7 +71,7 @@ def test_a_stopped_job_resumes_exactly_and_its_model_is_usable(
 
     model = models.load(output)
     assert (model.classes, bool(model.trained)) == (CLASSES, True)
-    run("show_glimpses.py", output, "--data", data.as_uri(), "--output", tmp_path / "looks.png")
+    run("show_glimpses.py", output, "--data", data, "--output", tmp_path / "looks.png")
     assert Image.open(tmp_path / "looks.png").height > 6 * 192
 
 
