@@ -53,4 +53,4 @@ def _files(dataset: Any) -> list[str]:
         return [files[index] for index in dataset.indices] if files else []
     if isinstance(dataset, ConcatDataset):
         return [file for part in dataset.datasets for file in _files(part) or [""] * len(part)]
-    return [str(file) for file, _ in dataset.samples] if lists_files(dataset) else []
+    return [str(sample[0]) for sample in dataset.samples] if lists_files(dataset) else []

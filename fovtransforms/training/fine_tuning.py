@@ -16,8 +16,9 @@ from ..models.backbones import family, timm_defaults
 from ..models.checkpoints import without_numpy
 from .classifiers import LoaderKind, fit, require_classes
 from .engine import Options
+from .older_runs import require_unseen_validation, version_1_training_images
 from .optimisers import Optimisation
-from .recorded_splits import open_splits, recorded_split, version_1_training_images
+from .recorded_splits import open_splits, recorded_split
 from .settings import MODELS, Settings, find_method, require_effect, take_changes
 from .starting_weights import Start, open_start, start_classifier
 
@@ -95,6 +96,8 @@ def fine_tune(
             trained_on = version_1_training_images(start.weights, data)
         splits = open_splits(dataset, data, output, trained_on)
         require_classes(splits)
+        if trained_on is None:
+            require_unseen_validation(start.weights, splits)
         torch.manual_seed(left.get("seed", 0))
         config = replace(config, classes=tuple(splits.classes))
         model = start_classifier(config, start.weights, **parts)

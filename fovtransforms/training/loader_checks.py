@@ -1,17 +1,29 @@
 """Faults of a user's own loaders that would show only as wrong figures."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from .._utils.foreign_batches import require_every_sample
 from ..datasets.loader_contents import classes_of
 from ..models import Classifier
 from ..models.attributes import trained_on
 from .logs import announce
 
 
-def require_class_order(model: nn.Module, loader: Any) -> None:
+def check_loaders(model: nn.Module, training: Any, *held_out: Any) -> None:
+    """Raise a ValueError for a loader that would give wrong labels or incomplete scores."""
+    for loader in held_out:
+        if isinstance(loader, Iterator):
+            raise ValueError("Held-out batches are read many times: give a loader or a list")
+        require_every_sample(loader)
+    for loader in (training, *held_out):
+        _require_class_order(model, loader)
+
+
+def _require_class_order(model: nn.Module, loader: Any) -> None:
     """Refuse a loader that numbers a classifier's classes otherwise than it does."""
     ours, theirs = model.classes if isinstance(model, Classifier) else (), classes_of(loader)
     if not set(theirs) <= set(ours):

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -12,14 +12,13 @@ import torch
 from torch import Tensor
 
 from .._utils.distributed import TrainingError, from_rank_zero, gather, rank, world_size
-from .._utils.foreign_batches import require_every_sample
 from ..models.checkpoints import BEST, LAST, describe, read_checkpoint, save
 from .engine import Engine
 from .epochs import Epochs, seed_step
-from .loader_checks import require_class_order, say_if_trained_on
+from .loader_checks import check_loaders, say_if_trained_on
 from .logs import Logs, announce, format_scores
 from .progress import Progress
-from .recorded_splits import images_of, record_split
+from .recorded_splits import images_of, record_choice, record_split
 from .run_folder import RESULTS, RunFolder, require_same_on_all_ranks
 
 Batches = Iterable[Any]
@@ -71,12 +70,7 @@ def train(
             model's classes in another order.
     """
     describe(engine.model)  # a model that cannot be saved fails now, not after an epoch
-    for held_out in (validation, () if test is None else test):
-        if isinstance(held_out, Iterator):
-            raise ValueError("Held-out batches are read many times: give a loader or a list")
-        require_every_sample(held_out)
-    for part in (loader, validation, test):
-        require_class_order(engine.model, part)
+    check_loaders(engine.model, loader, validation, test)
     require_same_on_all_ranks({"epochs": epochs, "steps per epoch": steps_per_epoch})
     batches = Epochs(loader, steps_per_epoch, seed, engine.device)
     if epochs < 1 or batches.steps < 1:
@@ -241,7 +235,7 @@ class _Run:
             best = progress.best_step, progress.best_epoch, progress.best_scores
             results["best"] = result(BEST, *best)
         if progress.best_step:
-            self._mark_as_chosen()
+            record_choice(self.engine.model, self.validation_images)
         from_rank_zero(lambda: self.folder.write(RESULTS, results))
         return results
 
@@ -296,17 +290,11 @@ class _Run:
     def _save_best(self) -> None:
         model: Any = self.engine.model
         earlier = getattr(model, "chosen_on", None)
-        self._mark_as_chosen()
+        record_choice(model, self.validation_images)
         try:
             save(model, self.folder.path / BEST, **self._description())
         finally:
             model.chosen_on = earlier  # These images have no say in last.pt.
-
-    def _mark_as_chosen(self) -> None:
-        model: Any = self.engine.model
-        known = getattr(model, "chosen_on", None), self.validation_images
-        if parts := [part for part in known if part is not None]:
-            model.chosen_on = torch.cat(parts).unique()
 
     def _description(self) -> dict[str, Any]:
         return {"settings": self.folder.settings, "progress": asdict(self.progress)}

@@ -1,6 +1,5 @@
 """Which images a run trains on. It records them, and knows them again wherever they have moved."""
 
-import hashlib
 import math
 from dataclasses import replace
 from pathlib import Path
@@ -15,9 +14,9 @@ from .._utils.distributed import TrainingError, from_rank_zero, gather
 from ..datasets import SPLIT_VERSION, Data, Samples, Splits, load_splits
 from ..datasets.boxes import BoxedStore
 from ..datasets.loader_contents import fingerprints_of, samples_of
-from ..datasets.splits import version_1_digest, version_1_splits
 from ..models.checkpoints import LAST, read_checkpoint
 from .logs import announce
+from .older_runs import require_version_1_data
 from .run_folder import require_same_on_all_ranks
 
 _MOST_CHANGED = 0.01  # of the training images, rounded up: room to delete or mend bad ones
@@ -69,15 +68,6 @@ def keeps_best(dataset: str, splits: Splits, output: str | Path) -> bool:
 def recorded_split(output: str | Path) -> dict[str, Any]:
     """What the run in `output` records of the split that it began with, if there is one."""
     return from_rank_zero(lambda: _read_record(Path(output).expanduser() / LAST))
-
-
-def version_1_training_images(model: object, data: Data) -> Tensor | None:
-    """Work out the `trained_on` that a run of 0.2.0 or before lacks, if `data` is what it had."""
-    if not hasattr(model, "version_1_data"):
-        return None
-    dataset, data_digest, _ = model.version_1_data
-    splits = version_1_splits(dataset, data, data_digest)
-    return torch.tensor(splits.train.fingerprints()) if splits else None
 
 
 def _read_record(path: Path) -> dict[str, Any]:
@@ -151,7 +141,7 @@ def record_split(
     if samples is not None:
         is_older = checkpoint is not None and "split" not in checkpoint
         if checkpoint and is_older:
-            _require_version_1_data(samples, checkpoint["settings"].get("data"))
+            require_version_1_data(samples, checkpoint["settings"].get("data"))
         split = {
             "version": 1 if is_older else SPLIT_VERSION,
             "train": torch.tensor(samples.fingerprints()),
@@ -164,9 +154,18 @@ def record_split(
             _require_nearly_same(recorded["identities"].numpy(), _identities(samples))
         recorded = recorded or split
     seen.append(images_of(loader))
-    if known := [fingerprints for fingerprints in seen if fingerprints is not None]:
-        model.trained_on = torch.cat(known).unique()
+    _set_union(model, "trained_on", seen)
     return recorded
+
+
+def record_choice(model: nn.Module, images: Tensor | None) -> None:
+    """Add to the fingerprints of the images that chose the model's epoch."""
+    _set_union(model, "chosen_on", [getattr(model, "chosen_on", None), images])
+
+
+def _set_union(model: nn.Module, name: str, records: list[Tensor | None]) -> None:
+    if known := [fingerprints for fingerprints in records if fingerprints is not None]:
+        setattr(model, name, torch.cat(known).unique())
 
 
 def _identities(samples: Samples) -> np.ndarray:
@@ -197,18 +196,3 @@ def _require_nearly_same(old: np.ndarray, new: np.ndarray) -> None:
         )
     if gone or added:
         announce(change)
-
-
-def _require_version_1_data(samples: Samples, stored: Any) -> None:
-    """Up to 0.2.0, a recipe's settings had digests of its data."""
-    if not (isinstance(stored, dict) and "data_digest" in stored):
-        return
-    now = {"training_images": len(samples), "data_digest": version_1_digest(samples)}
-    if isinstance(samples.store, BoxedStore):
-        boxes = hashlib.sha256(samples.store.boxes[samples.ids].tobytes())
-        now["boxes_digest"] = boxes.hexdigest()[:16]
-    if now != stored:
-        raise TrainingError(
-            f"This run began before version 0.3.0, on {stored['training_images']:,} images, and "
-            "resumes only on exactly those. Restore them, or choose another output folder"
-        )

@@ -203,6 +203,13 @@ def test_fine_tuning_a_run_of_0_2_0_validates_on_nothing_that_it_saw(tmp_path):
     assert bool(found["last"]["validation"]) == bool(unseen)
 
 
+def test_fine_tuning_a_run_of_0_2_0_does_not_guess_what_it_saw(tmp_path):
+    photos = shutil.copytree(STOPPED / "photos", tmp_path / "photos")
+    (photos / "dark/0.png").unlink()
+    with pytest.raises(datasets.DataError, match="Divide the data into train/ and val/"):
+        fine_tune(photos, tmp_path / "run", pretrained=models.load(STOPPED / "run"))
+
+
 def test_one_class_is_no_task(data, tmp_path):
     for folder in sorted((data / "train").iterdir())[1:]:
         shutil.rmtree(folder)

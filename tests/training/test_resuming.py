@@ -23,7 +23,7 @@ def finish(arguments, ranks=1):
 @pytest.fixture(scope="module")
 def unbroken(four_colours, tmp_path_factory):
     output = tmp_path_factory.mktemp("unbroken") / "run"
-    finish(flags(four_colours, output))
+    finish(flags(four_colours, output, "--keep-best"))
     return output
 
 
@@ -75,7 +75,7 @@ def test_a_dead_rank_stops_the_others_and_the_job_resumes(
         pytest.importorskip("webdataset")
         data = tmp_path / "shards"
         datasets.pack(four_colours, data, format="webdataset", workers=0)
-    finish(flags(data, tmp_path / "unbroken", more), ranks)
+    finish(flags(data, tmp_path / "unbroken", f"{more} --keep-best"), ranks)
 
     arguments = flags(data, tmp_path / "run", f"{more} {OFTEN}")
     (code, errors), (killed, _), *_ = train_apart(arguments, ranks, ("killed in a step", 5), 1)

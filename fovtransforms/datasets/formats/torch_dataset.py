@@ -59,7 +59,8 @@ def open_dataset(dataset: Any) -> Samples:
         if type(dataset) is ConcatDataset:
             return _joined([open_dataset(part) for part in dataset.datasets])
         if _is_plain_image_folder(dataset):
-            return replace(Samples.of(_files_of(dataset)), part=_part_of(dataset))
+            files = _files_of(dataset, [dataset.classes[label] for _, label in dataset.samples])
+            return replace(Samples.of(files), part=_part_of(dataset))
         if _is_hugging_faces(dataset):
             return Samples.of(_HuggingFace(dataset))
         return replace(Samples.of(_Items(dataset)), part=_part_of(dataset))
@@ -74,11 +75,9 @@ def _is_plain_image_folder(dataset: Any) -> bool:
     )
 
 
-def _files_of(dataset: ImageFolder) -> Folder:
+def _files_of(dataset: ImageFolder, classes: list[str]) -> Folder:
     root = Path(dataset.root).absolute()
-    names = [os.path.relpath(path, root) for path, _ in dataset.samples]
-    # The classes of torchvision's ImageNet are tuples.
-    return Folder(root, names, [str(dataset.classes[label]) for _, label in dataset.samples])
+    return Folder(root, [os.path.relpath(sample[0], root) for sample in dataset.samples], classes)
 
 
 def _is_hugging_faces(dataset: Any) -> bool:
@@ -132,7 +131,7 @@ class _Items(_Wrapped):
             labels, classes = numbers.tolist(), names.tolist()
         super().__init__(dataset, np.array(labels, np.int64), classes)
         # Whatever its transform does to them, an ImageFolder's images are known by their files.
-        self.files = _files_of(dataset) if lists_files(dataset) else None
+        self.files = _files_of(dataset, [""] * len(dataset)) if lists_files(dataset) else None
         with reading(self.locate(0)):
             digests = {content_digest(self.read(0)) for _ in range(1 if self.files else _READINGS)}
         if len(digests) > 1:
