@@ -13,7 +13,7 @@ from fovtransforms import functional as F
 
 from .subject import OnBatch, Subject, extent_of
 
-_PEER = "OpenCV blends a `pyrDown` and `pyrUp` pyramid by the same σ map, and errs by 10 levels or more."
+_PEER = "OpenCV blends a `pyrDown` and `pyrUp` pyramid by the same σ map."
 
 
 def _level_variance(level: int) -> float:

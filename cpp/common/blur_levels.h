@@ -82,20 +82,15 @@ struct LevelScale {
 
 // A level's weight at each position: (1 - d)(1 + bend · d), at a distance d from it.
 struct LevelWeight {
-  float level, low, high, bend;
+  float level, reach, bend;
 
-  FOV_INLINE explicit LevelWeight(int index) : level(index) {
-    const int reach = 1 + index % 2;
-    low = index == 1 ? 0 : index - reach;
-    high = index + reach;
-    bend = index % 2 ? -0.5f : 1;
-  }
+  FOV_INLINE explicit LevelWeight(int index)
+      : level(index), reach(1 + index % 2), bend(index % 2 ? -0.5f : 1) {}
 
   template <class Floats>
   FOV_INLINE Floats at(Floats position) const {
-    const Floats distance = greater(position - level, level - position);
-    const Floats weight = (1 - distance) * (1 + bend_at(position) * distance);
-    return (position > low) & (position < high) ? weight : Floats{};
+    const Floats distance = lesser(greater(position - level, level - position), reach - Floats{});
+    return (1 - distance) * (1 + bend_at(position) * distance);
   }
 
   // The derivative of `at`. At the end of a segment it is that of the next one.
@@ -103,12 +98,13 @@ struct LevelWeight {
   FOV_INLINE Floats slope(Floats position) const {
     const Floats offset = position - level, here = bend_at(position);
     const Floats slope = (offset < 0 ? 1 - here : here - 1) - 2 * here * offset;
-    return (position >= low) & (position < high) ? slope : Floats{};
+    return (position >= level - reach) & (position < level + reach) ? slope : Floats{};
   }
 
  private:
   template <class Floats>
   FOV_INLINE Floats bend_at(Floats position) const {
+    if (level > 1) return bend - Floats{};
     return position < 1 ? Floats{} : bend - Floats{};
   }
 };

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <type_traits>
 #include <vector>
 
 #include "common/blur_filters.h"
@@ -10,40 +9,83 @@
 
 namespace fov::FOV_ISA {
 
-// The bands of one axis, written when they are first needed.
-class AxisBands {
+// A band, or its transpose, laid out to make two outputs at once. That halves the loads, which
+// would otherwise outnumber the multiplications.
+class PairedBand {
  public:
-  explicit AxisBands(int pixels) : pixels_(pixels) {}
+  template <bool kTransposed>
+  static PairedBand of(const Band& band, int outputs) {
+    PairedBand paired;
+    const auto reads = [&](int first, int count) {
+      return band.reads<kTransposed>({first, lesser(first + count, outputs)});
+    };
+    for (int i = 0; i < outputs; i += 2) paired.taps_ = greater(paired.taps_, reads(i, 2).size());
+    paired.weights_.resize(round_up(outputs, 2) * paired.taps_);
+    for (int i = 0; i < outputs; ++i) {
+      const Span samples = paired.reads_.emplace_back(reads(i, 1));
+      float* weights = &paired.weights_[i / 2 * 2 * paired.taps_ + i % 2];
+      const int first = paired.reads_[i / 2 * 2].begin;
+      for (int sample = samples.begin; sample < samples.end; ++sample) {
+        weights[2 * (sample - first)] = band.weight<kTransposed>(i, sample);
+      }
+    }
+    return paired;
+  }
 
-  // Threads may share the bands of the levels that have been prepared.
+  // The samples that these outputs read.
+  FOV_INLINE Span reads(Span outputs) const {
+    return {reads_[outputs.begin].begin, reads_[outputs.end - 1].end};
+  }
+
+  // Those of outputs `even` and `even` + 1. All pairs have as many, so that loops are predictable.
+  FOV_INLINE Span window(int even) const {
+    return {reads_[even].begin, reads_[even].begin + taps_};
+  }
+
+  // Two for each sample of that window.
+  FOV_INLINE const float* weights(int even) const { return &weights_[even * taps_]; }
+
+ private:
+  int taps_ = 0;
+  std::vector<Span> reads_;
+  std::vector<float> weights_;
+};
+
+// A GridFilter written out.
+struct Filter {
+  std::vector<int> firsts;
+  std::vector<float> weights;
+  PairedBand forward, transposed;
+
+  explicit Filter(const GridFilter& filter)
+      : firsts(filter.target.size), weights(filter.target.size * filter.taps()) {
+    std::vector<Span> readers(filter.source.size);
+    const Band band{filter.taps(), firsts.data(), weights.data(), readers.data(), filter.taps(), 1};
+    const int entries = greater(filter.source.size, filter.target.size);
+    for (int index = 0; index < entries; ++index) band.write(filter, index);
+    forward = PairedBand::of<false>(band, filter.target.size);
+    transposed = PairedBand::of<true>(band, filter.source.size);
+  }
+};
+
+// The filters of one axis, written when they are first needed.
+class AxisFilters {
+ public:
+  explicit AxisFilters(int pixels) : pixels_(pixels) {}
+
+  // Threads may share the filters of the levels that have been prepared.
   void prepare(int level) {
     if (making_[level]) return;
     making_[level].emplace(GridFilter::making(level, pixels_));
     expanding_[level].emplace(GridFilter::expanding(level, pixels_));
   }
 
-  const Band& making(int level) const { return making_[level]->band; }
-  const Band& expanding(int level) const { return expanding_[level]->band; }
+  const Filter& making(int level) const { return *making_[level]; }
+  const Filter& expanding(int level) const { return *expanding_[level]; }
 
  private:
-  struct Tables {
-    std::vector<int> firsts;
-    std::vector<float> weights;
-    std::vector<Span> readers;
-    Band band;
-
-    explicit Tables(const GridFilter& filter)
-        : firsts(filter.target.size),
-          weights(filter.target.size * filter.taps()),
-          readers(filter.source.size),
-          band{filter.taps(), firsts.data(), weights.data(), readers.data(), filter.taps(), 1} {
-      const int entries = greater(filter.source.size, filter.target.size);
-      for (int index = 0; index < entries; ++index) band.write(filter, index);
-    }
-  };
-
   int pixels_;
-  std::optional<Tables> making_[kMostBlurLevels], expanding_[kMostBlurLevels];
+  std::optional<Filter> making_[kMostBlurLevels], expanding_[kMostBlurLevels];
 };
 
 // Lines of vectors, each `pitch` after the last. The lines outside `span` count as zero.
@@ -57,59 +99,59 @@ struct Lines {
   }
 };
 
-// The first kCount vectors of line `output` of band × lines.
-template <bool kTransposed, int kCount>
-FOV_INLINE void filter_line(const Band& band, int output, const Lines& lines,
-                            Floats (&sums)[kCount]) {
-  FOV_UNROLL
-  for (int i = 0; i < kCount; ++i) sums[i] = Floats{};
-  const Span samples = band.reads<kTransposed>({output, output + 1}) & lines.span;
-  const Floats* line = lines[samples.begin];
-  for (int sample = samples.begin; sample < samples.end; ++sample, line += lines.pitch) {
-    const float weight = band.weight<kTransposed>(output, sample);
-    FOV_UNROLL
-    for (int i = 0; i < kCount; ++i) sums[i] += weight * line[i];
-  }
-}
-
-// filter_line on a band of four taps, all of them within `lines`.
-template <int kCount>
-FOV_INLINE void expand_line(const Band& band, int output, const Lines& lines,
-                            Floats (&sums)[kCount]) {
-  const Floats* line = lines[band.firsts[output]];
-  const float* weights = band.weights + 4 * output;
-  FOV_UNROLL
-  for (int i = 0; i < kCount; ++i) sums[i] = weights[0] * line[i];
-  FOV_UNROLL
-  for (int k = 1; k < 4; ++k) {
-    FOV_UNROLL
-    for (int i = 0; i < kCount; ++i) sums[i] += weights[k] * line[k * lines.pitch + i];
-  }
-}
-
 template <bool kAdd>
 FOV_INLINE void deliver(Floats& target, Floats value) {
   target = kAdd ? target + value : value;
 }
 
-// Writes, or adds, the first `count` vectors of each line of `target` from band × source.
-template <bool kTransposed, bool kAdd = false, int kBlock = 8>
-__attribute__((noinline)) void filter_lines(const Band band, Lines source, Lines target,
-                                            int count) {
-  for (; count >= kBlock; count -= kBlock, source.data += kBlock, target.data += kBlock) {
-    for (int output = target.span.begin; output < target.span.end; ++output) {
-      Floats sums[kBlock];
-      if (!kTransposed && band.taps == 4) {
-        expand_line(band, output, source, sums);
-      } else {
-        filter_line<kTransposed>(band, output, source, sums);
-      }
+// The vectors of a line that are filtered at once: as many as the registers can sum.
+constexpr int kMostVectors = kLanes == 16 ? 10 : 6;
+
+// Writes, or adds, kCount vectors of each line of `target` from band × source.
+template <int kCount, bool kAdd = false>
+__attribute__((noinline)) void filter_lines(const PairedBand& band, const Lines source,
+                                            const Lines target) {
+  for (int even = target.span.begin & ~1; even < target.span.end; even += 2) {
+    const Span window = band.window(even), samples = window & source.span;
+    const float* weights = band.weights(even) + 2 * (samples.begin - window.begin);
+    const Floats* line = source[samples.begin];
+    Floats first[kCount] = {}, second[kCount] = {};
+    for (int left = samples.size(); left > 0; --left, weights += 2, line += source.pitch) {
       FOV_UNROLL
-      for (int i = 0; i < kBlock; ++i) deliver<kAdd>(target[output][i], sums[i]);
+      for (int i = 0; i < kCount; ++i) {
+        Floats values = line[i];
+#ifdef __AVX2__
+        asm("" : "+v"(values));  // or GCC loads it again for the second output
+#endif
+        first[i] += weights[0] * values;
+        second[i] += weights[1] * values;
+      }
+    }
+    if (even >= target.span.begin) {
+      FOV_UNROLL
+      for (int i = 0; i < kCount; ++i) deliver<kAdd>(target[even][i], first[i]);
+    }
+    if (even + 1 < target.span.end) {
+      FOV_UNROLL
+      for (int i = 0; i < kCount; ++i) deliver<kAdd>(target[even + 1][i], second[i]);
     }
   }
-  if constexpr (kBlock > 1) {
-    if (count > 0) filter_lines<kTransposed, kAdd, kBlock - 1>(band, source, target, count);
+}
+
+// The same, for a `count` of up to kMostVectors.
+template <bool kAdd = false, int kCount = kMostVectors>
+FOV_INLINE void filter_some(const PairedBand& band, Lines source, Lines target, int count) {
+  if (count == kCount) return filter_lines<kCount, kAdd>(band, source, target);
+  if constexpr (kCount > 1) filter_some<kAdd, kCount - 1>(band, source, target, count);
+}
+
+// Calls function(first, count) on nearly equal runs of at most kMostVectors.
+template <class Function>
+FOV_INLINE void for_each_block(int vectors, Function function) {
+  for (int first = 0, blocks = divide_up(vectors, kMostVectors); blocks > 0; --blocks) {
+    const int count = (vectors - first) / blocks;
+    function(first, count);
+    first += count;
   }
 }
 

@@ -42,47 +42,39 @@ struct ReflectedRun {
 template <int kColours>
 class Patch {
  public:
-  using Row = Floats[kPatchVectors][kColours];
-
-  void load(const Images& images, int64_t n, Tile tile) {
-    top_ = tile.rows.begin - kMaxFineRadius;
+  Patch(const Images& images, int64_t n, Tile tile) : top_(tile.rows.begin - kMaxFineRadius) {
     const Span rows = tile.rows.widened(kMaxFineRadius), inside = rows & Span{0, images.height};
-    for (int i = 0; i < kPatchVectors; ++i) {
-      const ReflectedRun run(left(tile, i), images.width);
-      load_tile<kColours>(images, n, {inside, run.columns}, (*this)[inside.begin][i],
-                          kPatchVectors * kColours);
-      for (int y = inside.begin; y < inside.end && !run.straight; ++y) {
-        for (Floats& values : (*this)[y][i]) values = run.arrange(values);
-      }
-    }
-    for (const Span outside : {Span{rows.begin, inside.begin}, Span{inside.end, rows.end}}) {
-      for (int y = outside.begin; y < outside.end; ++y) {
-        memcpy((*this)[y], (*this)[reflected(y, images.height)], sizeof(Row));
-      }
+    const int left = tile.columns.begin - kPatchMargin;
+    const bool in_place = images.dtype == Dtype::kFloat32 && images.column_stride == 1 &&
+                          left >= 0 && left + kPatchVectors * kLanes <= images.width;
+    const float* first = in_place ? &images.image<float>(n).at(0, inside.begin, left)
+                                  : copy(images, n, inside, left);
+    const int64_t pitch = in_place ? images.row_stride : kColours * kPatchVectors * kLanes;
+    channel_stride_ = in_place ? images.channel_stride : kPatchVectors * kLanes;
+    for (int y = rows.begin; y < rows.end; ++y) {
+      rows_[y - top_] = first + (reflected(y, images.height) - inside.begin) * pitch;
     }
   }
 
-  // Calls change(values, y, x) on each vector, with the place of its first pixel.
-  template <class Change>
-  FOV_INLINE void change(Tile tile, Change change) {
-    const Span rows = tile.rows.widened(kMaxFineRadius);
-    for (int i = 0; i < kPatchVectors; ++i) {
-      const auto change_column = change(left(tile, i));
-      for (int y = rows.begin; y < rows.end; ++y) {
-        for (Floats& values : (*this)[y][i]) values = change_column(values, y);
-      }
-    }
+  FOV_INLINE Floats at(int y, int colour, int vector) const {
+    return load<Floats>(rows_[y - top_] + colour * channel_stride_ + vector * kLanes);
   }
-
-  FOV_INLINE Row& operator[](int y) { return rows_[y - top_]; }
 
  private:
-  static int left(Tile tile, int vector) {
-    return tile.columns.begin - kPatchMargin + vector * kLanes;
+  const float* copy(const Images& images, int64_t n, Span rows, int left) {
+    for (int i = 0; i < kPatchVectors; ++i) {
+      const ReflectedRun run(left + i * kLanes, images.width);
+      load_tile<kColours>(images, n, {rows, run.columns}, &copy_[0][i], kPatchVectors);
+      if (run.straight) continue;
+      for (int k = 0; k < rows.size() * kColours; ++k) copy_[k][i] = run.arrange(copy_[k][i]);
+    }
+    return reinterpret_cast<const float*>(copy_);
   }
 
-  Row rows_[kPatchRows];
   int top_;
+  int64_t channel_stride_;
+  const float* rows_[kPatchRows];
+  Floats copy_[kPatchRows * kColours][kPatchVectors];
 };
 
 // The vector that lies kOffset pixels to the right of the tile's own.

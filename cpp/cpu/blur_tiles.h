@@ -15,6 +15,8 @@ constexpr int kTileRows = 64, kGroupRows = 8;
 
 struct Tile {
   Span rows, columns;
+
+  Tile widened(int margin) const { return {rows.widened(margin), columns.widened(margin)}; }
 };
 
 // The index-th stretch of `length`, cut to `span`.
@@ -32,7 +34,18 @@ FOV_INLINE void for_each_tile(Span rows, int width, Function function) {
   for (int x = 0; x < width; x += kLanes) function(Tile{rows, {x, lesser(x + kLanes, width)}});
 }
 
-// The hardware follows too few streams to fetch a tile's rows, so each asks for a later tile's.
+// Calls function(y, count) for each row, with the count of a whole tile as a constant.
+template <class Function>
+FOV_INLINE void for_each_row(Tile tile, Function function) {
+  if (tile.columns.size() == kLanes) {
+    for (int y = tile.rows.begin; y < tile.rows.end; ++y) function(y, kLanes);
+  } else {
+    const int count = lesser(tile.columns.size(), kLanes - 1);
+    for (int y = tile.rows.begin; y < tile.rows.end; ++y) function(y, count);
+  }
+}
+
+// The hardware follows too few streams to fetch a tile's rows, so each read asks for a later one.
 template <int kColours, class T>
 FOV_INLINE void prefetch_ahead(const Image<T>& image, int y, int x) {
   constexpr int kAhead = 128 / sizeof(T);
@@ -54,27 +67,36 @@ FOV_INLINE void with_colours(const Images& images, int64_t n, Function function)
   });
 }
 
-FOV_INLINE Floats load_sigma(const Image<float>& sigma, int y, Span columns) {
-  const float* first = &sigma.at(0, y, columns.begin);
-  if (sigma.column_stride == 1 && columns.size() == kLanes) return load<Floats>(first);
-  if (sigma.column_stride == 0) return broadcast(*first);
-  Floats values;
-  for (int i = 0; i < kLanes; ++i)
-    values[i] = sigma.at(0, y, lesser(columns.begin + i, columns.end - 1));
-  return values;
+// Calls function(y, sigmas) for each row. Lanes past the image repeat its last column.
+template <class Function>
+FOV_INLINE void for_each_sigma(const Image<float> sigma, Tile tile, Function function) {
+  const Span columns = tile.columns;
+  if (sigma.column_stride == 1 && columns.size() == kLanes) {
+    for (int y = tile.rows.begin; y < tile.rows.end; ++y) {
+      function(y, load<Floats>(&sigma.at(0, y, columns.begin)));
+    }
+    return;
+  }
+  for (int y = tile.rows.begin; y < tile.rows.end; ++y) {
+    Floats values = broadcast(sigma.at(0, y, columns.end - 1));
+    if (sigma.column_stride != 0) {
+      for (int i = 0; i < columns.size(); ++i) values[i] = sigma.at(0, y, columns.begin + i);
+    }
+    function(y, values);
+  }
 }
 
-// Reads kColours vectors for each row, `pitch` apart.
+// Reads kColours vectors for each row, and puts them `spacing` apart.
 template <int kColours>
 __attribute__((noinline)) void load_tile(const Images& images, int64_t n, Tile tile, Floats* target,
-                                         int pitch = kColours) {
+                                         int spacing = 1) {
   with_colours<kColours>(images, n, [&](const auto image) FOV_ALWAYS {
-    for (int y = tile.rows.begin; y < tile.rows.end; ++y, target += pitch) {
+    for_each_row(tile, [&](int y, int count) FOV_ALWAYS {
       Floats colours[3];
-      load_pixels(image, y, tile.columns.begin, tile.columns.size(), colours);
+      load_pixels(image, y, tile.columns.begin, count, colours);
       prefetch_ahead<kColours>(image, y, tile.columns.begin);
-      for (int c = 0; c < kColours; ++c) target[c] = colours[c];
-    }
+      for (int c = 0; c < kColours; ++c, target += spacing) *target = colours[c];
+    });
   });
 }
 
@@ -82,11 +104,11 @@ template <int kColours>
 __attribute__((noinline)) void store_tile(const Images& images, int64_t n, Tile tile,
                                           const Floats* source) {
   with_colours<kColours>(images, n, [&](const auto image) FOV_ALWAYS {
-    for (int y = tile.rows.begin; y < tile.rows.end; ++y, source += kColours) {
-      store_pixels(image, y, tile.columns.begin, tile.columns.size(),
+    for_each_row(tile, [&](int y, int count) FOV_ALWAYS {
+      store_pixels(image, y, tile.columns.begin, count,
                    {source[0], source[1 % kColours], source[2 % kColours]});
-      prefetch_ahead<kColours>(image, y, tile.columns.begin);
-    }
+      source += kColours;
+    });
   });
 }
 
@@ -107,11 +129,10 @@ class Survey {
         Ints spoiled = {};
         for_each_tile(stretch(group, kGroupRows, {0, sigma.height}), sigma.width, [&](Tile tile) {
           Ints sets = {};
-          for (int y = tile.rows.begin; y < tile.rows.end; ++y) {
-            const Floats values = load_sigma(sigma, y, tile.columns);
+          for_each_sigma(sigma, tile, [&](int, Floats values) FOV_ALWAYS {
             sets |= (Ints{} + 1) << scale.segment<Ints>(values);
             spoiled |= values != values;
-          }
+          });
           *found++ = any_bits(sets);
         });
         if (any_bits(spoiled)) numbers = false;
@@ -120,17 +141,22 @@ class Survey {
     return numbers;
   }
 
-  // Around a group, a `margin` of 1 takes in all that a fine level reaches.
-  uint32_t segments(int group, int column, int margin = 0) const {
-    const int beside = margin * divide_up(kMaxFineRadius, kLanes);
-    const Span groups = Span{group, group + 1}.widened(margin) & Span{0, down_};
-    const Span columns = Span{column, column + 1}.widened(beside) & Span{0, across_};
+  // Those of the groups and tiles that meet `area`.
+  FOV_INLINE uint32_t segments(Tile area) const {
+    const Span groups =
+        Span{area.rows.begin / kGroupRows, divide_up(area.rows.end, kGroupRows)} & Span{0, down_};
+    const Span columns =
+        Span{area.columns.begin / kLanes, divide_up(area.columns.end, kLanes)} & Span{0, across_};
     uint32_t found = 0;
     for (int y = groups.begin; y < groups.end; ++y) {
       for (int x = columns.begin; x < columns.end; ++x)
         found |= segments_[int64_t{y} * across_ + x];
     }
     return found;
+  }
+
+  uint32_t of_group(int group, int column) const {
+    return segments_[int64_t{group} * across_ + column];
   }
 
  private:
@@ -149,10 +175,13 @@ class Survey {
 // The rows of a tile that need each level.
 class Needs {
  public:
-  Needs(const Survey& survey, Tile tile, int margin = 0) : rows_(tile.rows) {
+  // With a `margin`, the needs of pixels up to that far away count too.
+  FOV_INLINE Needs(const Survey& survey, Tile tile, int margin = 0) : rows_(tile.rows) {
     for (int i = 0; i * kGroupRows < rows_.size(); ++i) {
-      groups_[i] =
-          survey.segments(rows_.begin / kGroupRows + i, tile.columns.begin / kLanes, margin);
+      const int group = rows_.begin / kGroupRows + i;
+      const Tile area{stretch(group, kGroupRows, rows_), tile.columns};
+      groups_[i] = margin == 0 ? survey.of_group(group, tile.columns.begin / kLanes)
+                               : survey.segments(area.widened(margin));
       all_ |= groups_[i];
     }
   }

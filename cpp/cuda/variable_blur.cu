@@ -122,9 +122,9 @@ __global__ void __launch_bounds__(kThreads, 5) mix(const __grid_constant__ Launc
   float positions[kRun], sums[kRun][kColours] = {};
   FOV_UNROLL
   for (int i = 0; i < kRun; ++i) {
-    // No level has weight at -2.
-    positions[i] =
-        tile.holds(i) ? job.scale.position<OneLane>(sigma.at(0, tile.y(i), tile.x())) : -2;
+    // No level has weight that far on.
+    positions[i] = tile.holds(i) ? job.scale.position<OneLane>(sigma.at(0, tile.y(i), tile.x()))
+                                 : 2 * kMostBlurLevels;
   }
   for (int level = 0; segments >> level / 2 && level <= job.scale.top; ++level) {
     if (!(segments & segments_of(level))) continue;
