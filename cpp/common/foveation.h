@@ -80,32 +80,29 @@ class Sight {
             lesser(profile_.knot_before(middle + reach) + 1, profile_.knots - 1)};
   }
 
-  // Sigma in pixels, at the points (x, y).
+  // Sigma in pixels at the points (x, y), which lie at that `angle` and have that `scale`.
   template <class Lanes, class Floats>
-  FOV_INLINE Sloped<Floats> sigma(Floats x, float y, Span gaps) const {
-    const Sloped<Floats> angle = eccentricity<Lanes>(x, y);
-    const Sloped<Floats> degrees =
-        profile_.meridians == 1
-            ? along(angle, gaps, [](const float* sigmas) { return sigmas[0] - Floats{}; })
-            : between_meridians<Lanes>(angle, gaps, x - x_, y - y_);
-    Floats scale = scale_ - Floats{};
-    if (pinhole_) {
-      // Off the axis, a degree covers 1/cos² more pixels radially and 1/cos across. This is their
-      // geometric mean.
-      const Floats px = (x - middle_x_) * unit_;
-      const float py = (y - middle_y_) * unit_;
-      const Floats secant = Lanes::sqrt(px * px + (py * py + 1));
-      scale *= secant * Lanes::sqrt(secant);
-    }
+  FOV_INLINE Sloped<Floats> sigma(Floats x, float y, const Sloped<Floats>& angle, Floats scale,
+                                  Span gaps) const {
+    const auto only = [](const float* sigmas) { return sigmas[0] - Floats{}; };
+    const Sloped<Floats> degrees = profile_.meridians == 1
+                                       ? along(angle, gaps, only)
+                                       : between_meridians<Lanes>(angle, gaps, x - x_, y - y_);
     return {degrees.value * scale, degrees.by_x * scale, degrees.by_y * scale};
   }
 
-  bool valid;
+  // The pixels in a degree. Off a pinhole's axis there are 1/cos² more radially and 1/cos across,
+  // and this is their geometric mean.
+  template <class Lanes, class Floats>
+  FOV_INLINE Floats scale(Floats x, float y) const {
+    if (!pinhole_) return scale_ - Floats{};
+    const Floats px = (x - middle_x_) * unit_;
+    const float py = (y - middle_y_) * unit_;
+    const Floats secant = Lanes::sqrt(px * px + (py * py + 1));
+    return scale_ * secant * Lanes::sqrt(secant);
+  }
 
- private:
-  // Keeps the distance's derivative finite at the fixation, in square pixels.
-  static constexpr float kGuard = 1e-8f;
-
+  // In degrees.
   template <class Lanes, class Floats>
   FOV_INLINE Sloped<Floats> eccentricity(Floats x, float y) const {
     const Floats dx = x - x_;
@@ -125,6 +122,12 @@ class Sight {
     return {angle_of(cross, dot), rate * (ratio * (-dx - twist * py) - cross * px),
             rate * (ratio * (twist * px - dy) - cross * py)};
   }
+
+  bool valid;
+
+ private:
+  // Keeps the distance's derivative finite at the fixation, in square pixels.
+  static constexpr float kGuard = 1e-8f;
 
   // The profile along the meridian that choose(sigmas) takes from each knot.
   template <class Floats, class Choose>

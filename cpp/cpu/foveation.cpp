@@ -17,17 +17,31 @@ void write_tile(const FoveationJob& job, int64_t n, Span rows, Span columns) {
   output.channels = kSlopes ? 3 : 1;
   const Floats x = to_floats(lane_indices()) + (columns.begin + 0.5f);
   const float strength = job.strength.at(n);
-  Floats least[kRows];
+  Floats least[kRows], scales[kRows];
+  Sloped<Floats> angles[kRows];
   for (int index = 0; index < job.fixations.height; ++index) {
     const Sight sight(job, n, index);
+    // In a loop of their own, the roots and quotients of several rows overlap.
+    for (int i = 0; i < rows.size(); ++i) {
+      const float y = rows.begin + i + 0.5f;
+      if (index == 0) scales[i] = sight.scale<Lanes>(x, y);
+      const Sloped<Floats> angle = sight.eccentricity<Lanes>(x, y);
+      angles[i].value = angle.value;
+      if (kSlopes) angles[i].by_x = angle.by_x, angles[i].by_y = angle.by_y;
+    }
     const Span gaps = sight.gaps_of(rows, columns);
-    for (int y = rows.begin; y < rows.end; ++y) {
-      const Sloped<Floats> sigma = sight.sigma<Lanes>(x, y + 0.5f, gaps);
-      Floats& merged = least[y - rows.begin];
-      merged = index == 0 ? sigma.value : lesser(merged, sigma.value);
+    for (int i = 0; i < rows.size(); ++i) {
+      const int y = rows.begin + i;
+      const Sloped<Floats> sigma = sight.sigma<Lanes>(x, y + 0.5f, angles[i], scales[i], gaps);
+      least[i] = index == 0 ? sigma.value : lesser(least[i], sigma.value);
       if (index + 1 < job.fixations.height) continue;
-      store_pixels(output, y, columns.begin, columns.size(),
-                   {merged * strength, sigma.by_x * strength, sigma.by_y * strength});
+      const Floats merged = least[i] * strength;
+      if (kSlopes) {
+        store_pixels(output, y, columns.begin, columns.size(),
+                     {merged, sigma.by_x * strength, sigma.by_y * strength});
+      } else {
+        store_pixels(output, y, columns.begin, columns.size(), {merged});
+      }
     }
   }
 }

@@ -18,7 +18,10 @@ __global__ void sigma_kernel(const __grid_constant__ Part<FoveationJob> part) {
     FOV_UNROLL
     for (int i = 0; i < kRun; ++i) {
       const int y = tile.y(i), x = tile.x();
-      const Sloped<float> sigma = sight.sigma<OneLane>(x + 0.5f, y + 0.5f, gaps);
+      const float across = x + 0.5f, down = y + 0.5f;
+      const Sloped<float> angle = sight.eccentricity<OneLane>(across, down);
+      const float scale = sight.scale<OneLane>(across, down);
+      const Sloped<float> sigma = sight.sigma<OneLane>(across, down, angle, scale, gaps);
       least[i] = index == 0 ? sigma.value : lesser(least[i], sigma.value);
       if (index + 1 < job.fixations.height || !tile.holds(i)) continue;
       output.at(0, y, x) = least[i] * strength;

@@ -104,7 +104,7 @@ def _backward(ctx: Any, gradients: Tensor) -> tuple[Tensor | None, ...]:
         maps = terms[..., 0, :, :].detach()
         best = maps == maps.amin(-3, keepdim=True)
         gradients = gradients * best / best.sum(-3, keepdim=True)
-    sums = (terms * gradients[..., None, :, :]).sum((-2, -1))
+    sums = (gradients.flatten(-2)[..., None, :] @ terms.flatten(-2).mT).squeeze(-2)
     to_fixations = sums[..., None, :, 1:] * strength[..., None, None, None]
     return to_fixations, sums[..., 0].sum(-1), *[None] * (len(ctx.options) + 2)
 

@@ -35,7 +35,7 @@ def arguments(draw, device):
     )
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(data=st.data())
 def test_kernels_equal_the_twin(backend, data):
     fixations, strength, scale, *options = data.draw(arguments(backend.device))

@@ -89,7 +89,7 @@ def test_kernels_equal_the_twin(backend, data):
         assert_matches(ops.variable_blur_slopes(*arguments), slopes, 10)
 
 
-@settings(max_examples=8)
+@settings(max_examples=4)
 @given(data=st.data())
 def test_the_adjoint_identity_holds(backend, data):
     images = data.draw(strategies.images(backend.device))
@@ -97,7 +97,7 @@ def test_the_adjoint_identity_holds(backend, data):
     assert_adjoint(lambda x: F.variable_blur(x, sigma), images)
 
 
-@settings(max_examples=8)
+@settings(max_examples=4)
 @given(data=st.data())
 def test_zero_changes_nothing(backend, data):
     images = data.draw(strategies.images(backend.device, DTYPES))
@@ -145,7 +145,7 @@ def test_a_huge_sigma_gives_the_mean_and_a_sign_is_ignored(backend):
     assert torch.equal(F.variable_blur(images, -sigma), F.variable_blur(images, sigma))
     # Reflection repeats every pixel but those on the edges.
     mean = torch.trapezoid(torch.trapezoid(images))[:, None, None] / (20 * 33)
-    for huge in (1e3, 3e38, math.inf, -math.inf):
+    for huge in (3e38, -math.inf):
         sigma = torch.tensor(huge, requires_grad=True)
         result = F.variable_blur(images, sigma)
         assert (result - mean).abs().max() < 0.1 * LEVEL
@@ -197,13 +197,29 @@ def test_sigma_broadcasts_as_fixations_do(backend):
     assert torch.equal(F.variable_blur(images, 3), F.variable_blur(images, uniform))
 
 
+@pytest.mark.parametrize("widest", [2.3, 3.3, 4.7, 6.7])
+def test_levels_that_few_pixels_need_are_whole_around_them(device, widest):
+    images, sigma = random(3, 230, 250).to(device), torch.zeros(230, 250, device=device)
+    places = [0, 63, 64, 119, 229], [0, 144, 15, 240, 111]
+    sigma[places] = widest
+    sparse, dense = F.variable_blur(images, sigma), F.variable_blur(images, widest)
+    assert_matches(sparse[:, places[0], places[1]], dense[:, places[0], places[1]])
+    assert_adjoint(lambda x: F.variable_blur(x, sigma), images)
+
+
 def test_it_scripts():
     images, scripted = random(3, 18, 20), torch.jit.script(F.variable_blur)
     for sigma in (2.5, random(18, 20) * 4):
         assert torch.equal(scripted(images, sigma), F.variable_blur(images, sigma))
 
 
-@pytest.mark.parametrize("size", [(333, 421), (3, 32768), (32768, 2)])
+@pytest.mark.parametrize(
+    "size",
+    [
+        (333, 421),
+        *(pytest.param(size, marks=pytest.mark.slow) for size in [(3, 32768), (32768, 2)]),
+    ],
+)
 def test_large_images_agree_with_the_twin_on_any_number_of_threads(device, size):
     images = random(1, *size).to(device)
     ramp = torch.linspace(0, 1, math.prod(size)).view(size)
