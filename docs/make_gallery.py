@@ -33,6 +33,30 @@ def rblur_stages(image: PIL.Image.Image) -> list[list[Panel]]:
     return [stages, demo.distance_panels(image)]
 
 
+def foveation(image: PIL.Image.Image) -> list[list[Panel]]:
+    def view(caption: str, **options: Any) -> Panel:
+        return Panel(fov.Foveate(demo.FACE, **options)(image), caption, demo.FACE)
+
+    rows = torch.arange(demo.SIDE)[:, None] / demo.SIDE
+    checks = (torch.arange(demo.SIDE) // 56 + 4 * rows // 1) % 2
+    return [
+        [
+            Panel(image, "Input"),
+            view("Foveate"),
+            view("strength=0.4", strength=0.4),
+            view('acuity="watson"', acuity="watson"),
+            Panel(fov.Foveate().merged(image, [demo.FACE, demo.HELMET]), "Two fixations, merged"),
+        ],
+        [
+            view("field_of_view=30: literal", field_of_view=30),
+            view("The same, with scotoma=4", field_of_view=30, scotoma=4),
+            view("The same, with tunnel=5", field_of_view=30, tunnel=5),
+            Panel(F.variable_blur(image, 9 * (rows - 0.25).abs()), "variable_blur: by row"),
+            Panel(F.variable_blur(image, 5 * checks), "variable_blur: in checks"),
+        ],
+    ]
+
+
 def geometry(image: PIL.Image.Image) -> list[list[Panel]]:
     warps = [
         Panel(fov.RWarp(point, sampling)(image), f"RWarp, {sampling}", point)
@@ -108,7 +132,7 @@ def acuity_curves() -> Figure:
 
 if __name__ == "__main__":
     demo.draw().save(IMAGES / "demo.png", optimize=True)
-    for rows in (rblur_stages, geometry, warps, controls):
+    for rows in (rblur_stages, foveation, geometry, warps, controls):
         torch.manual_seed(0)
         sheet = lay_out(rows(demo.photograph()), demo.SIDE)
         sheet.save(IMAGES / f"{rows.__name__}.jpg", quality=90, subsampling=0)
