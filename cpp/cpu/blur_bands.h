@@ -120,7 +120,7 @@ __attribute__((noinline)) void filter_lines(const PairedBand& band, const Lines 
       FOV_UNROLL
       for (int i = 0; i < kCount; ++i) {
         Floats values = line[i];
-#ifdef __AVX2__
+#if defined(__AVX512F__) || (defined(__AVX2__) && FOV_LANES == 8)
         asm("" : "+v"(values));  // or GCC loads it again for the second output
 #endif
         first[i] += weights[0] * values;
