@@ -111,7 +111,7 @@ __device__ __forceinline__ void store_slopes(const Launch& launch, const Tile& t
 
 // The blur. With kSlopes, the same mix under the weights' derivatives gives the gradient in sigma.
 template <bool kSlopes>
-__global__ void __launch_bounds__(kThreads, 5) mix(const __grid_constant__ Launch launch) {
+__global__ void __launch_bounds__(kThreads, 4) mix(const __grid_constant__ Launch launch) {
   __shared__ TileFilter<false, kPatch>::Halfway halfway;
   const BlurSlopeJob& job = launch.part.job;
   const Pyramid& pyramid = launch.pyramid;
