@@ -14,7 +14,7 @@ from support.training_jobs import RECIPES, torchrun
 from torchvision.ops import box_convert, box_iou
 
 from fovtransforms import models
-from fovtransforms.datasets import make_loader
+from fovtransforms.datasets import make_loader, pack
 from fovtransforms.models.active import draw_prediction
 from fovtransforms.training.active import Foveation, open_ventral, pseudo_boxes
 from fovtransforms.training.active.gfnet_objectives import PatchChoice
@@ -73,6 +73,13 @@ def test_a_stopped_job_resumes_exactly_and_its_model_is_usable(
     assert (model.classes, bool(model.trained)) == (CLASSES, True)
     run("show_glimpses.py", output, "--data", data, "--output", tmp_path / "looks.png")
     assert Image.open(tmp_path / "looks.png").height > 6 * 192
+
+
+def test_glimpses_are_drawn_from_a_url(few_stripes, tmp_path, run):
+    pack(few_stripes / "canvases" / "val", tmp_path / "packed", workers=0, progress=False)
+    stored, url = Path(__file__).parent / "format_1" / "gfnet.pt", (tmp_path / "packed").as_uri()
+    run("show_glimpses.py", stored, "--data", url, "--count", 2, "--output", tmp_path / "looks.png")
+    assert Image.open(tmp_path / "looks.png").height > 2 * 192
 
 
 @pytest.mark.parametrize("kind", MODELS)
