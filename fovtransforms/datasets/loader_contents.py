@@ -33,7 +33,7 @@ def classes_of(loader: Any) -> list[str]:
     """The class of each of a loader's labels. Empty if it does not tell."""
     if (samples := samples_of(loader)) is not None:
         return samples.classes
-    dataset = getattr(loader, "dataset", None)
+    dataset: Any = getattr(loader, "dataset", None)
     while type(dataset) is Subset:
         dataset = dataset.dataset
     if type(dataset) is ImageFolder and dataset.target_transform is None:
@@ -52,5 +52,6 @@ def _files(dataset: Any) -> list[str]:
         files = _files(dataset.dataset)
         return [files[index] for index in dataset.indices] if files else []
     if isinstance(dataset, ConcatDataset):
-        return [file for part in dataset.datasets for file in _files(part) or [""] * len(part)]
+        parts: list[Any] = dataset.datasets
+        return [file for part in parts for file in _files(part) or [""] * len(part)]
     return [str(sample[0]) for sample in dataset.samples] if lists_files(dataset) else []
