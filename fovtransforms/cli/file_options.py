@@ -55,6 +55,13 @@ def _fixation(text: str) -> str | tuple[float, ...]:
     return text if text in ("center", "random") else _numbers(text, 2, "X,Y, center or random")
 
 
+def _screen(text: str) -> tuple[int, int]:
+    """Screens are known by their width and then height, but sizes are kept the other way."""
+    if not (found := re.fullmatch(r"(\d{1,9})[x×](\d{1,9})", text.lower())):
+        raise argparse.ArgumentTypeError(f"expected a size such as 1920x1080, got {text!r}")
+    return int(found[2]), int(found[1])
+
+
 def make_parser(name: str, summary: str | None, fixates: bool = True) -> argparse.ArgumentParser:
     frames = f", and frames {MAX_FRAME_PIXELS:,}" if fixates else ""
     epilog = f"Images may have up to {MAX_PIXELS:,} pixels{frames}. Inputs are never overwritten."
@@ -89,6 +96,7 @@ def _add_looking(parser: argparse.ArgumentParser) -> None:
         metavar="L,T,R,B",
         help="the image's left, top, right and bottom on the screen",
     )
+    add("--gaze-screen", type=_screen, metavar="WxH", help="its pixels, such as 1920x1080")
     add("--gaze-columns", nargs=3, metavar=("TIME", "X", "Y"), help="their names in the header")
     add("--gaze-time-unit", choices=get_args(TimeUnit))
     add("--gaze-units", choices=get_args(Units))

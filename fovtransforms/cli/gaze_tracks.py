@@ -4,12 +4,16 @@ import math
 import sys
 from argparse import Namespace
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from torch import Tensor
 
 from ..eyetracking import Gaze, read_frame_times, read_gaze
 
-_OF_READING = "trial", "box", "columns", "time_unit", "units", "origin"
+if TYPE_CHECKING:  # A picture needs no PyAV.
+    from ..io.video_reader import VideoReader
+
+_OF_READING = "trial", "box", "screen", "columns", "time_unit", "units", "origin"
 _PUPIL_FRAME_TIMES = "world_timestamps.csv"
 
 #: From a frame's number, and its seconds since the first, to the point that was looked at
@@ -31,8 +35,8 @@ def read(options: Namespace, size: tuple[int, int]) -> Gaze:
         raise ValueError(f"{options.gaze}: {error.strerror}") from None
 
 
-def line_up(options: Namespace, gaze: Gaze, frames: int | None, seconds: float | None) -> Track:
-    """The gaze in each frame of a video, whose number of `frames` and `seconds` may be unknown.
+def line_up(options: Namespace, gaze: Gaze, video: "VideoReader") -> Track:
+    """The gaze in each frame of the video.
 
     Raises:
         ValueError: If the two cannot be lined up, or do not overlap.
@@ -40,7 +44,7 @@ def line_up(options: Namespace, gaze: Gaze, frames: int | None, seconds: float |
     offset = gaze.offset if options.gaze_offset is None else options.gaze_offset
     if offset is not None and options.frame_times is None:
         advice = "give --gaze-offset, as 0 if they start together, or see to --gaze-time-unit"
-        _check_overlap(offset, gaze.duration, seconds or math.inf, advice)
+        _check_overlap(offset, gaze.duration, video.seconds or math.inf, advice)
         return lambda _, time: gaze.at(time - offset)
 
     file = options.frame_times or options.gaze.with_name(_PUPIL_FRAME_TIMES)
@@ -52,7 +56,7 @@ def line_up(options: Namespace, gaze: Gaze, frames: int | None, seconds: float |
     times = read_frame_times(file, gaze)
     advice = "give the --frame-times of this video, or else --gaze-offset"
     mismatch = f"{file} has {len(times)} times, but the video has {{}} frames; {advice}"
-    if frames not in (None, len(times)):
+    if (frames := video.count_frames()) != len(times):
         raise ValueError(mismatch.replace("{}", str(frames)))
     _check_overlap(-float(times[0]), gaze.duration, float(times[-1] - times[0]), advice)
     points = gaze.at(times)
@@ -71,4 +75,5 @@ def _check_overlap(start: float, duration: float, video: float, advice: str) -> 
     if start > video or end < 0:
         raise ValueError(f"they do not overlap in time: {spans}; {advice}")
     if min(end, video) - max(start, 0) < 0.9 * video - 0.1:
-        print(f"fovtransforms: {spans}; beyond its ends, the gaze holds still", file=sys.stderr)
+        held = "beyond its ends the gaze holds still, and --gaze-offset moves it"
+        print(f"fovtransforms: {spans}; {held}", file=sys.stderr)

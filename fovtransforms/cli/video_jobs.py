@@ -41,7 +41,7 @@ def transform_video(
         track: Callable[[int, float], Tensor | None] = lambda *_: fixations  # noqa: E731
         if options.gaze is not None:
             gaze = gaze_tracks.read(options, video.look.size)
-            track = gaze_tracks.line_up(options, gaze, video.count, video.seconds)
+            track = gaze_tracks.line_up(options, gaze, video)
 
         def transformed() -> Iterator[Frame | av.Packet]:
             number = start = 0

@@ -31,6 +31,8 @@ def read_bids(path: Path) -> Recording:
             "no _physio.json beside or above it has timestamp, x_coordinate and y_coordinate "
             "among its Columns"
         )
+    if about.get("SampleCoordinateSystem") == "eye-in-head":
+        raise ValueError("it records the eye in the head, not the gaze on a screen")
     time, x, y = map(names.index, wanted)
     _, times, numbers, _ = read_columns(path, Header(about["Columns"], "\t", 0), time, [x, y])
     time_unit, unit = (about.get(about["Columns"][at], {}).get("Units", "") for at in (time, x))

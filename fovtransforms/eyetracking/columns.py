@@ -24,6 +24,8 @@ _LONGEST_HEADER = 100_000
 _LINES_AT_ONCE = 4096  # whose cells stay in the cache
 _MISSING = "", ".", "-", "na", "n/a", "#n/a", "null", "none"
 _GROUPED = re.compile(rb"-?[1-9]\d{0,2},\d{3}")
+_GROUPED_BY_POINT = re.compile(rb"\d\.\d{3}")
+_SIGNS = str.maketrans({"μ": "u", "°": " deg ", "%": " percent "})
 
 Found = TypeVar("Found")
 
@@ -60,7 +62,7 @@ class Columns(NamedTuple):
 
 def plain_name(name: str) -> str:
     """A column's name as lower-case words: "Time_Stamp [µs]" is "time stamp us"."""
-    name = unicodedata.normalize("NFKC", name).casefold().replace("μ", "u")
+    name = unicodedata.normalize("NFKC", name).casefold().translate(_SIGNS)
     return " ".join(re.findall(r"[^\W_]+", name))
 
 
@@ -197,17 +199,27 @@ def _numbers(cells: np.ndarray, name: str) -> np.ndarray:
     if (commas := letters == ord(",")).any():
         has_comma = commas.any(1)
         if not (has_comma | missing).all() and all(map(_GROUPED.fullmatch, cells[has_comma])):
-            raise ValueError(
-                f"the comma in {cells[has_comma][0].decode()!r}, under {name!r}, may mark "
-                "thousands or decimals; save the file without separators of thousands"
-            )
+            raise _may_be_thousands(cells[has_comma][0], name)
         letters[commas] = ord(".")
     cells[missing] = b"nan"
     try:
-        return cells.astype(np.float64)
+        numbers = cells.astype(np.float64)
     except ValueError:
         bad = typed[[_is_number(cell) for cell in cells].index(False)].decode(errors="replace")
         raise ValueError(f"under {name!r}, {bad!r} is not a plain number") from None
+    if (small := (numbers >= 1) & (numbers < 10)).any():  # as 1.024 is, among 980 and 999
+        others = numbers[~small & ~missing]
+        are_whole = (others >= 100).any() and (others == others.round()).all()
+        if are_whole and all(map(_GROUPED_BY_POINT.fullmatch, cells[small])):
+            raise _may_be_thousands(typed[small][0], name)
+    return numbers
+
+
+def _may_be_thousands(cell: bytes, name: str) -> ValueError:
+    return ValueError(
+        f"{cell.decode()!r}, under {name!r}, may mark thousands or decimals; save the file "
+        "without separators of thousands"
+    )
 
 
 def _is_number(cell: bytes) -> bool:

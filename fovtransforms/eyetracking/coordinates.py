@@ -18,7 +18,10 @@ def to_image(recording: Recording, valid: np.ndarray, size: Sequence[int] | None
     """
     judged = np.flatnonzero(valid)[:: valid.sum() // _MOST_POINTS_JUDGED + 1]
     _refuse_doubt(recording, recording.points[judged])
-    points, box = _on_screen(recording, recording.screen or size), recording.box
+    box = recording.box
+    # Fractions, and origins other than the top left, are of the image if that is all there is.
+    fills_screen = box is None or (size is not None and list(box) == [0, 0, size[1], size[0]])
+    points = _on_screen(recording, recording.screen or (size if fills_screen else None))
     if box is not None:
         if size is None:
             raise ValueError(f"{option('box')} needs the image's size")
@@ -46,7 +49,9 @@ def _on_screen(recording: Recording, screen: Sequence[float] | None) -> np.ndarr
     if recording.units != "fractions" and origin == "top-left":
         return points
     if screen is None:
-        raise ValueError("its points need the image's size, as (height, width), to become pixels")
+        if recording.box is None:
+            raise ValueError("its points need the image's size to become pixels")
+        raise ValueError(f"to place its points in {option('box')}, give {option('screen')} too")
     height, width = screen
     if recording.units == "fractions":
         points = points * [width, height]

@@ -1,6 +1,7 @@
 """EyeLink's `.asc` files."""
 
 import re
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,10 @@ _MOST_CHARACTERS = 70 * MAX_SAMPLES
 _CHARACTERS_AT_ONCE = 250_000
 _BLOCK = re.compile(r"\nSTART\s", re.IGNORECASE)
 _KIND = re.compile(r"\nSAMPLES\s(.*)", re.IGNORECASE)
-_SCREEN = re.compile(r"\nMSG\s.*?(?:GAZE|DISPLAY)_COORDS[\s=]+(\S+\s+\S+\s+\S+\s+\S+)", re.I)
+_SCREENS = [  # The first is the samples' own, and the second is meant for viewers.
+    re.compile(rf"\nMSG\s.*?{name}_COORDS[\s=]+(\S+\s+\S+\s+\S+\s+\S+)", re.IGNORECASE)
+    for name in ("GAZE", "DISPLAY")
+]
 _NOT_A_SAMPLE = re.compile(r"\n[^\d\n].*")
 
 
@@ -39,7 +43,13 @@ def read_eyelink(path: Path, trial: str | int | None) -> Recording:
     # At 2 kHz, two samples may share each whole millisecond.
     times[1:] += 0.5 * (times[1:] == times[:-1])
     points = mean_of_eyes(np.hsplit(samples[:, 1:], len(eyes)))
-    screen = _screen([*parts[:number], block[: kind.end()]])
+    screen = None
+    if edges := _screen_edges([*parts[:number], block[: kind.end()]]):
+        left, top, right, bottom = edges
+        # Some experiments give the last pixel, 1919, and others the size, 1920.
+        height, width = abs(bottom - top), right - left
+        screen = height + height % 2, width + width % 2
+        points = (points - [left, top]) * [1, 1 if bottom > top else -1]
     return Recording(times, points, "ms", "pixels", "top-left", "trial", screen)
 
 
@@ -62,11 +72,9 @@ def _samples(block: str, start: int, columns: list[int]) -> np.ndarray:
     return np.concatenate(parts)
 
 
-def _screen(parts: list[str]) -> tuple[float, float] | None:
-    for part in reversed(parts):
-        if found := _SCREEN.findall(part):
-            left, top, right, bottom = map(float, found[-1].replace(",", ".").split())
-            # Some experiments give the last pixel, 1919, and others the size, 1920.
-            height, width = bottom - top, right - left
-            return height + height % 2, width + width % 2
-    return None
+def _screen_edges(parts: list[str]) -> list[float]:
+    """The latest left, top, right and bottom, in whatever coordinates the experiment chose."""
+    for pattern, part in product(_SCREENS, reversed(parts)):
+        if found := pattern.findall(part):
+            return list(map(float, found[-1].replace(",", ".").split()))
+    return []

@@ -1,5 +1,6 @@
 """Where someone looked, over time."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -66,16 +67,22 @@ class Gaze:
         """
         if self.durations is not None:
             return self.points[self.valid]
-        times = torch.arange(0, self.duration + 1e-9, _FIXATION_STEP, dtype=torch.float64)
-        index = self._index_at(times)
-        points = self.points[index[self.valid[index]]].numpy() @ np.array([1, 1j])
-        stays: list[tuple[complex, int]] = []  # the sum of each one's points, and their number
-        for point in points.tolist():
-            total, count = stays[-1] if stays else (0j, 0)
-            if count and abs(point - total / count) <= radius:
-                stays[-1] = total + point, count + 1
+        stays: list[tuple[complex, float]] = []  # each one's mean point, and its seconds
+        for point, seconds in self._thinned():
+            mean, total = stays[-1] if stays else (0j, 0.0)
+            if stays and abs(point - mean) <= radius:
+                stays[-1] = mean + (point - mean) * seconds / (total + seconds), total + seconds
             else:
-                stays.append((point, 1))
-        least = round(least_seconds / _FIXATION_STEP)
-        centres = [total / count for total, count in stays if count >= least]
+                stays.append((point, seconds))
+        centres = [mean for mean, total in stays if total >= least_seconds - 1e-9]
         return torch.tensor([(centre.real, centre.imag) for centre in centres]).reshape(-1, 2)
+
+    def _thinned(self) -> Iterator[tuple[complex, float]]:
+        """Valid points, 100 a second at most, each with the seconds for which it stands."""
+        seconds = self.seconds.numpy()
+        kept = np.unique(np.floor(seconds / _FIXATION_STEP + 1e-6), return_index=True)[1]
+        steps = np.diff(seconds[kept])
+        usual = np.median(steps) if len(steps) else 1.0
+        spans = np.append(steps, usual).clip(max=2 * usual)  # A gap is no part of a fixation.
+        valid, points = self.valid.numpy()[kept], self.points.numpy()[kept] @ np.array([1, 1j])
+        return zip(points[valid].tolist(), spans[valid].tolist(), strict=True)

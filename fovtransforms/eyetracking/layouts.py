@@ -35,7 +35,7 @@ def _two_eyes(pattern: str, blink: str) -> tuple[tuple[str, str, str], ...]:
 
 _TOBII_TIME = "recording timestamp( .s)?"
 _ANY_TIME = "(gaze )?(t|time ?(stamps?)?|seconds)( in)?( .?s| m?secs?| (milli|micro)?seconds)?"
-_ANY_UNIT = "( px| pix| pixels?| norm| normali[sz]ed| deg| degrees)?"
+_ANY_UNIT = "( px| pix| pixels?| norm| normali[sz]ed| deg| degrees| percent)?"
 _CORE = Layout("gaze timestamp", _one_eye("norm pos X"), "device", "fractions", "bottom-left", "s")
 _FIX_REPORT = Layout(
     "current fix start",

@@ -25,6 +25,7 @@ from .tracker_tables import read_table, time_unit_in
 
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _SHORTEST_STEP, _LONGEST_STEP = 0.0004, 2.0  # seconds between the samples of any recording
+_IMPOSSIBLE_STEP = 0.00005
 _FRAME_TIME = "(frame |world )?(time|timestamps?) (.?s|seconds)"
 
 
@@ -34,6 +35,7 @@ def read_gaze(
     *,
     trial: str | int | None = None,
     box: Sequence[float] | None = None,
+    screen: Sequence[int] | None = None,
     columns: Sequence[str] | None = None,
     time_unit: TimeUnit | None = None,
     units: Units | None = None,
@@ -51,6 +53,8 @@ def read_gaze(
             stay in pixels of the screen.
         trial: The trial's name or number, if the file has several.
         box: Where the image was on the screen, as (left, top, right, bottom) in its pixels.
+        screen: The screen's (height, width), which `box` needs if the points are fractions or do
+            not count from the top left, and the file does not say.
         columns: The names of the time, x and y, in a table of another layout.
         time_unit: "s", "ms", "us" or "ns".
         units: "pixels", or "fractions" of the width and height.
@@ -74,6 +78,8 @@ def read_gaze(
     check_amount("blink_margin", blink_margin)
     if columns is not None and (isinstance(columns, str) or len(columns) != 3):
         raise ValueError(f"{option('columns')} must name the time, x and y, not {columns!r}")
+    if screen is not None and (np.shape(screen) != (2,) or not min(screen) > 0):
+        raise ValueError(f"{option('screen')} must be a height and a width, not {screen!r}")
     with _naming(path := Path(path)):
         if ".asc" in map(str.lower, path.suffixes[-2:]):
             recording = read_eyelink(path, trial)
@@ -83,6 +89,7 @@ def read_gaze(
             recording = read_table(path, columns, trial)
         recording.time_unit = time_unit or recording.time_unit
         recording.units, recording.origin = units or recording.units, origin or recording.origin
+        recording.screen = recording.screen if screen is None else (screen[0], screen[1])
         recording.box = recording.box if box is None and size is not None else box
         return _to_gaze(recording, size, blink_margin)
 
@@ -99,9 +106,7 @@ def read_frame_times(path: str | os.PathLike, gaze: Gaze) -> Tensor:
         wanted = "a time with its unit, such as 'timestamp [ns]'"
         header, (at, *_) = find_header(path, lambda names: find_all(names, _FRAME_TIME), wanted)
         times = read_columns(path, header, at).times
-        start, seconds = _from_the_first(
-            times, time_unit_in(header.names[at]) or _guess_unit(times)
-        )
+        start, seconds = _from_the_first(times, _settle_unit(times, time_unit_in(header.names[at])))
         return torch.from_numpy(seconds + float(start - gaze.start))
 
 
@@ -115,13 +120,16 @@ def _naming(path: Path) -> Iterator[None]:
 
 def _to_gaze(recording: Recording, size: Sequence[int] | None, blink_margin: float) -> Gaze:
     times, points, durations = recording.times, recording.points, recording.durations
-    valid = np.isfinite(points[:, 0]) & np.isfinite(points[:, 1])
+    x, y = points.T
+    valid = np.isfinite(x) & np.isfinite(y)
+    if recording.origin in (None, "top-left", "bottom-left"):
+        valid &= (x != y) | ((x != 0) & (x != -1))  # Many trackers write these for a loss.
     if not valid.any():
         raise ValueError("it has no valid sample")
     points = to_image(recording, valid, size)
     if np.count_nonzero(np.diff(times)) + 1 < len(times) / 4:
         raise ValueError("most of its times are equal; a spreadsheet may have rounded them")
-    unit = recording.time_unit or _guess_unit(times)
+    unit = _settle_unit(times, recording.time_unit)
     if (steps := np.diff(times)).min(initial=0) < 0:
         if steps.min() < -0.1 * _TICKS_A_SECOND[unit]:
             at = steps.argmin()
@@ -131,6 +139,7 @@ def _to_gaze(recording: Recording, size: Sequence[int] | None, blink_margin: flo
             )
         order = times.argsort(kind="stable")  # Two eyes' cameras take turns unevenly.
         times, points, valid = times[order], points[order], valid[order]
+        durations = None if durations is None else durations[order]
     start, seconds = _from_the_first(times, unit)
     if durations is None:
         valid = _without_margins(valid, seconds, blink_margin)
@@ -154,10 +163,18 @@ def _from_the_first(times: np.ndarray, unit: str) -> tuple[Fraction, np.ndarray]
     return Fraction(times[0].item()) / ticks, (times - times[0]) / ticks
 
 
-def _guess_unit(times: np.ndarray) -> str:
-    """The one unit, if there is one, in which the samples come as often as a tracker's do."""
+def _settle_unit(times: np.ndarray, stated: str | None) -> str:
+    """The stated unit, or else the only one in which samples come as often as a tracker's do."""
     steps = np.diff(times)
-    step = np.median(steps[steps > 0]) if (steps > 0).any() else 0
+    # Not the median: where two eyes have a row each, every other step is tiny.
+    step = np.quantile(steps[steps > 0], 0.75) if (steps > 0).any() else 0
+    if stated is not None:
+        if 0 < step / _TICKS_A_SECOND[stated] < _IMPOSSIBLE_STEP:
+            raise ValueError(
+                f"its times step by {step:g} {stated}, which no tracker does; see to "
+                f"{option('time_unit')}, and to any separators of thousands"
+            )
+        return stated
     fitting = [
         unit
         for unit, ticks in _TICKS_A_SECOND.items()

@@ -1,6 +1,7 @@
 """Recordings that are tables with a header."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,10 @@ from .layouts import LAYOUTS, Layout, find_all, find_eyes, named_layout
 from .recording import Recording, Units, choose_trial, mean_of_eyes, option
 
 _LEAST_CONFIDENCE = 0.6  # as Pupil Labs advise
-_FALSE = "", ".", "0", "0.0", "0,0", "false", "no", "nan", "na", "n/a"
+_TRUTH = {
+    **dict.fromkeys(["true", "t", "yes", "y", "valid", "blink"], True),
+    **dict.fromkeys(["false", "f", "no", "n", "invalid", "", ".", "-", "na", "n/a", "none"], False),
+}
 _GOOD = "worn|valid|gaze detected .*"
 _STIMULUS = "presented stimulus name"
 _TRIAL = (
@@ -39,6 +43,8 @@ def read_table(path: Path, columns: Sequence[str] | None, trial: str | int | Non
     header, layout = _find_layout(path, columns)
     names = header.names
     time, eyes = find_all(names, layout.time)[0], find_eyes(names, layout)
+    if layout.units is None:  # A tracker's own names leave no doubt.
+        _refuse_rivals(header, layout)
     numeric = [at for eye in eyes for at in eye[:2]] + find_all(names, "confidence")
     durations = find_all(names, layout.duration)
     blinks = [at for eye in eyes for at in eye[2]]
@@ -89,6 +95,14 @@ def _find_layout(path: Path, columns: Sequence[str] | None) -> tuple[Header, Lay
     return find_header(path, layout_of, wanted)
 
 
+def _refuse_rivals(header: Header, layout: Layout) -> None:
+    """Of `x` and `gaze_x`, say, one may be a target's or the mouse's."""
+    for pattern in (layout.time, *layout.eyes[0][:2]):
+        if len(found := find_all(header.names, pattern)) > 1:
+            listed = " or ".join(repr(header.cells[at]) for at in found)
+            raise ValueError(f"the gaze may be under {listed}; give {option('columns')}")
+
+
 def _labels(table: Columns, pattern: str) -> list[Labels]:
     return [table.labels[at] for at in find_all(table.names, pattern)]
 
@@ -99,18 +113,36 @@ def _points(table: Columns, eyes: list[tuple[int, int, list[int]]]) -> np.ndarra
     for x, y, blinks in eyes:
         of_eyes.append(np.stack([table.numbers[x], table.numbers[y]], 1))
         for at in blinks:
-            of_eyes[-1][~table.labels[at].among(*_FALSE)] = np.nan
+            of_eyes[-1][_is_true(table, at)] = np.nan
     points = mean_of_eyes(of_eyes)
-    for good in _labels(table, _GOOD):
-        points[good.among(*_FALSE)] = np.nan
+    for at in find_all(table.names, _GOOD):
+        points[~_is_true(table, at)] = np.nan
     for at in find_all(table.names, "confidence"):
-        points[~(table.numbers[at] >= _LEAST_CONFIDENCE)] = np.nan
+        full = np.nanmax(table.numbers[at], initial=1)  # Some tables count to 100.
+        points[~(table.numbers[at] >= _LEAST_CONFIDENCE * full)] = np.nan
     return points
+
+
+def _is_true(table: Columns, at: int) -> np.ndarray:
+    """The rows in which a column has a word for yes, or a positive number such as a blink's id."""
+
+    def truth(text: str) -> bool:
+        if text.casefold() in _TRUTH:
+            return _TRUTH[text.casefold()]
+        try:
+            return float(text.replace(",", ".")) > 0
+        except ValueError:
+            raise ValueError(
+                f"under {table.names[at]!r}, {text!r} is neither true nor false; use 1 and 0"
+            ) from None
+
+    codes, values = table.labels[at]
+    return np.array(list(map(truth, values)), bool)[codes]
 
 
 def _units_in(name: str) -> Units | None:
     last = name.split()[-1]
-    if last in ("deg", "degrees", "rad", "rads", "mm", "cm"):
+    if last in ("deg", "degrees", "rad", "rads", "mm", "cm", "percent"):
         raise ValueError(f"{name!r} is not in pixels or fractions of the image; convert it first")
     return "pixels" if last.startswith(("px", "pix")) else "fractions" if "norm" in name else None
 
@@ -130,10 +162,15 @@ def _rows_of_trial(
     left_out = {"", _CALIBRATION}
     runs = ["" if left_out & set(map(str.casefold, key)) else "/".join(key) for key in keys]
     names = [name for name in dict.fromkeys(runs) if name] or [""]
-    if len(names) == 1 and trial is None and not has_stimuli:  # Its name may stand only once.
+    if len(names) == 1 and trial is None and not has_stimuli:
         return np.ones(count, bool)
+    lengths = np.diff(starts, append=count)
+    if not has_stimuli and all(
+        length == 1 for run, length in zip(runs, lengths, strict=True) if run
+    ):
+        runs = list(accumulate(runs, lambda last, run: run or last))  # as in merged cells
     chosen = names[choose_trial(names, trial)]
-    return np.repeat([name == chosen for name in runs], np.diff(starts, append=count))
+    return np.repeat([name == chosen for name in runs], lengths)
 
 
 def _constants(table: Columns, patterns: list[str], rows: np.ndarray) -> list[float]:

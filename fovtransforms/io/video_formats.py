@@ -27,6 +27,8 @@ VIDEO_SUFFIXES = (
     ".mpeg",
     ".ts",
     ".mts",
+    ".m2ts",
+    ".3gp",
 )
 
 # FFmpeg's numbers for colour, after ITU-T H.273

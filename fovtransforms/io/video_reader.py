@@ -1,6 +1,7 @@
 """Reads a local video, frame by frame, through PyAV."""
 
 import struct
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
@@ -45,7 +46,7 @@ class VideoReader:
         look: The size and colours of the frames, and the unit of their times.
         count: The number of frames, if the file says.
         seconds: Its length, if the file says.
-        sound: Its audio streams.
+        sound: Its audio streams, less any that FFmpeg does not know, which draw a warning.
 
     Raises:
         ValueError: Here or while iterating, if the file is no video, is cut or damaged, or has
@@ -53,7 +54,7 @@ class VideoReader:
     """
 
     def __init__(self, path: Path, threads: int, planes: bool = False) -> None:
-        self._threads = threads
+        self._path, self._threads = path, threads
         with _open(path) as container, _as_damage():
             stream = _video_stream(container)
             index = stream.index_entries
@@ -75,7 +76,20 @@ class VideoReader:
         self.look = Look(size, stream.time_base or 1 / rate, rate, _colours_of(first), shape)
         self.count = stream.frames or None
         self.seconds = self._container.duration and self._container.duration / av.time_base
-        self.sound = self._container.streams.audio
+        tracks = self._container.streams.audio
+        self.sound = [track for track in tracks if track.codec_context is not None]
+        if len(self.sound) < len(tracks):  # such as a phone's spatial sound, beside its stereo
+            warnings.warn(
+                f"{path} has a sound track of an unknown kind, which is left out", stacklevel=2
+            )
+        # AVI stores only the times of decoding, from which FFmpeg guesses the others out of order.
+        self._is_avi = self._container.format.name == "avi"
+
+    def count_frames(self) -> int:
+        """The frames that will be shown, from a pass that decodes none. Headers may be wrong."""
+        with _open(self._path) as container, _as_damage():
+            packets = container.demux(_video_stream(container))
+            return sum(packet.size > 0 and not packet.is_discard for packet in packets)
 
     def close(self) -> None:
         self._container.close()
@@ -92,19 +106,19 @@ class VideoReader:
                 if (time := packet.dts if packet.pts is None else packet.pts) is not None:
                     reached = float((time + (packet.duration or 0)) * packet.time_base)
                     end, longest = max(end, reached), max(longest, min(reached - end, 1.0))
-                if packet.stream.type == "audio" and packet.size:
+                if packet.stream in self.sound and packet.size:
                     yield packet
                 for frame in self._stream.decode(packet) if packet.stream is self._stream else ():
                     if frame.is_corrupt:
                         raise ValueError(f"it is damaged, at {frame.time or end:.2f} s")
-                    time = _time_of(frame, previous)
+                    time = _time_of(frame, previous, self._is_avi)
                     previous = Frame(self._image(frame, scaler), time, frame.duration or usual)
                     yield previous
         if end < (promised := self._promised_end()) - _SLACK - longest:
             raise ValueError(f"it is cut: it ends after {end:.2f} of its {promised:.2f} s")
 
     def _promised_end(self) -> float:
-        if self._container.format.name == "avi":  # FFmpeg scales its length to what is left.
+        if self._is_avi:  # FFmpeg scales its length to what is left.
             return float(self._stream.frames * self.look.tick)
         return (self.seconds or 0) + min(self._container.start_time or 0, 0) / av.time_base
 
@@ -183,9 +197,9 @@ def _colours_of(frame: av.VideoFrame) -> Colours:
     return Colours(frame.colorspace, range_, frame.color_primaries, frame.color_trc)
 
 
-def _time_of(frame: av.VideoFrame, previous: Frame | None) -> int:
+def _time_of(frame: av.VideoFrame, previous: Frame | None, by_decoding: bool) -> int:
     """The frame's own time, unless it has none or that is no later than the last."""
-    time = frame.dts if frame.pts is None else frame.pts
+    time = frame.dts if by_decoding or frame.pts is None else frame.pts
     if previous is None:
         return time or 0
     return previous.time + previous.duration if time is None else max(time, previous.time + 1)

@@ -67,6 +67,9 @@ def test_bids(tmp_path):
     with pytest.raises(ValueError, match="--gaze-origin"):
         read_gaze(centred)
     check(read_gaze(centred, origin="center-up"), points=HELD * [1, -1] + [400, 300])
+    next(centred.parent.glob("*.json")).write_text('{"SampleCoordinateSystem": "eye-in-head"}')
+    with pytest.raises(ValueError, match="eye in the head"):
+        read_gaze(centred)
     with pytest.raises(ValueError, match=r"no _physio\.json"):
         read_gaze(centred.rename(tmp_path / centred.name))
 
@@ -170,6 +173,12 @@ def test_other_columns_and_units_can_be_named(read):
         ("seconds,x,y\n0,5,5\n1,5,5\n0,5,5\n", "goes back from 1 to 0"),
         ("time_ns,x,y\n" + "1.76607E+18,5,5\n" * 9, "a spreadsheet may have rounded"),
         ('time_ms,x,y\n0,980,5\n10,"1,024",5\n', "thousands or decimals"),
+        ("time_ms;x;y\n0;980;5\n10;1.024;5\n", "thousands or decimals"),
+        ('time_ms,x,y\n"101,000",5,5\n"101,010",5,5\n', "step by 0.01 ms"),
+        ("seconds,x,y,gaze_x,gaze_y\n0,5,5,7,7\n", "'x' or 'gaze_x'; give columns"),
+        ("seconds,x (%),y (%)\n0,50,50\n", "not in pixels"),
+        ("seconds,x (°),y (°)\n0,5,5\n", "not in pixels"),
+        ("seconds,x,y,valid\n0,5,5,WAHR\n", "'WAHR' is neither true nor false"),
         ("seconds,x,y\n0,0,50,5,20,5\n", "more cells than the header"),
         ("seconds,x,y\n0,5,5\n1,#VALUE!,5\n", "under 'x'.*#VALUE!"),
         ("seconds,x,y\n0,,\n", "no valid sample"),
@@ -184,6 +193,52 @@ def test_doubt_is_named(read, text, message):
 
 def test_a_trial_that_is_named_once_is_read_whole(read):
     assert len(read("trial,seconds,x,y\nA,0,5,5\n,1,6,6\n,2,7,7\n").seconds) == 3
+
+
+def test_trials_that_are_named_on_their_first_rows(read):
+    text = "trial,seconds,x,y\nA,0,5,5\n,1,6,6\nB,0,7,7\n,1,8,8\n,2,9,9\n"
+    assert read(text, trial="A").points[:, 0].tolist() == [5, 6]
+    assert read(text, trial="B").points[:, 0].tolist() == [7, 8, 9]
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "lost"),
+    [
+        ("valid", "6,6,Valid", "9,9,Invalid"),
+        ("valid", "6,6,1.000000000000000000e+00", "9,9,0.000000000000000000e+00"),
+        ("blink_id", "6,6,-1", "9,9,12"),
+        ("blink", "6,6,F", "9,9,T"),
+        ("confidence", "6,6,100", "9,9,40"),
+        ("pupil", "6,6,3", "0.00,0.00,0"),
+        ("pupil", "6,6,3", "-1,-1,0"),
+    ],
+)
+def test_the_ways_in_which_a_table_marks_a_loss(read, name, good, lost):
+    gaze = read(f"time_ms,x,y,{name}\n0,{good}\n10,{lost}\n20,{good}\n")
+    assert (gaze.valid.tolist(), gaze.points.tolist()) == ([True, False, True], [[6, 6]] * 3)
+
+
+@pytest.mark.parametrize(
+    ("point", "options"),
+    [
+        ("0.375,0.5", {"units": "fractions", "origin": "top-left"}),
+        ("-100,0", {"origin": "center-up"}),
+        ("300,300", {"origin": "bottom-left"}),
+    ],
+)
+def test_a_box_needs_the_screen_for_other_coordinates(read, point, options):
+    text, box = f"seconds,x,y\n0,{point}\n", (200, 150, 600, 450)
+    with pytest.raises(ValueError, match="--gaze-screen"):
+        read(text, (300, 400), box=box, **options)
+    assert read(text, (300, 400), box=box, screen=SIZE, **options).points.tolist() == [[100, 150]]
+
+
+@pytest.mark.parametrize(
+    ("edges", "y"), [("-400 -300 399 299", 450.25), ("-400 300 399 -299", 149.75)]
+)
+def test_eyelink_coordinates_of_the_experiments_choice(read, edges, y):
+    text = f"MSG\t5 GAZE_COORDS {edges}\n" + recordings.asc()
+    assert read(text, name="a.asc").points[0].tolist() == [600.5, y]
 
 
 def test_a_long_table_is_refused(read, monkeypatch):
@@ -221,6 +276,18 @@ def test_fixations(read):
     ):
         pupil = read(f"{header}\n{row}\n")
         assert (pupil.fixations().tolist(), pupil.duration) == ([[200, 150]], 0.25)
+
+
+def test_fixations_of_a_typed_table_and_across_a_long_gap(read):
+    typed = read("seconds,x,y\n0,100,5\n0.5,200,5\n1,300,5\n")
+    assert typed.fixations()[:, 0].tolist() == [100, 200, 300]
+    rows = [f"{1_766_074_550_000 + ms},300,200\n" for ms in range(200)]
+    assert read("time_ms,x,y\n0,5,5\n" + "".join(rows)).fixations().tolist() == [[300, 200]]
+
+
+def test_fixations_out_of_order_keep_their_durations(read):
+    header = "start timestamp [ns],duration [ms],fixation x [px],fixation y [px]\n"
+    assert read(header + "90000000,250,7,7\n0,80,5,5\n").durations.tolist() == [0.08, 0.25]
 
 
 def test_gaze_plugs_into_the_transforms(read):

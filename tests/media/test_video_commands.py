@@ -187,6 +187,41 @@ def test_gaze_that_cannot_be_lined_up_is_refused(clip, tmp_path, capsys):
     assert not (tmp_path / "seen.mp4").exists()
 
 
+def test_a_trimmed_video_that_states_no_count_is_refused(tmp_path, capsys):
+    source = write_clip(tmp_path / "scene.mkv", [np.rot90(CHECKS)] * 8, TIMES[:8])
+    gaze = write_gaze(tmp_path / "gaze.csv", "time,x,y", lambda time: time)
+    (times := tmp_path / "times.csv").write_text(
+        "time [ms]\n" + "".join(f"{time // 90}\n" for time in TIMES)
+    )
+    words = "--gaze", gaze, "--frame-times", times
+    assert run("rblur", source, "-o", tmp_path / "seen.mp4", *words) == 1
+    assert "has 12 times, but the video has 8 frames" in capsys.readouterr().err
+
+
+def test_reordered_frames_in_an_avi_keep_their_pace(tmp_path):
+    x264 = {"bf": "3", "b_strategy": "0"}
+    source = write_clip(tmp_path / "a.avi", [PHOTO] * 12, range(12), sound=None, x264=x264)
+    assert run("rwarp", source, "-o", tmp_path / "seen.mp4") == 0
+    assert np.diff(read_frames(tmp_path / "seen.mp4")[0]).tolist() == [Fraction(1, 30)] * 11
+
+
+def test_sound_of_an_unknown_kind_is_named_and_left_out(tmp_path):
+    source = write_clip(tmp_path / "a.mov", [PHOTO] * 4, TIMES[:4])
+    source.write_bytes(source.read_bytes().replace(b"mp4a", b"zzzz").replace(b"esds", b"free"))
+    with pytest.warns(UserWarning, match="a.mov has a sound track of an unknown kind"):
+        assert run("rwarp", source, "-o", tmp_path / "seen.mp4") == 0
+    assert len(read_frames(tmp_path / "seen.mp4")[0]) == 4
+
+
+def test_a_screen_and_a_box_place_the_gaze(tmp_path):
+    PIL.Image.fromarray(CHECKS).save(still := tmp_path / "still.png")
+    (gaze := tmp_path / "gaze.csv").write_text("seconds,x,y\n0,-36,20\n")
+    words = "--gaze-origin=center-up", "--gaze-screen=200x100", "--gaze-box=52,18,148,82"
+    assert run("foveate", still, "-o", seen := tmp_path / "seen.png", "--gaze", gaze, *words) == 0
+    expected = F.foveate(PIL.Image.open(still), [[12.0, 12.0]], merge=True)
+    assert np.array_equal(PIL.Image.open(seen), expected)
+
+
 def test_options_that_do_not_fit_are_refused(clip, tmp_path, capsys):
     PIL.Image.fromarray(PHOTO).save(still := tmp_path / "still.png")
     gaze = "--gaze", write_gaze(tmp_path / "gaze.csv", "time,x,y", lambda time: time)
