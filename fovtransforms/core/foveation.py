@@ -31,7 +31,9 @@ def _sigma(
 ) -> Tensor:
     """With `fixations` as `[..., h, w, 2]`, each pixel may have its own."""
     (height, width), pixels_per_degree = scale.shape[-2:], scale[..., :1, :1]
-    x, y = (torch.arange(size).to(fixations) + 0.5 for size in (width, height))
+    x, y = (
+        torch.arange(size, device=scale.device).to(scale.dtype) + 0.5 for size in (width, height)
+    )
     y = y[:, None]
     fixation_x, fixation_y = fixations.clamp(-_FAR, _FAR).unbind(-1)
     dx, dy = x - fixation_x, y - fixation_y

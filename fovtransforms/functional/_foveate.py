@@ -169,9 +169,21 @@ def _along(
     )
 
 
+@torch.jit.unused
+def _holds_bad_cutoffs(acuity_map: Tensor) -> bool:
+    """Only a CPU's values can be read without a wait, and a map being learned may dip below 0."""
+    if torch.compiler.is_compiling() or not acuity_map.is_cpu or acuity_map.requires_grad:
+        return False
+    return torch.func.debug_unwrap(acuity_map) is acuity_map and not (acuity_map >= 0).all()
+
+
 def check_map(viewing: Viewing, acuity_map: Tensor, map_degrees: float) -> None:
     if acuity_map.dim() != 2 or acuity_map.numel() == 0:
         raise ValueError(f"acuity_map must have shape [h, w], got {list(acuity_map.shape)}")
+    if not torch.jit.is_scripting() and _holds_bad_cutoffs(acuity_map):
+        raise ValueError(
+            "acuity_map must not be negative or NaN: fill in untested points, and use 0 if blind"
+        )
     if not (map_degrees > 0 and map_degrees <= 360):
         raise ValueError(f"map_degrees must be over 0 and at most 360, got {map_degrees}")
     if not has_geometry(viewing):
@@ -192,8 +204,8 @@ def _from_map(
     scale = _along(profile, ends, [1.0, 1.0], points.new_zeros([1, 2]), one, size)[0]
     eccentricity = _along(profile, ends, ends, apart, one, size).squeeze(-3) / scale
     points = points.clamp(-1e6, 1e6)
-    dx = torch.arange(size[1]).to(points) + 0.5 - points[..., 0, None, None]
-    dy = torch.arange(size[0]).to(points)[:, None] + 0.5 - points[..., 1, None, None]
+    dx = torch.arange(size[1], device=points.device) + 0.5 - points[..., 0, None, None]
+    dy = torch.arange(size[0], device=points.device)[:, None] + 0.5 - points[..., 1, None, None]
     stretch = eccentricity * (dx * dx + (dy * dy + 1e-8)).rsqrt() * (2 / map_degrees)
     aspect = acuity_map.size(1) / acuity_map.size(0)
     grid = torch.stack([dx * stretch, dy * aspect * stretch], -1)

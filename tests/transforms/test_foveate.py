@@ -263,6 +263,8 @@ def test_an_exported_graph_takes_any_size(options):
         ({"acuity": [(0, 0)], "field_of_view": 9}, "cycles must be"),
         ({"acuity_map": torch.ones(3, 3)}, "acuity_map needs"),
         ({"acuity_map": torch.ones(3), "field_of_view": 9}, r"\[h, w\]"),
+        ({"acuity_map": torch.tensor([[1, math.nan]]), "field_of_view": 9}, "negative or NaN"),
+        ({"acuity_map": torch.tensor([[1, -1]]), "field_of_view": 9}, "negative or NaN"),
         ({"pixels_per_degree": 0}, "pixels_per_degree must be from"),
         ({"pixels_per_degree": 30, "field_of_view": 50}, "only one"),
         ({"screen_diagonal": 24}, "both screen_diagonal and distance"),
