@@ -291,6 +291,10 @@ def test_the_cache_spares_the_server_and_keeps_to_its_limit(server, animals, mon
         ("https://me:s3/c#ret@h/a.tar::http://s3cret@h/b.tar", "https://h/a.tar::http://h/b.tar"),
         ("https://h/set@v1/a.tar?key=s3@cret", "https://h/set@v1/a.tar"),
         ("pipe:KEY=s3cret curl -u me:s3cret 'https://h/a.tar?k=s3cret'", "pipe:https://h/a.tar"),
+        ("pipe:curl me:s3cret@h/a.tar", "pipe:h/a.tar"),
+        ("pipe:curl --url=https://me:s3cret@h/a.tar", "pipe:--url=https://h/a.tar"),
+        ("pipe:rclone cat :s3,id=1,secret=s3/cret:set/{a,b}.tar", "pipe::s3:set/{a,b}.tar"),
+        ("pipe:ssh me@h cat /set@v1/split=a/{a,b}.tar", "pipe:/set@v1/split=a/{a,b}.tar"),
         ("pipe:fetch --token s3cret 7", "pipe:..."),
         ("data/what?.tar", "data/what?.tar"),
     ],
@@ -332,6 +336,13 @@ def test_names_in_an_index_are_never_run(server, monkeypatch, tmp_path):
     assert len(ids_of(loader(f"pipe:cat {file.parent}/shard-00000{{1..3}}.tar"))) == 24
     with pytest.raises(DataError, match="404"):
         list(loader(f"{server.url}/pack/train"))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_names_on_a_disk_are_never_run(originals, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(originals / "other/train-0.tar", "pipe:touch ran;.tar")
+    assert len(ids_of(loader("file://."))) == 8
     assert not (tmp_path / "ran").exists()
 
 

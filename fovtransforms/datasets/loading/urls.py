@@ -14,6 +14,8 @@ _SHARD_SUFFIX = r"\.(?:tar(?:\.\w+)?|tgz)"
 _START = r"[a-zA-Z][a-zA-Z0-9+.-]*://|pipe:"
 # The second form has a password with a bare /, ? or #.
 _LOGIN = re.compile(r"(?<=//)(?:[^/?#]*@|[^/:@\[]*:(?!\d+(?:[/?#]|$)).*@)")
+# In a command's word: curl's `user:password@host`, and rclone's `remote,secret=...:path`
+_BARE_LOGIN = re.compile(r"^[^/:]*:(?!//)[^@]*@|,\w+=[^:]*(?=:)")
 MOST_SHARDS = 1_000_000
 
 
@@ -36,7 +38,8 @@ def _alternatives(text: str) -> list[str]:
 def _public(text: str) -> str:
     if not text.startswith(PIPE):
         return re.split("[?#]", _LOGIN.sub("", text))[0]
-    words = map(_public, re.split(r"""[\s'"]+""", text.removeprefix(PIPE)))
+    typed = re.split(r"""[\s'"]+""", text.removeprefix(PIPE))
+    words = (_public(_BARE_LOGIN.sub("", word)) for word in typed)
     shards = (match[0] for word in words if (match := re.match(f".*{_SHARD_SUFFIX}}}*", word)))
     return PIPE + next(shards, "...")
 
