@@ -35,11 +35,11 @@ from ..evaluation import (
     report,
 )
 from ..evaluation.attack_table import TRANSFER_ATTACKS, TRANSFER_DEFAULTS, WHITE_BOX_ATTACKS
-from ..evaluation.engine.held_out import leave_out_training_images, open_with_split
+from ..evaluation.engine.held_out import leave_out_training_images, training_record
+from ..evaluation.engine.prepared_model import name_of
 from ..evaluation.protocol import CROP_FIELDS, ClassSubset, Fixations, Precision
 from ..evaluation.reporting.report import update_report
-from ..models import Falcon, GFNet
-from ..models.attributes import trained_on
+from ..models import Falcon, GFNet, open_model
 
 _PAPER_BUDGETS = {"linf": (0.002, 0.004, 0.008), "l2": (0.5, 1.0, 2.0)}
 _CERTIFY_FIELDS = "certify_samples", "certify_alpha", "certify_radii"
@@ -184,15 +184,13 @@ def plan_transfer(arguments: dict[str, Any]) -> list[Protocol]:
 def _open(arguments: dict[str, Any]) -> tuple[dict[str, nn.Module], Samples]:
     """The models by name, and the images that they are all evaluated on."""
     sources = list(dict.fromkeys(arguments["models"]))
-    names = arguments.get("names", sources)
+    names = arguments.get("names", [name_of(source) for source in sources])
     if len(set(names)) != len(names) or len(names) != len(sources):
         raise ValueError(f"--names needs a different name for each of the {len(sources)} models")
     samples = choose_part(arguments)
-    held_out = not arguments.get("training_images")
-    pairs = zip(names, sources, strict=True)
-    models = {name: open_with_split(source, samples, strict=held_out) for name, source in pairs}
-    if held_out:
-        records = [trained_on(model) for model in models.values()]
+    models = {name: open_model(source) for name, source in zip(names, sources, strict=True)}
+    if not arguments.get("training_images"):  # before --images picks among them
+        records = [training_record(model, samples, strict=True) for model in models.values()]
         samples, notes = leave_out_training_images(samples, records)
         _say(notes)
     return models, limit_images(samples, arguments.get("images"))

@@ -1,7 +1,7 @@
 """Evaluating models under a protocol."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -9,8 +9,7 @@ import torch
 
 from . import masked_gradients
 from .attack_table import WHITE_BOX_ATTACKS
-from .engine.evaluation_set import DataOrBatches, as_samples, open_evaluation_set
-from .engine.held_out import leave_out_training_images
+from .engine.evaluation_set import DataOrBatches, as_samples, held_out, open_evaluation_set
 from .engine.idle_options import note_idle_options
 from .engine.journal import Task, run_pass
 from .engine.ledger import Ledger, title_of
@@ -18,7 +17,7 @@ from .engine.prepared_model import ModelOrName, by_name, prepare
 from .engine.scoring import accuracy, certificates
 from .engine.session import Session, open_session
 from .protocol import Protocol
-from .results import Finding, Result
+from .results import Result
 from .variants import Variant
 
 
@@ -123,57 +122,38 @@ def _evaluate(
     models = [
         prepare(m, protocol, samples, session.device, name, gaze, compile) for name, m in named
     ]
-    notes: list[str] = []
-    if samples is not None and not protocol.training_images:
-        samples, notes = leave_out_training_images(samples, [m.trained_on for m in models])
+    samples, notes = held_out(data, samples, models, protocol)
 
     results = {}
     for crop in dict.fromkeys(model.crop for model in models):
         shown = open_evaluation_set(data, samples, crop, protocol, corrupted, session)
-        plans = [_plan(Ledger(m, protocol, shown, session)) for m in models if m.crop == crop]
-        idle = [
-            note_idle_options(protocol, [(plan.ledger.model, plan.protocol)], gaze, corrupted)
-            for plan in plans
-        ]
-        tasks = [task for plan in plans for task in plan.tasks]
-        title = title_of(plans[0].protocol)
-        outcomes = iter(run_pass(tasks, shown.images, protocol, session, title))
-        for plan, own_notes in zip(plans, idle, strict=True):
-            clean = next(outcomes)
-            attacked = {eps: next(outcomes) for eps in plan.protocol.budgets}
-            findings = plan.findings
-            if attacked and plan.protocol.check:
-                by_budget = {eps: one.records for eps, one in ({0.0: clean} | attacked).items()}
-                findings += masked_gradients.budget_findings(by_budget, plan.random)
-            results[plan.ledger.model] = plan.ledger.save(
-                plan.protocol, clean, attacked, findings, notes + own_notes
+        ledgers = [Ledger(m, protocol, shown, session) for m in models if m.crop == crop]
+        probes = [masked_gradients.probe(ledger) for ledger in ledgers]
+        tasks, idle = [], []
+        for ledger, probe in zip(ledgers, probes, strict=True):
+            tasks += _tasks(ledger, probe)
+            idle.append(
+                note_idle_options(protocol, {ledger.model: probe.protocol}, gaze, corrupted)
             )
+        title = title_of(probes[0].protocol)
+        outcomes = iter(run_pass(tasks, shown.images, protocol, session, title))
+        for ledger, probe, own_notes in zip(ledgers, probes, idle, strict=True):
+            run, findings = probe.protocol, list(probe.findings)
+            clean, attacked = next(outcomes), {eps: next(outcomes) for eps in run.budgets}
+            if attacked and run.check:
+                by_budget = {eps: one.records for eps, one in ({0.0: clean} | attacked).items()}
+                findings += masked_gradients.budget_findings(by_budget, probe.random)
+            results[ledger.model] = ledger.save(run, clean, attacked, findings, notes + own_notes)
     return [results[model] for model in models]
 
 
-@dataclass(frozen=True)
-class _Plan:
-    """A model's tasks: without the attack, and then at each budget of `protocol`."""
-
-    ledger: Ledger
-    protocol: Protocol
-    tasks: list[Task]
-    findings: list[Finding]
-    random: bool = False
-
-
-def _plan(ledger: Ledger) -> _Plan:
-    model, protocol, session = ledger.model, ledger.model.protocol, ledger.session
-    clean = protocol.unattacked()
-    if protocol.certify_sigma:
-        task = ledger.task(clean, partial(certificates, model, session.batch_size))
-        return _Plan(ledger, protocol, [task], [])
+def _tasks(ledger: Ledger, probe: masked_gradients.Probe) -> list[Task]:
+    """A model's tasks: without the attack, and then at each budget."""
+    model, clean = ledger.model, ledger.model.protocol.unattacked()
+    if clean.certify_sigma:
+        return [ledger.task(clean, partial(certificates, model, ledger.session.batch_size))]
     tasks = [ledger.task(clean, partial(accuracy, model, clean, False))]
-    if not protocol.attack:
-        return _Plan(ledger, protocol, tasks, [])
-
-    protocol, random, findings = masked_gradients.probe(ledger)
-    for eps in protocol.budgets:
-        one = replace(protocol, budgets=(eps,), check=True)
-        tasks.append(ledger.task(one, partial(accuracy, model, one, random)))
-    return _Plan(ledger, protocol, tasks, findings, random)
+    for eps in probe.protocol.budgets:
+        one = replace(probe.protocol, budgets=(eps,), check=True)
+        tasks.append(ledger.task(one, partial(accuracy, model, one, probe.random)))
+    return tasks

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
+from typing import NamedTuple
 
 import torch
 
@@ -29,12 +30,18 @@ _LUCKY_SHARE = 0.1  # of a random model's images may be right by chance under an
 _SIGNIFICANT_Z = 2.33  # one-sided, at 1%
 
 
-def probe(ledger: Ledger) -> tuple[Protocol, bool, list[Finding]]:
-    """Try the model on a few images.
+class Probe(NamedTuple):
+    protocol: Protocol  # which the model's attack must follow
+    random: bool
+    findings: list[Finding]
 
-    Returns the protocol that its attack must follow, whether it is random, and any findings.
-    """
-    model, protocol, findings = ledger.model, ledger.model.protocol, []
+
+def probe(ledger: Ledger) -> Probe:
+    """Try the model on a few images, if it is to be attacked."""
+    model, protocol = ledger.model, ledger.model.protocol
+    findings: list[Finding] = []
+    if not protocol.attack:
+        return Probe(protocol, False, findings)
 
     def run(kind: str, under: Protocol, count: int, measure: Callable[[Batch], Columns]) -> Records:
         task, few = ledger.task(under, measure, kind), ledger.data.images.few(count)
@@ -59,7 +66,7 @@ def probe(ledger: Ledger) -> tuple[Protocol, bool, list[Finding]]:
         unbounded = protocol.without("budgets")
         gradients = partial(_probe_gradients, model, unbounded, random)
         findings += _gradient_findings(run("check", unbounded, _GRADIENT_IMAGES, gradients), random)
-    return protocol, random, findings
+    return Probe(protocol, random, findings)
 
 
 def _probe_randomness(model: PreparedModel, batch: Batch) -> Columns:

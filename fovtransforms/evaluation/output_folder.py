@@ -1,11 +1,11 @@
 """The results in an output folder, and which of them still stand."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from .results import SUFFIX, Result, current_versions
+from .results import SUFFIX, Result, current_versions, group_by
 
 
 def load_results(folder: str | Path, superseded: bool = False) -> list[Result]:
@@ -19,45 +19,77 @@ def load_results(folder: str | Path, superseded: bool = False) -> list[Result]:
     Raises:
         ValueError: Naming a file that is damaged, or from a later release.
     """
+    results = [Result.load(file) for file in result_files(folder)]
+    left_out = {} if superseded else why_superseded(results)
+    return [result for result in results if result not in left_out]
+
+
+def result_files(folder: str | Path) -> list[Path]:
     files = sorted(Path(folder).expanduser().iterdir())
-    results = [Result.load(f) for f in files if f.name.endswith(SUFFIX) and f.name[0] != "."]
-    return [result for result in results if superseded or not why_superseded(result, results)]
+    return [file for file in files if file.name.endswith(SUFFIX) and file.name[0] != "."]
 
 
-def why_superseded(result: Result, others: Sequence[Result]) -> str | None:
-    """Why `result` no longer describes the model and the images that it names, if it does not."""
-    today = current_versions(result.protocol)
-    if any(result.versions.get(name, 1) < version for name, version in today.items()):
-        return "a measure has been fixed since"
-    for later in others:
-        if later.finished <= result.finished:
-            continue
-        if _is_replaced(result.model, later.model):
-            return "the model has changed since"
-        if result.surrogate and _is_replaced(result.surrogate, later.surrogate or later.model):
-            return "the surrogate has changed since"
-        if later.model["name"] == result.model["name"] and _has_other_images(result, later):
-            return "the images have changed since"
-    return None
+def why_superseded(results: Sequence[Result]) -> dict[Result, str]:
+    """The results that no longer describe the model and images that they name, with the reasons.
+
+    Only the newest state counts, so undoing a change brings back the results from before it.
+    """
+    oldest_first = sorted((r for r in results if r.finished), key=lambda r: r.finished)
+    models = {_named(r.model): r.model["digest"] for r in oldest_first}
+    either = [about for r in oldest_first for about in (r.model, r.surrogate) if about]
+    surrogates = {_named(about): about["digest"] for about in either}
+    names = {result.model["name"] for result in oldest_first}
+    stored = [result for result in reversed(oldest_first) if result.data.get("stored")]
+    changed = {result for same in group_by(stored, _source) for result in _outdated(same)}
+    # A corrupted copy changes with its clean image.
+    changed_originals = {_originals(r) for r in changed if not r.protocol.corruption}
+
+    reasons = {}
+    for result in results:
+        today = current_versions(result.protocol)
+        if any(result.versions.get(name, 1) < version for name, version in today.items()):
+            reasons[result] = "a measure has been fixed since"
+        elif not result.finished:
+            if result.model["name"] in names:
+                reasons[result] = "version 0.2 made it, so the model may have changed since"
+        elif models[_named(result.model)] != result.model["digest"]:
+            reasons[result] = "the model has changed since"
+        elif (source := result.surrogate) and surrogates[_named(source)] != source["digest"]:
+            reasons[result] = "the surrogate has changed since"
+        elif result in changed or (
+            result.protocol.corruption and _originals(result) in changed_originals
+        ):
+            reasons[result] = "the images have changed since"
+    return reasons
 
 
-def _is_replaced(model: dict, later: dict) -> bool:
-    lineage = model.get("lineage", later.get("lineage"))  # Formats 1 and 2 have none.
-    same_name = model["name"] == later["name"] and lineage == later.get("lineage")
-    return same_name and model["digest"] != later["digest"]
+def _named(about: dict) -> Hashable:
+    """Equal for the successive models of one name."""
+    return about["name"], about["lineage"]
 
 
-def _has_other_images(result: Result, later: Result) -> bool:
-    """Whether both read one path, and found different images or labels under some id."""
-    sources = [
-        (r.data["path"], r.data.get("corruptions"), r.protocol.corruption, r.protocol.severity)
-        for r in (result, later)
-    ]
-    comparable = "digest" in result.records and result.protocol.seed == later.protocol.seed
-    if sources[0] != sources[1] or not comparable or not result.data.get("stored"):
-        return False
-    _, ours, theirs = np.intersect1d(result.records["id"], later.records["id"], return_indices=True)
-    return any(
-        (result.records[name][ours] != later.records[name][theirs]).any()
-        for name in ("digest", "label")
-    )
+def _originals(result: Result) -> Hashable:
+    return _named(result.model), result.data["path"], result.data["clean_digest"]
+
+
+def _source(result: Result) -> Hashable:
+    """Equal for results in which an id should stand for the same image and label."""
+    data, protocol = result.data, result.protocol
+    source = _named(result.model), data["path"], data["part"]
+    if not protocol.corruption:
+        return source
+    made = data["corruptions"], result.model["size"], protocol.seed
+    return source, protocol.corruption, protocol.severity, made
+
+
+def _outdated(newest_first: list[Result]) -> Iterator[Result]:
+    """Those that have another image or label under some id than was last seen there."""
+    count = 1 + max(int(result.records["id"].max()) for result in newest_first)
+    latest, seen = np.zeros((count, 2), np.int64), np.zeros(count, bool)
+    for result in newest_first:
+        ids = result.records["id"]
+        found = np.column_stack([result.records["digest"], result.records["label"]])
+        new = ~seen[ids]
+        latest[ids[new]], seen[ids] = found[new], True
+        if (latest[ids] != found).any():
+            yield result

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any, Literal, get_args
 
 from torch import Tensor, nn
@@ -187,8 +188,10 @@ class Protocol:
         if not callable(self.attack):
             return self
         function = getattr(self.attack, "func", self.attack)  # which a partial holds
-        name = getattr(function, "__name__", type(function).__name__)
-        return replace(self, attack=OWN_ATTACK + name)
+        words = [getattr(function, "__name__", type(function).__name__)]
+        settings = self.attack.keywords if isinstance(self.attack, partial) else {}
+        words += [f"{k}={v}" for k, v in settings.items() if isinstance(v, int | float | str)]
+        return replace(self, attack=OWN_ATTACK + " ".join(words))
 
     def canonical(self) -> "Protocol":
         """The one spelling of all the protocols that do the same."""

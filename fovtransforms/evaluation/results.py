@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -69,6 +70,8 @@ class Result:
         model: Its "name" and "digest", the "size" and "preset" of its crop, and the digest of any
             "gaze" model. "lineage" is the same for the successive models of one name.
         data: Its "path", number of "images", "digest", and "clean_digest" before any corruption.
+            "held_out" is whether the images are known not to be the model's training images.
+            "chose_epoch" is whether some of them chose its best checkpoint.
             For a corruption, "corruptions" says where the images came from.
         records: Without the attack, in the order of the samples: "id", "digest" (of the image),
             "label", "prediction" and "correct", each `[N]`. The oracle adds "fixation_correct",
@@ -172,6 +175,14 @@ class Result:
 
 def _as_arrays(columns: dict[str, list]) -> Records:
     return {name: np.array(column) for name, column in columns.items()}
+
+
+def group_by(results: Sequence[Result], key: Callable[[Result], Hashable]) -> list[list[Result]]:
+    """Results with equal keys, in the order in which each key first appears."""
+    groups: dict[Hashable, list[Result]] = {}
+    for result in results:
+        groups.setdefault(key(result), []).append(result)
+    return list(groups.values())
 
 
 def current_versions(protocol: Protocol) -> dict[str, int]:

@@ -11,17 +11,15 @@ from torch import nn
 from ..datasets import Samples
 from .attack_table import ATTACKS, TRANSFER_ATTACKS, TRANSFER_DEFAULTS
 from .engine.attacking import attack
-from .engine.evaluation_set import DataOrBatches, as_samples, open_evaluation_set
-from .engine.held_out import leave_out_training_images
+from .engine.evaluation_set import DataOrBatches, as_samples, held_out, open_evaluation_set
 from .engine.idle_options import note_idle_options
 from .engine.images import Batch
 from .engine.journal import run_pass
 from .engine.ledger import Ledger, title_of
 from .engine.prepared_model import ModelOrName, PreparedModel, by_name, name_of, prepare
-from .engine.random_state import seed_batch
 from .engine.resizing import crop_fields
 from .engine.scoring import Columns, accuracy
-from .engine.session import open_session
+from .engine.session import open_session, seed_batch
 from .engine.snapshot_ensemble import SnapshotEnsemble
 from .protocol import ATTACK_FIELDS, Protocol
 from .results import Result
@@ -73,12 +71,10 @@ def evaluate_transfer(
         if crop := attacked.crop:
             seen = replace(seen, **crop_fields(crop))
         models = [prepare(m, seen, stored, on, name, gaze, compile) for name, m in named]
-        notes: list[str] = []
-        if stored is not None and not asked.training_images:
-            stored, notes = leave_out_training_images(stored, [m.trained_on for m in models])
+        stored, notes = held_out(data, stored, models, asked)
         # The targets are not probed, and choose their own fixations.
         made = attacked.protocol.without("freeze_fixations", "check")
-        runs = [(attacked, made), *((model, model.protocol) for model in models)]
+        runs = {attacked: made} | {model: model.protocol for model in models}
         notes += note_idle_options(asked.without("check"), runs, gaze, corrupted)
 
         shown = open_evaluation_set(data, stored, crop, asked, corrupted, session)

@@ -13,7 +13,7 @@ from ..evaluation import draw_occlusion_map, occlusion_map
 from ..evaluation.engine.attacking import attack
 from ..evaluation.engine.images import Batch
 from ..evaluation.engine.prepared_model import PreparedModel, prepare
-from ..evaluation.engine.random_state import image_seeds
+from ..evaluation.engine.session import image_seeds
 from ..evaluation.transfer import prepare_surrogate
 from ..models.active import Falcon
 from .jobs import Trial

@@ -10,7 +10,7 @@ import torch
 
 from .._utils.distributed import join_ranks
 from ..datasets import imagenet_classes
-from ..evaluation.engine.precision import computing_in
+from ..evaluation.engine.session import computing_in
 from ..evaluation.protocol import Fixations
 from ..models import Classifier, GazeModel, use_scanpaths
 from ..training import Classification, Engine

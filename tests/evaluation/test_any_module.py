@@ -5,6 +5,7 @@ import threading
 from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import timm
 import torch
@@ -14,8 +15,17 @@ from torch import nn
 from torch.nn.utils import parametrizations, prune
 
 from fovtransforms import models
-from fovtransforms.evaluation import IdleOptionWarning, Protocol, evaluate_models, load_results
+from fovtransforms.evaluation import (
+    IdleOptionWarning,
+    Protocol,
+    Variant,
+    evaluate_models,
+    load_results,
+)
+from fovtransforms.evaluation.transfer import prepare_surrogate
+from fovtransforms.models.normalisation import with_own_normalisation
 
+CPU = torch.device("cpu")
 APGD = Protocol(attack="apgd", budgets=(0.03,), steps=3, size=SIDE)
 EXAMPLE = torch.rand(2, 3, SIDE, SIDE)
 
@@ -41,6 +51,30 @@ def altered(change):
     return model
 
 
+class InPlace(Around):
+    """Normalises its input in place, and keeps a count where others keep names."""
+
+    classes = 3
+
+    def forward(self, images):
+        return super().forward(images.sub_(0.5))
+
+
+class Spectral(Around):
+    def __init__(self):
+        super().__init__(lambda logits: logits)
+        self.register_buffer("turn", torch.tensor(1j))
+
+    def forward(self, images):
+        return super().forward((images * self.turn).imag)
+
+
+def with_array_of_names():
+    model = plain()
+    model.classes = np.array(CLASSES)
+    return model
+
+
 def exported():
     batch = {0: torch.export.Dim.AUTO}
     return torch.export.export(plain(), (EXAMPLE,), dynamic_shapes=(batch,)).module()
@@ -59,6 +93,9 @@ MODULES = {
     "holding a lock": lambda: altered(lambda layer: setattr(layer, "lock", threading.Lock())),
     "bfloat16": lambda: plain().bfloat16(),
     "float64": lambda: plain().double(),
+    "in place": lambda: InPlace(lambda logits: logits),
+    "complex": Spectral,
+    "array of names": with_array_of_names,
     "squeezing": lambda: Around(torch.squeeze),
     "hugging face": lambda: Around(lambda logits: SimpleNamespace(logits=logits)),
 }
@@ -72,8 +109,6 @@ def expected(tinted, tmp_path_factory):
 @pytest.mark.filterwarnings("ignore:.*weight_norm")
 @pytest.mark.parametrize("kind", MODULES)
 def test_every_form_of_a_module_has_its_accuracy(kind, expected, tinted, tmp_path):
-    if kind == "parallel" and torch.cuda.is_available():
-        pytest.skip("DataParallel then takes only weights on a GPU")
     result = run(MODULES[kind](), tinted, APGD, tmp_path, batch_size=23)  # and a batch of one
     for eps in (0, 0.03):
         assert result.at(eps)["correct"].tolist() == expected.at(eps)["correct"].tolist()
@@ -104,6 +139,16 @@ def test_a_bare_timm_module_gets_its_own_resizing_and_normalisation(tmp_path):
     result = run(model, tmp_path / "data", Protocol(diagnostics=True), tmp_path)
     assert result.records["confidence"] == pytest.approx(expected, abs=2e-5)
     assert (result.model["crop_ratio"], result.model["interpolation"]) == (0.7, "bicubic")
+    for running in (nn.DataParallel(model), torch.compile(model, backend="eager")):
+        same = run(running, tmp_path / "data", Protocol(diagnostics=True), tmp_path / "running")
+        assert same.records["confidence"] == pytest.approx(expected, abs=2e-5)
+
+
+def test_lgvs_bare_surrogates_get_their_normalisation():
+    model = timm.create_model("test_resnet", num_classes=2).eval()
+    surrogate = prepare_surrogate([model], Protocol(attack="lgv_bim", budgets=(0.1,)), None, CPU)
+    expected = with_own_normalisation(model)(EXAMPLE)
+    assert torch.equal(surrogate.attacked[0](EXAMPLE), expected)
 
 
 @pytest.mark.parametrize("fault", [torch.nan, torch.inf])
@@ -128,16 +173,38 @@ def test_logits_that_an_attack_breaks_yield_no_figure(fault, tinted, tmp_path):
         ({"budgets": (0.1,), "steps": 1, "step_size": 0.1}, {}, "step_size=0.1"),
         ({"budgets": (0.1,), "steps": 1, "precision": "tf32"}, {}, "precision=tf32"),
         ({"certify_samples": 5}, {}, "certify_samples=5"),
+        ({"corruption": "contrast", "severity": 1, "crop_ratio": 0.5}, {}, "crop_ratio=0.5"),
         ({}, {"gaze": "runs/gaze"}, "The gaze model"),
         ({}, {"corrupted": "imagenet-c"}, "corrupted"),
     ],
 )
 def test_an_option_that_cannot_act_is_named(fields, options, idle, tinted, tmp_path):
+    if "corruption" in fields:
+        pytest.importorskip("imagecorruptions")
     with pytest.warns(IdleOptionWarning, match=f"{idle}.* has no effect on mine"):
         run(Colours(), tinted.spread(2), Protocol(**fields), tmp_path, name="mine", **options)
     [stored] = load_results(tmp_path)
     assert len(stored.notes) == 1
     assert idle in stored.notes[0]
+
+
+def test_a_variants_option_that_cannot_act_is_named(tinted, tmp_path):
+    named = {"mine": Variant(Colours(), {"viewing_distance": 1}, gaze="runs/gaze")}
+    with pytest.warns(IdleOptionWarning):
+        found = evaluate_models(named, tinted.spread(2), Protocol(), tmp_path, progress=False)
+    idle = "viewing_distance=1", "Its gaze model"
+    assert found["mine"].notes == tuple(f"{option} has no effect on mine" for option in idle)
+
+
+def test_numbered_folders_are_noted_for_a_model_without_names(tmp_path):
+    for number in range(11):
+        (tmp_path / f"data/{number}").mkdir(parents=True)
+        Image.new("RGB", (SIDE, SIDE)).save(tmp_path / f"data/{number}/0.png")
+    model = nn.Sequential(plain(), nn.Linear(3, 11))
+    [note] = run(model, tmp_path / "data", Protocol(size=SIDE), tmp_path).notes
+    assert "sorts them as text" in note
+    model.classes = sorted(map(str, range(11)))
+    assert not run(model, tmp_path / "data", Protocol(size=SIDE), tmp_path).notes
 
 
 @pytest.mark.filterwarnings("error::fovtransforms.evaluation.IdleOptionWarning")

@@ -95,21 +95,29 @@ def test_stopping_early_errs_no_more_often_than_alpha():
     assert 0 < (found.radii > 0.1).float().mean() <= 0.1
 
 
-@pytest.mark.parametrize(("sigmas", "share"), [((1, 2, 3, 3.7), 1 / 3), ((0.5, 1, 1.5, 2), 1 / 10)])
-def test_stopping_early_certifies_as_many_in_a_share_of_the_passes(sigmas, share):
+SIGMA = 0.08
+
+
+def certify_each(model, **options):
     # A third of the images are wrong, and the right ones lie up to 5σ from the boundary.
-    sigma, count = 0.08, 600
-    images = at_radii(sigma * torch.linspace(-2.5, 5, count))
-    radii, full, early = [0, *(sigma * times for times in sigmas)], Known(), Known()
+    found = []
+    for seed, image in enumerate(at_radii(SIGMA * torch.linspace(-2.5, 5, 600))):
+        torch.manual_seed(seed)  # so that every way picks the same class near the boundary
+        found.append(certify(model, image[None], SIGMA, batch_size=100_000, **options))
+    return [torch.cat(column) for column in zip(*found, strict=True)]
 
-    def certify_each(model, **options):
-        found = []
-        for seed, image in enumerate(images):
-            torch.manual_seed(seed)  # so that both pick the same class near the boundary
-            found.append(certify(model, image[None], sigma, batch_size=100_000, **options))
-        return [torch.cat(column) for column in zip(*found, strict=True)]
 
-    whole, soon = certify_each(full), certify_each(early, labels=torch.ones(1), radii=radii)
+@pytest.fixture(scope="module")
+def full_count():
+    model = Known()
+    return model, certify_each(model)
+
+
+@pytest.mark.parametrize(("sigmas", "share"), [((1, 2, 3, 3.7), 1 / 3), ((0.5, 1, 1.5, 2), 1 / 10)])
+def test_stopping_early_certifies_as_many_in_a_share_of_the_passes(sigmas, share, full_count):
+    (full, whole), early = full_count, Known()
+    radii = [0, *(SIGMA * times for times in sigmas)]
+    soon = certify_each(early, labels=torch.ones(1), radii=radii)
     assert early.passes <= share * full.passes
     for radius in radii:
         before, after = (((p == 1) & (r >= radius)).float().mean() for p, r in (whole, soon))

@@ -1,3 +1,4 @@
+import os
 import socket
 import subprocess
 import sys
@@ -127,9 +128,20 @@ def test_one_and_two_ranks_agree(flags, tmp_path):
     main(argv=flags(more, "one"))
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
-        local = ["--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}"]
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", *local]
-    subprocess.run([*torchrun, RECIPE, *flags(more, "two")], check=True, timeout=600)
+        place = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1])}
+    # This is torchrun's environment, without the seconds that torchrun takes to start.
+    ranks = [
+        subprocess.Popen(
+            [sys.executable, RECIPE, *flags(more, "two")],
+            env=os.environ | place | {"WORLD_SIZE": "2", "RANK": rank, "OMP_NUM_THREADS": "1"},
+        )
+        for rank in "01"
+    ]
+    try:
+        assert [process.wait(timeout=600) for process in ranks] == [0, 0]
+    finally:
+        for process in ranks:
+            process.kill()
 
     one, two = (load_results(tmp_path / name) for name in ("one", "two"))
     assert len(one) == 2

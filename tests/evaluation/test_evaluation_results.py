@@ -53,6 +53,17 @@ def test_format_2_opens():
     assert "Transfer from `Colours`" in report([result])
 
 
+def test_format_3_opens():
+    result = Result.load(STORED.with_name("format_3.result.json"))
+    assert result.protocol == Protocol(attack="pgd", budgets=(0.03,), steps=5, precision="bfloat16")
+    assert (result.accuracy().value, result.accuracy(0.03).value) == (0.75, 0.25)
+    assert result.records["id"].tolist() == [0, 2, 7, 10]
+    assert result.records["digest"].dtype == np.int64
+    assert result.notes == ("20 of 24 images were used in training, and are left out",)
+    assert (result.model["lineage"], result.data["held_out"]) == ("named", True)
+    assert (result.versions, result.finished) == ({"scoring": 1, "check": 1, "pgd": 1}, 1.8e9)
+
+
 def test_damaged_and_later_files_are_named(tmp_path):
     file = tmp_path / "a.result.json"
     file.write_bytes(STORED.read_bytes()[:-30])

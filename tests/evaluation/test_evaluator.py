@@ -1,4 +1,5 @@
 import copy
+import traceback
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,9 @@ from fovtransforms import attacks, models
 from fovtransforms._utils.digests import derive_seed
 from fovtransforms.datasets import DataError
 from fovtransforms.evaluation import Protocol, oracle_grid
+from fovtransforms.evaluation.engine import scoring
 from fovtransforms.evaluation.engine.identity import identify
+from fovtransforms.evaluation.engine.images import Batch
 from fovtransforms.evaluation.engine.prepared_model import prepare
 
 CPU = torch.device("cpu")
@@ -29,6 +32,34 @@ def test_attacked_accuracy_is_the_true_one(tinted, tinted_batch, tmp_path, devic
         assert records["distance"].max() == pytest.approx(eps, abs=1e-6)
     assert 1 > result.accuracy(0).value > result.accuracy(0.01).value > result.accuracy(0.03).value
     assert result.findings == ()
+
+
+def test_the_attack_is_few_calls_from_evaluate(tinted, tmp_path):
+    depths = []
+
+    def attack(model, images, labels, eps):
+        depths.append([frame.name for frame in traceback.extract_stack()][::-1].index("evaluate"))
+        return images
+
+    run(Colours(), tinted, Protocol(attack=attack, budgets=(0.01,), check=False), tmp_path)
+    assert depths == [8]
+
+
+def test_an_attack_never_puts_an_image_right(monkeypatch):
+    """FALcon's wrong images are attacked too, while some box of theirs has the true label."""
+    answers = iter([1, 0])
+
+    def classify(model, target, batch):
+        predictions = (batch.labels + next(answers)) % 3
+        right = predictions == batch.labels
+        return {"prediction": predictions, "correct": right, "any_correct": right | True}
+
+    monkeypatch.setattr(scoring, "_classify", classify)
+    monkeypatch.setattr(scoring, "attack", lambda *a, **_: (a[2].images, torch.zeros(1)))
+    batch = Batch(torch.rand(1, 3, 8, 8), torch.tensor([0]), torch.tensor([0]))
+    model = prepare(Colours(), Protocol(), None, CPU)
+    found = scoring.score(model, Protocol(budgets=(0.1,)), False, batch, None)
+    assert (found["prediction"].tolist(), found["correct"].tolist()) == ([1], [False])
 
 
 def test_leaves_the_model_and_the_random_state_as_they_were(tinted, tmp_path):

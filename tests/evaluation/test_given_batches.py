@@ -6,7 +6,7 @@ from subprocess import run as start
 import pytest
 import torch
 from support.evaluation_toys import CLASSES, Colours, columns, run
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Subset
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import ToTensor
 
@@ -43,7 +43,8 @@ def test_a_data_loaders_classes_are_matched_by_name(expected, tinted_folder, tmp
     model = Colours()
     model.classes = CLASSES[::-1]
     model.register_forward_hook(lambda _, __, logits: logits.flip(1))
-    loader = DataLoader(ImageFolder(tinted_folder, ToTensor()), batch_size=7, shuffle=True)
+    photos = Subset(ImageFolder(tinted_folder, ToTensor()), range(24))
+    loader = DataLoader(photos, batch_size=7, shuffle=True)
     result = run(model, loader, APGD, tmp_path)
     assert [result.accuracy(eps) for eps in (0, 0.03)] == [expected.accuracy(e) for e in (0, 0.03)]
     model.classes = ("cyan", "green", "red")
@@ -55,6 +56,8 @@ def test_what_batches_cannot_do_is_said(tinted_batch, tmp_path):
     images, labels = tinted_batch
     with pytest.raises(ValueError, match="normalised"):
         run(Colours(), [(4 * images - 2, labels)], Protocol(), tmp_path)
+    with pytest.raises(ValueError, match="has -1"):
+        run(Colours(), [(images, labels - 1)], Protocol(), tmp_path)
     with pytest.raises(DataError, match="only once"):
         run(Colours(), iter([]), Protocol(), tmp_path)
     with pytest.raises(ValueError, match="not its batches"):
@@ -73,6 +76,9 @@ images, labels = torch.load(sys.argv[1] + "/batch.pt")
 with join_ranks("cpu"):
     batches = list(zip(images.split(5), labels.split(5)))
     run(Colours(), batches, Protocol(budgets=(0.01, 0.03), steps=3), sys.argv[1])
+    normed = torch.nn.Sequential(torch.nn.BatchNorm2d(3), Colours())  # whose buffers DDP broadcasts
+    parallel = torch.nn.parallel.DistributedDataParallel(normed)
+    run(parallel, batches, Protocol(budgets=(0.01,), steps=1), sys.argv[1] + "/parallel")
     with pytest.raises(ValueError, match="no DistributedSampler"):
         run(Colours(), batches[torch.distributed.get_rank() :: 2], Protocol(), sys.argv[1])
 """

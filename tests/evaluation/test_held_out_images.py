@@ -1,17 +1,20 @@
 """A model's training images are scored only on request, and are then marked."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
-from support.evaluation_toys import Colours, classifier, run
+from support.evaluation_toys import SIDE, Colours, classifier, run
 
-from fovtransforms import models
+from fovtransforms import PatchShuffle, models
 from fovtransforms.cli.evaluate import main
-from fovtransforms.datasets import DataError, open_samples
-from fovtransforms.evaluation import Protocol, evaluate_transfer, load_results, write_report
+from fovtransforms.datasets import DataError, distort, load_splits, make_loader, open_samples, pack
+from fovtransforms.evaluation import Protocol, evaluate_transfer, load_results, report, write_report
 
+OLD = Path(__file__).parents[1] / "training/stopped_0_2_0"
+DOUBT = "Nothing shows that the images were held out"
 MARK = "ON TRAINING IMAGES"
 PGD = {"attack": "pgd", "budgets": (0.01,), "steps": 1, "check": False}
 
@@ -74,3 +77,86 @@ def test_the_command_compares_models_on_what_none_has_seen(tinted, tinted_folder
     assert len(results["one"]) == 3
     assert (results["one"] % 8 >= 6).all()
     assert "18 of 24 images were used in training" in capsys.readouterr().err
+
+
+def test_a_train_folder_that_a_record_does_not_know_is_marked(tinted, tinted_folder, tmp_path):
+    data = shutil.copytree(tinted_folder, tmp_path / "train")
+    resaved = trained_on(tinted, Colours())
+    resaved.trained_on += 1
+    assert run(resaved, data, Protocol(), tmp_path).protocol.training_images
+    rest = run(trained_on(tinted.spread(20), Colours()), data, Protocol(), tmp_path)
+    assert (rest.data["images"], rest.protocol.training_images) == (4, False)
+
+
+@pytest.mark.parametrize("form", ["packed", "distorted", "corrupted", "in a FALcon", "parallel"])
+def test_they_are_known_in_every_form(form, tinted, tinted_folder, tmp_path):
+    model, data, protocol = trained_on(tinted.select(tinted.ids > 2)), tinted, Protocol()
+    if form == "packed":
+        pytest.importorskip("webdataset")
+        pack(tinted_folder, data := tmp_path / "packed", workers=0, progress=False)
+    elif form == "distorted":
+        data = distort(tinted, PatchShuffle(2), size=SIDE)
+    elif form == "corrupted":
+        pytest.importorskip("imagecorruptions")
+        protocol = Protocol(corruption="contrast", severity=1)
+    elif form == "in a FALcon":
+        model = models.Falcon(model, layers="4,M", width=8, size=40, glimpse_size=16)
+    else:
+        model = trained_on(tinted.select(tinted.ids > 2), torch.nn.DataParallel(Colours()))
+    assert run(model, data, protocol, tmp_path).records["id"].tolist() == [0, 1, 2]
+
+
+def test_a_loader_with_training_images_is_refused_or_marked(tinted, tmp_path):
+    model = trained_on(tinted.spread(2), Colours())
+    loader = make_loader(tinted, batch_size=8, train=False, size=SIDE, workers=0)
+    with pytest.raises(DataError, match="The loader has training images"):
+        run(model, loader, Protocol(), tmp_path)
+    assert run(model, loader, Protocol(training_images=True), tmp_path).protocol.training_images
+
+
+def test_images_that_cannot_be_checked_are_doubted_in_every_table(tinted, tinted_batch, tmp_path):
+    pytest.importorskip("safetensors")
+    model = trained_on(tinted.spread(2))
+    models.export(model, tmp_path / "exported")
+    unknown = [run(tmp_path / "exported", tinted, Protocol(), tmp_path)]
+    unknown.append(run(model, [tinted_batch], Protocol(), tmp_path))
+    assert all(DOUBT in report([result]) for result in unknown)
+    write_report(unknown, tmp_path)
+    for kind, mark in {"md": DOUBT, "tex": DOUBT, "csv": "maybe-training-images"}.items():
+        assert mark in (tmp_path / f"accuracy.{kind}").read_text(encoding="utf-8")
+    known = [run(model, tinted, Protocol(), tmp_path)]
+    known.append(run(Colours(), replace(tinted, part="test"), Protocol(), tmp_path))
+    assert DOUBT not in report(known)
+
+
+@pytest.mark.parametrize("form", ["folder", "copied file", "module", "wrapped"])
+def test_a_run_of_0_2_0_is_scored_on_what_it_held_out(form, tmp_path):
+    model = OLD / "run"
+    if form == "copied file":
+        model = shutil.copy(model / "last.pt", tmp_path)
+    elif form != "folder":
+        model = models.load(model) if form == "module" else torch.nn.Sequential(models.load(model))
+    held_out = load_splits("folder", OLD / "photos", version=1).validation
+    result = run(model, OLD / "photos", Protocol(), tmp_path)
+    assert result.records["id"].tolist() == held_out.ids.tolist()
+    assert result.notes == ("18 of 20 images were used in training, and are left out",)
+
+
+def test_a_run_of_0_2_0_is_not_scored_on_a_split_that_it_never_had(tmp_path):
+    drawn = replace(open_samples(OLD / "photos"), part="val")  # as --dataset folder draws some
+    assert run(OLD / "run", drawn, Protocol(), tmp_path).data["images"] == 2
+
+    grown = shutil.copytree(OLD / "photos", tmp_path / "photos")
+    shutil.copy(grown / "dark/0.png", grown / "dark/new.png")
+    for samples in (grown, load_splits("folder", grown).validation):
+        with pytest.raises(DataError, match="did not record its training images"):
+            run(OLD / "run", samples, Protocol(), tmp_path)
+    assert run(OLD / "run", grown.rename(tmp_path / "test"), Protocol(), tmp_path).data["held_out"]
+    assert len(load_results(tmp_path)) == 2
+
+
+def test_images_that_chose_the_epoch_are_said_to_flatter(tinted, tmp_path):
+    model = Colours()
+    model.chosen_on = torch.from_numpy(tinted.spread(2).fingerprints())
+    assert "chose the epoch" in report([run(model, tinted, Protocol(), tmp_path)])
+    assert "chose the epoch" not in report([run(model, tinted.select([1]), Protocol(), tmp_path)])

@@ -16,6 +16,7 @@ from torch import nn
 from fovtransforms import attacks
 from fovtransforms.evaluation import Protocol, load_results, report, results, write_report
 from fovtransforms.evaluation.attack_table import ATTACKS
+from fovtransforms.evaluation.engine.identity import identify
 from fovtransforms.evaluation.reporting.report import update_report
 
 PGD = Protocol(attack="pgd", budgets=(0.01, 0.03), steps=1, check=False)
@@ -58,6 +59,10 @@ def test_an_edited_model_of_ours_is_measured_again(edit, tinted, tmp_path):
     assert not run(model, few, Protocol(), tmp_path).reused
 
 
+def test_a_recurrent_layer_is_not_the_users_code():
+    assert not identify(nn.GRU(2, 2)).has_own_code
+
+
 def test_a_patched_library_class_is_the_users_code(tinted, tmp_path, monkeypatch):
     model = classifier("none")
     for factor in (1, -1):
@@ -88,7 +93,8 @@ def test_each_image_is_known_by_its_content(tinted_folder, tmp_path):
     again = run(model, data, Protocol(), tmp_path)
     assert again.reused == {"clean": 23}
     assert columns(again) == columns(run(model, data, Protocol(), tmp_path / "fresh"))
-    assert [result.protocol.attack for result in load_results(tmp_path)] == [None]
+    standing = {(r.data["path"], r.protocol.attack) for r in load_results(tmp_path)}
+    assert standing == {(str(data), None), (str(moved), "pgd")}
 
 
 def test_fewer_images_supersede_nothing(tinted, tmp_path):

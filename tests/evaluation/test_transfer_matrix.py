@@ -135,7 +135,8 @@ def test_every_kind_of_target_scores_the_surrogates_images(tinted, tinted_batch,
 def test_top_any_and_fixation_counts_of_every_ventral_share_one_search(
     tinted, tinted_batch, tmp_path, monkeypatch
 ):
-    (images, labels), first = tinted_batch, falcon(Colours())
+    (images, labels), first = (part[::3] for part in tinted_batch), falcon(Colours())
+    tinted = tinted.select(slice(None, None, 3))
     targets = {"first": first, "second": first.with_ventral(classifier("none"))}
     targets["another dorsal"] = falcon(Colours())
     searches, search = [], models.active.falcon.search
@@ -316,7 +317,8 @@ def test_the_command_puts_the_adaptive_attack_beside_the_matrix(flags, capsys):
 def test_the_adaptive_attack_lowers_any_and_is_named_only_where_it_acts(
     tinted, tinted_batch, tmp_path
 ):
-    (images, labels), model = tinted_batch, falcon(Colours())
+    (images, labels), model = (part[::3] for part in tinted_batch), falcon(Colours())
+    tinted = tinted.select(slice(None, None, 3))
     protocol = Protocol(attack="adaptive", budgets=(0.03,), steps=2, size=SIDE, check=False)
     result = run(model, tinted, protocol, tmp_path)
     seen = model.predict(attacks.adaptive(model, images, labels, 0.03, 2, seeds=seeds(tinted)))

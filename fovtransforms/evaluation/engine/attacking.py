@@ -7,8 +7,8 @@ from ...attacks.ball import Ball
 from ...models import Falcon, GFNet
 from ..protocol import AttackFunction, Protocol
 from .images import Batch
-from .precision import computing_in
 from .prepared_model import PreparedModel
+from .session import computing_in
 
 _ROUNDING = 1e-6  # in each pixel
 

@@ -10,16 +10,19 @@ from torch.utils.data import Dataset, IterableDataset
 
 from ..._utils.digests import digest
 from ...datasets import Data, DataError, Samples, open_samples
+from ...datasets.class_names import numbers_in
 from ...datasets.derived.corrupted import (
     Generated,
     describe_generated,
     generator_name,
     open_corrupted,
 )
+from ...datasets.formats.folder import Folder
 from ...datasets.loading.crops import Crop
-from ...datasets.samples import Store
+from ...datasets.samples import Derived, Store
 from ..protocol import Protocol
 from ..results import Records
+from .held_out import REQUEST, leave_out_training_images, were_trained_on
 from .images import Images, StoredImages, as_float, read_batches
 from .prepared_model import PreparedModel
 from .session import Session
@@ -39,12 +42,44 @@ def as_samples(data: DataOrBatches) -> Samples | None:
     return None
 
 
+def held_out(
+    data: DataOrBatches,
+    samples: Samples | None,
+    models: Sequence[PreparedModel],
+    protocol: Protocol,
+) -> tuple[Samples | None, list[str]]:
+    """The `samples` of `data` that these models are scored on, and a note of any left out."""
+    records = [model.trained_on for model in models]
+    if protocol.training_images:
+        return samples, []
+    if samples is not None:
+        return leave_out_training_images(samples, records)
+    if (loaded := _samples_of_loader(data)) and were_trained_on(loaded, records).any():
+        raise DataError(
+            "The loader has training images. Give its samples, so that those are left out, or to "
+            f"score them: {REQUEST}"
+        )
+    return None, []
+
+
+def _samples_of_loader(data: DataOrBatches) -> Samples | None:
+    samples = getattr(data, "samples", None)
+    return samples if isinstance(samples, Samples) else None
+
+
+def _classes_of_batches(data: object) -> Sequence[str] | None:
+    """Those of a loader or its data set, which may lie within Subsets."""
+    if hasattr(data, "dataset") and not hasattr(data, "classes"):
+        return _classes_of_batches(data.dataset)
+    return getattr(data, "classes", None)
+
+
 @dataclass(frozen=True)
 class EvaluationSet:
     """Images, with the data's own labels.
 
     Attributes:
-        samples: Those images before any corruption; None if they come as batches.
+        samples: Those images before any corruption; None for batches that do not say.
         classes: The name of each label, if the data has them.
         about: As in `Result.data`, less what only a whole pass can tell.
     """
@@ -76,6 +111,18 @@ class EvaluationSet:
             )
         return [model.classes.index(name) for name in self.classes].__getitem__
 
+    def notes_for(self, model: PreparedModel) -> list[str]:
+        """What a reader must know of how the labels were matched."""
+        is_folder = self.samples is not None and isinstance(self.samples.store, Folder)
+        names = list(self.classes or ())
+        if model.classes is None and is_folder and numbers_in(names) and sorted(names) != names:
+            return [
+                f"{model.name} names no classes, so its outputs are taken in the numeric order of "
+                "the folders. If it was trained with ImageFolder, which sorts them as text, set "
+                "model.classes = sorted(names)"
+            ]
+        return []
+
     def describe(self, records: Records) -> dict[str, Any]:
         """`Result.data`, given the records of a whole pass."""
         content = digest(records["id"], records["digest"])
@@ -98,15 +145,16 @@ def open_evaluation_set(
     if samples is None or crop is None:
         if protocol.corruption:
             raise ValueError("Corruptions are made of a data set: give that, and not its batches")
-        classes = getattr(getattr(data, "dataset", data), "classes", None)
         about: dict[str, Any] = {"path": f"batches of a {type(data).__name__}"}
-        return EvaluationSet(
-            read_batches(cast(Iterable, data), session.device), None, classes, about
-        )
+        batches = read_batches(cast(Iterable, data), session.device)
+        return EvaluationSet(batches, _samples_of_loader(data), _classes_of_batches(data), about)
 
     if not len(samples):
         raise DataError(f"There are no images to evaluate in {samples.store.path}")
-    shown, about = samples, {"path": str(samples.store.path), "stored": samples.store.path.exists()}
+    shown, path = samples, samples.store.path
+    about = {"path": str(path), "part": samples.part, "stored": path.exists()}
+    if isinstance(samples.store, Derived):  # It has the path of its clean images.
+        about |= {"path": f"{path}, distorted", "stored": False}
     if protocol.corruption and protocol.severity:
         kind = protocol.corruption, protocol.severity
         store: Store

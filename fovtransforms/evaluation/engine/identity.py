@@ -18,7 +18,7 @@ from ..._utils.digests import digest
 from ...attacks.target import as_logits
 from ...models import Scanpaths
 from ...models.weights.files import read_weights
-from .random_state import seed_everything
+from .session import seed_everything
 
 # Code from these is known by its name. Scripted and traced modules are not among them.
 _LIBRARIES = "fovtransforms.", "timm.", "torch.nn.", "torchvision."
@@ -26,7 +26,8 @@ _PLAIN = (
     *(int, float, str, bytes, type(None), np.generic, enum.Enum, PurePath),
     *(torch.dtype, torch.memory_format),
 )
-_CACHES = {"_range_checked"}  # attributes that a call fills in
+# Attributes that change no logit.
+_INERT = {"_range_checked", "_flat_weight_refs", "trained_on", "chosen_on", "version_1_data"}
 _IMAGES = "images.pt"
 _TOLERANCES = {"logits": 1e-4, "gradients": 1e-2}  # relative; a GPU's sums vary in order
 
@@ -80,7 +81,7 @@ def _parts(value: object) -> list[object] | None:
         is_library = str(value.__module__).startswith(_LIBRARIES)
         return [value.__module__, value.__qualname__] if is_library else None
     if type(value).__module__.startswith(_LIBRARIES) and hasattr(value, "__dict__"):
-        attributes = {name: held for name, held in vars(value).items() if name not in _CACHES}
+        attributes = {name: held for name, held in vars(value).items() if name not in _INERT}
         # Hooks are numbered as they are registered, on any module.
         hooks = {
             k: list(v.values())
@@ -136,7 +137,7 @@ def _behaviour(model: nn.Module, images: Tensor) -> dict[str, Tensor]:
     seed_everything(0)
     images = images.clone().requires_grad_()
     try:
-        logits = as_logits(model(images), len(images))
+        logits = as_logits(model(images.clone()), len(images))
         shares = torch.arange(logits.numel()).sin().view(logits.shape).to(logits)
         gradients = torch.autograd.grad(logits, images, shares)[0].nan_to_num()
     except RuntimeError:  # A defence may detach the images, or pass them through NumPy.

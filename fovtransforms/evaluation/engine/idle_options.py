@@ -1,11 +1,12 @@
 """Telling the user of each option that could not act."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from ..._utils.distributed import rank
-from ..protocol import CROP_FIELDS, Protocol
+from ..protocol import Protocol
 from .prepared_model import PreparedModel
+from .resizing import crop_fields
 
 
 class IdleOptionWarning(UserWarning):
@@ -13,23 +14,30 @@ class IdleOptionWarning(UserWarning):
 
 
 def note_idle_options(
-    asked: Protocol, runs: Sequence[tuple[PreparedModel, Protocol]], gaze: object, corrupted: object
+    asked: Protocol, runs: Mapping[PreparedModel, Protocol], gaze: object, corrupted: object
 ) -> list[str]:
     """Warn of each option that none of these models follows, and return the lines for the notes.
 
     Each model comes with the protocol that it runs.
     """
-    followed = {name for _, protocol in runs for name in protocol.changes()}
+    followed = {name for protocol in runs.values() for name in protocol.changes()}
     followed |= {"training_images", "class_subset"}  # Where they change nothing, they hold already.
-    if runs[0][0].crop is not None:
-        followed |= set(CROP_FIELDS)
+    if crop := next(iter(runs)).crop:  # Corrupted and distorted images do not follow all of it.
+        used = crop_fields(crop)
+        followed |= {name for name in used if used[name] == getattr(asked, name)}
     idle = [f"{name}={value}" for name, value in asked.changes().items() if name not in followed]
-    if gaze is not None and all(protocol.fixations != "scanpath" for _, protocol in runs):
+    if gaze is not None and all(protocol.fixations != "scanpath" for protocol in runs.values()):
         idle.append("The gaze model")
     if corrupted is not None and not asked.corruption:
         idle.append("corrupted, without a corruption,")
-    subject = ", ".join(model.name for model, _ in runs)
+    subject = ", ".join(model.name for model in runs)
     notes = [f"{option} has no effect on {subject}" for option in idle]
+    for model, protocol in runs.items():
+        own = model.variant.under(Protocol()).changes()
+        idle = [f"{name}={value}" for name, value in own.items() if name not in protocol.changes()]
+        if model.variant.gaze is not None and protocol.fixations != "scanpath":
+            idle.append("Its gaze model")
+        notes += [f"{option} has no effect on {model.name}" for option in idle]
     for note in notes if rank() == 0 else ():
         warnings.warn(note, IdleOptionWarning, stacklevel=2)
     return notes

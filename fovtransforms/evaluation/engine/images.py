@@ -172,6 +172,8 @@ def _numbered(batches: Iterable[object], device: torch.device) -> Iterator[Pixel
                 f"A batch must be images [B, 3, H, W] and whole labels [B], not "
                 f"{list(pixels.shape)} and {list(labels.shape)} of {labels.dtype}"
             )
+        if (labels < 0).any():
+            raise ValueError(f"Labels count from 0, but a batch has {int(labels.min())}")
         if pixels.dtype != torch.uint8:
             check_pixels(pixels := pixels.float())
         rows = pixels.detach().cpu().contiguous().numpy()

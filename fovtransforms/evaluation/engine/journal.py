@@ -17,9 +17,8 @@ from ..._utils.distributed import rank, world_size
 from ..protocol import Protocol
 from ..results import Records
 from .images import Batch, Image, Images, as_float
-from .random_state import image_seeds, seed_batch
 from .scoring import Columns
-from .session import Session
+from .session import Session, image_seeds, seed_batch
 
 Rows = dict[Image, dict[str, Any]]
 """Each finished image's record. An image whose content or label has changed is another."""

@@ -10,10 +10,11 @@ from typing import Any
 
 from ..._utils.digests import digest
 from ..._utils.distributed import from_rank_zero, rank
+from ...models.attributes import chosen_on
 from ..protocol import Protocol
 from ..results import SUFFIX, Finding, Result, current_versions
 from .evaluation_set import EvaluationSet
-from .held_out import were_trained_on
+from .held_out import kind_of_images, were_trained_on
 from .identity import behaviour_digest
 from .images import Batch, as_float
 from .journal import Outcome, Task
@@ -96,23 +97,31 @@ class Ledger:
         """Store the result under the protocol as it was run, and say what a reader must know."""
         passes = {title_of(protocol.unattacked()): clean}
         passes |= {title_of(replace(protocol, budgets=(eps,))): o for eps, o in attacked.items()}
-        protocol = replace(protocol, training_images=self._has_training_images())
+        images = kind_of_images(
+            self.data.samples, self.model.trained_on, self.asked.training_images
+        )
+        protocol = replace(protocol, training_images=images == "training")
+        samples, chosen = self.data.samples, chosen_on(self.model.given)
+        chose = samples is not None and bool(were_trained_on(samples, [chosen]).any())
         result = Result(
             protocol.as_data(),
             self.about,
-            self.data.describe(clean.records),
+            self.data.describe(clean.records)
+            | {"held_out": images == "held out", "chose_epoch": chose},
             clean.records,
             {eps: outcome.records for eps, outcome in attacked.items()},
             tuple(findings),
             None if surrogate is None else {name: surrogate.about[name] for name in _KNOWN_BY},
-            tuple(notes),
+            (*notes, *self.data.notes_for(self.model)),
             {title: outcome.reused for title, outcome in passes.items() if outcome.reused},
             current_versions(protocol),
             time.time(),
         )
         if rank() == 0:
             kind = title_of(protocol).split()[0]
-            key = digest(self._key(protocol, surrogate), result.data["digest"])
+            # A result under another name or path stays, since it may supersede older ones there.
+            names = self.model.name, surrogate and surrogate.model.name, result.data["path"]
+            key = digest(self._key(protocol, surrogate), result.data["digest"], names)
             self.session.output.mkdir(parents=True, exist_ok=True)
             result.save(self.session.output / f"{kind}-{key}{SUFFIX}")
             for title, count in result.reused.items() if self.session.progress else ():
@@ -120,13 +129,6 @@ class Ledger:
         for job in self._to_delete:
             shutil.rmtree(job, ignore_errors=True)  # Another rank may be at it too.
         return result
-
-    def _has_training_images(self) -> bool:
-        samples = self.data.samples
-        if samples is None or self.model.trained_on is None:
-            return self.asked.training_images or (samples is not None and samples.part == "train")
-        asked = self.asked.training_images
-        return asked and bool(were_trained_on(samples, [self.model.trained_on]).any())
 
 
 def title_of(protocol: Protocol) -> str:

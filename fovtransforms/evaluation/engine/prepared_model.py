@@ -13,7 +13,7 @@ from ... import attacks, models
 from ...attacks.target import as_logits
 from ...datasets import Samples
 from ...datasets.loading.crops import Crop
-from ...models.attributes import attribute, trained_on
+from ...models.attributes import attribute
 from ...models.fixations import POLICIES
 from ...models.normalisation import with_own_normalisation
 from ...models.state import copy_modules, private_copy
@@ -21,7 +21,7 @@ from ...transforms import Transform
 from ..protocol import CROP_FIELDS, Protocol
 from ..variants import Variant
 from .class_subsets import ImageNetAMask, choose_subset
-from .held_out import open_with_split
+from .held_out import training_record
 from .identity import Identity, identify
 from .resizing import Resize, choose_crop, choose_resizes
 from .snapshot_ensemble import SnapshotEnsemble
@@ -43,7 +43,8 @@ class Pipeline(nn.Module):
         return images
 
     def forward(self, images: Tensor, *fixations: Tensor) -> Tensor:
-        return self.mask(as_logits(self.network(self.resize(images), *fixations), len(images)))
+        inputs = self.resize(images).clone()  # A network may work on its input in place.
+        return self.mask(as_logits(self.network(inputs, *fixations), len(images)))
 
     def train(self, mode: bool = True) -> "Pipeline":
         return self  # No attack may take the network out of evaluation mode.
@@ -55,6 +56,7 @@ class PreparedModel:
 
     Attributes:
         name: In reports. It `is_named` unless that is just the name of its type.
+        variant: What was asked of it alone.
         given: A frozen float32 copy of it.
         network: Those weights, set to look as the protocol says.
         scored: That network, behind any resizes and before any mask of classes.
@@ -67,6 +69,7 @@ class PreparedModel:
 
     name: str
     is_named: bool
+    variant: Variant
     given: nn.Module
     network: nn.Module
     scored: Pipeline
@@ -125,17 +128,18 @@ def prepare(
     compile: bool = False,
 ) -> PreparedModel:
     """Make a model ready for `protocol`. `samples` is None for batches that come cropped."""
-    if isinstance(model, Variant):
-        gaze = gaze if model.gaze is None else model.gaze
-        model, protocol = model.model, model.under(protocol)
+    variant = model if isinstance(model, Variant) else Variant(model)
+    model, protocol = variant.model, variant.under(protocol)
+    gaze = gaze if variant.gaze is None else variant.gaze
     is_module = isinstance(model, nn.Module)
     if isinstance(model, nn.Module):
-        opened = private_copy(model)
+        model = opened = _copy_without_runners(model)
     else:
-        opened = open_with_split(model, samples, strict=not protocol.training_images)
+        opened = models.open_model(model)
+    trained_on = training_record(opened, samples, strict=not protocol.training_images)
     for weight in opened.parameters():
         weight.requires_grad_(False)
-    given = with_own_normalisation(opened).to(device, torch.float32)
+    given = with_own_normalisation(opened).to(device).float()  # which leaves complex tensors so
     network = copy_modules(given)
 
     if isinstance(network, models.Classifier):
@@ -155,7 +159,7 @@ def prepare(
     crop = None if samples is None else choose_crop(opened, protocol, samples)
     resizes = choose_resizes(opened, protocol, crop)
     protocol = replace(protocol, class_subset=choose_subset(protocol.class_subset, samples))
-    classes = attribute(opened, "classes")
+    classes = _class_names(opened)
     mask: nn.Module = nn.Identity()
     if protocol.class_subset == "imagenet-a":
         mask = ImageNetAMask(classes)
@@ -170,19 +174,21 @@ def prepare(
     return PreparedModel(
         name=name or name_of(model),
         is_named=bool(name) or not is_module,
+        variant=variant,
         given=given,
         network=network,
         scored=pipeline(network),
         attacked=attacked,
         protocol=protocol.without(*CROP_FIELDS).canonical(),  # A result has the crop in its model.
         crop=crop,
-        classes=classes and list(classes),
-        trained_on=trained_on(opened),
+        classes=classes,
+        trained_on=trained_on,
     )
 
 
 def name_of(model: object) -> str:
-    return str(model) if isinstance(model, str | Path) else type(model).__name__
+    """Its type, or its name. "runs/a/" and "./runs/a" are both "runs/a"."""
+    return str(Path(model)) if isinstance(model, str | Path) else type(model).__name__
 
 
 def by_name(
@@ -196,6 +202,28 @@ def by_name(
     if len(set(map(name_of, named))) < len(named):
         raise ValueError("Two models have the same name: give them in a dict, by name")
     return [(None, model) for model in named]
+
+
+def _copy_without_runners(model: nn.Module) -> nn.Module:
+    """A private copy of the module within DistributedDataParallel, DataParallel or torch.compile.
+
+    They would hide what kind of model it is, and the first would wait for the other ranks.
+    """
+    is_parallel = isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel)
+    inner = dict(model.named_children()).get("module" if is_parallel else "_orig_mod")
+    if inner is None:
+        return private_copy(model)
+    copied = _copy_without_runners(inner)
+    for name in vars(model).keys() & {"classes", "trained_on", *CROP_FIELDS}:
+        setattr(copied, name, vars(model)[name])
+    return copied
+
+
+def _class_names(model: nn.Module) -> list[str] | None:
+    classes = attribute(model, "classes")
+    if classes is None or isinstance(classes, int):  # Many modules keep their count there.
+        return None
+    return [str(name) for name in classes] or None
 
 
 def _fit_attack(network: nn.Module, protocol: Protocol, device: torch.device) -> Protocol:

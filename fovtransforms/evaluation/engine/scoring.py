@@ -11,8 +11,8 @@ from ..certification import certify
 from ..protocol import Protocol
 from .attacking import attack
 from .images import Batch
-from .precision import computing_in
 from .prepared_model import PreparedModel
+from .session import computing_in
 
 ORACLE_SIDE = 7
 
@@ -67,6 +67,7 @@ def score(
     if protocol.attack != "adaptive":
         columns.pop("any_correct", None)  # The others aim at Top alone.
     columns["distance"] = batch.images.new_zeros(len(batch.images))
+    clean = columns["prediction"].clone()
     aimed_at = "any_correct" if "any_correct" in columns else "correct"
 
     # A random model's mistake may be luck, so all of its images are attacked, and then scored on
@@ -85,6 +86,9 @@ def score(
             rough = _classify(model, aim, replace(chosen, images=images, shared={}))
         rows = rows[found[aimed_at] & ~rough[aimed_at]]
         protocol = protocol.without("precision")
+    if not random:  # An attack on Any may put right a Top that was wrong.
+        columns["prediction"] = columns["prediction"].where(clean == batch.labels, clean)
+        columns["correct"] = columns["prediction"] == batch.labels
     return columns
 
 

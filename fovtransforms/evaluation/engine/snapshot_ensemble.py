@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from torch import Tensor, nn
 
 from ...attacks import Snapshots, load_snapshots
+from ...models.normalisation import with_own_normalisation
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -34,7 +35,8 @@ class SnapshotEnsemble(nn.Module):
             models = load_snapshots(models)
         if not isinstance(models, Sequence | nn.ModuleList) or not len(models):
             raise ValueError("LGV's surrogate is a folder of snapshots, or a list of models")
-        self.held = nn.ModuleList([models.first] if isinstance(models, Snapshots) else models)
+        held = [models.first] if isinstance(models, Snapshots) else models
+        self.held = nn.ModuleList(map(with_own_normalisation, held))
         self.paths = models.paths if isinstance(models, Snapshots) else []
         # Stored work is known by what a model holds, so that must cover the files.
         self.contents = [hashlib.sha256(path.read_bytes()).digest() for path in self.paths]

@@ -5,22 +5,43 @@ from collections.abc import Callable, Hashable, Sequence
 
 from ..protocol import Protocol
 from ..results import Result
+from .tables import code
 
 NORM_NAMES = {"linf": "L∞", "l2": "L2"}
-
-
-def group_by(results: Sequence[Result], key: Callable[[Result], Hashable]) -> list[list[Result]]:
-    """Results with equal keys, in the order in which each key first appears."""
-    groups: dict[Hashable, list[Result]] = {}
-    for result in results:
-        groups.setdefault(key(result), []).append(result)
-    return list(groups.values())
 
 
 def same_subject(result: Result) -> Hashable:
     """Equal for results of one model, looking in one way, at the same images."""
     views = describe_views(result.protocol)
     return result.model["name"], describe_model(result), views, result.data["clean_digest"]
+
+
+def may_be_training_images(result: Result) -> bool:
+    """Whether its images are neither known to be held out, nor marked as training images."""
+    return not (result.data.get("held_out") or result.protocol.training_images)
+
+
+def doubt_of_images(results: Sequence[Result], quote: Callable[[str], str]) -> list[str]:
+    """Sentences that name the models that their images may flatter."""
+    doubts = {
+        "Nothing shows that the images were held out from the training of": [
+            result for result in results if may_be_training_images(result)
+        ],
+        "The images chose the epoch of, and so flatter,": [
+            result for result in results if result.data.get("chose_epoch")
+        ],
+    }
+    return [
+        f"{doubt} {', '.join(dict.fromkeys(quote(r.model['name']) for r in doubted))}."
+        for doubt, doubted in doubts.items()
+        if doubted
+    ]
+
+
+def notes(results: Sequence[Result]) -> list[str]:
+    """The paragraphs of Markdown that qualify these results."""
+    distinct = dict.fromkeys(note for result in results for note in result.notes)
+    return [f"Note: {code(note)}" for note in distinct] + doubt_of_images(results, code)
 
 
 def describe_model(result: Result) -> str:
@@ -72,7 +93,7 @@ def describe_attack(protocol: Protocol, transfer: bool = False, with_norm: bool 
     if attack := protocol.known_attack:
         name = f"{attack.title}-{protocol.steps}"
     else:
-        name = re.sub(r"[^\w ]", "", str(protocol.attack))  # which is then safe in any format
+        name = re.sub(r"[^\w .=-]", "", str(protocol.attack))  # which is then safe in any format
     frozen = "frozen scanpaths" if protocol.fixations == "scanpath" else ""
     parts = [
         name,

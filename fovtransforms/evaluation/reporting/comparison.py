@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ..results import Result
+from ..results import Result, group_by
 from .captions import (
     NORM_NAMES,
     describe_attack,
     describe_budget,
     describe_model,
     describe_views,
-    group_by,
+    doubt_of_images,
+    may_be_training_images,
     same_subject,
 )
 from .tables import code, csv_table, latex_table, table
@@ -29,10 +30,6 @@ class _Row:
     clean: Result
     attack: str
     budgets: dict[Budget, Result]
-
-    @property
-    def images(self) -> str:
-        return f"{self.clean.data['images']:,} of {self.clean.data['path']}"
 
 
 class Comparison:
@@ -58,15 +55,19 @@ class Comparison:
 
     def csv(self) -> str:
         """Each accuracy is three columns in %: its value, and the ends of its interval."""
-        header = ["model", "views", "attack", "data", "images", "warnings"]
+        header = ["model", "views", "attack", "data", "images", "images digest", "warnings"]
         for name in ["clean", *(f"{norm} {describe_budget(eps)}" for norm, eps in self.budgets)]:
             header += [name, f"{name} low", f"{name} high"]
         lines = []
         for row in self.rows:
             clean = row.clean
             doubts = {finding.kind for r in row.budgets.values() for finding in r.findings}
+            if may_be_training_images(clean):
+                doubts.add("maybe-training-images")
+            if clean.data.get("chose_epoch"):
+                doubts.add("images-chose-epoch")
             line = [clean.model["name"], self._views(clean), row.attack, clean.data["path"]]
-            line += [clean.data["images"], " ".join(sorted(doubts))]
+            line += [clean.data["images"], clean.data["clean_digest"][:8], " ".join(sorted(doubts))]
             line += [round(100 * share, 4) for share in clean.accuracy()[:3]]
             for budget in self.budgets:
                 if result := row.budgets.get(budget):
@@ -83,11 +84,16 @@ class Comparison:
 
     def _cells(self, quote: Callable[[str], str]) -> tuple[list[str], list[list[str]], list[str]]:
         """The header, rows and notes for a reader. `quote` keeps a user's text as text."""
-        sets = {row.images for row in self.rows}
+        cleans = [row.clean for row in self.rows]
+        images = [f"{clean.data['images']:,} of {clean.data['path']}" for clean in cleans]
+        digests = [clean.data["clean_digest"][:8] for clean in cleans]
+        if len({*zip(images, digests, strict=True)}) > len(set(images)):  # alike, yet not the same
+            images = [f"{text} ({digest})" for text, digest in zip(images, digests, strict=True)]
+        one_set = len(set(images)) == 1
         columns = {
             "Model": [quote(row.clean.model["name"]) for row in self.rows],
             "Views": [self._views(row.clean) for row in self.rows],
-            "Images": [quote(row.images) if len(sets) > 1 else "" for row in self.rows],
+            "Images": ["" if one_set else quote(text) for text in images],
             "Attack": [row.attack for row in self.rows],
             "Clean": [str(row.clean.accuracy()) for row in self.rows],
         }
@@ -97,8 +103,9 @@ class Comparison:
             columns[f"{NORM_NAMES[norm]} {describe_budget(eps)}"] = cells
         columns = {title: cells for title, cells in columns.items() if any(cells)}
         notes = [ACCURACY]
-        if len(sets) == 1:
-            notes.append(f"Images: {quote(min(sets))}.")
+        if one_set:
+            notes.append(f"Images: {quote(images[0])}.")
+        notes += doubt_of_images(cleans, quote)
         if any(result.findings for row in self.rows for result in row.budgets.values()):
             notes.append(DOUBT)
         return list(columns), [list(row) for row in zip(*columns.values(), strict=True)], notes
@@ -116,7 +123,11 @@ def _rows(subject: list[Result]) -> list[_Row]:
     def attack(result: Result) -> str:
         return describe_attack(result.protocol, with_norm=False)
 
-    attacked = sorted((r for r in subject if r.protocol.attack), key=lambda r: r.finished)
+    def precedence(result: Result) -> tuple[bool, float]:
+        """The last has its way, but a repeat without the check cannot lift that one's doubt."""
+        return bool(result.protocol.known_attack and result.findings), result.finished
+
+    attacked = sorted((r for r in subject if r.protocol.attack), key=precedence)
     rows = [
         _Row(same[-1], attack(same[0]), {(r.protocol.norm, e): r for r in same for e in r.attacked})
         for same in group_by(attacked, attack)

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..._utils.extras import require
 from ...datasets.derived.corrupted import SCORED_CORRUPTIONS
-from ..results import Accuracy, Result
-from .captions import NORM_NAMES, describe_attack, describe_views, group_by, same_subject
+from ..results import Accuracy, Result, group_by
+from .captions import NORM_NAMES, describe_attack, describe_views, same_subject
 
 PLOTS = "attacks-linf", "attacks-l2", "corruptions", "certified"
 FORMATS = "png", "pdf"

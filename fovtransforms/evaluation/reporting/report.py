@@ -8,14 +8,14 @@ import numpy as np
 
 from ..._utils.atomic_files import write_atomically
 from ...datasets.derived.corrupted import CORRUPTIONS, SCORED_CORRUPTIONS
-from ..output_folder import load_results, why_superseded
-from ..results import Accuracy, Result
+from ..output_folder import load_results, result_files, why_superseded
+from ..results import Accuracy, Result, group_by
 from .captions import (
     describe_attack,
     describe_budget,
     describe_model,
     describe_views,
-    group_by,
+    notes,
     same_subject,
 )
 from .comparison import ACCURACY, Comparison
@@ -42,8 +42,7 @@ def report(results: Sequence[Result]) -> str:
     blocks += matrices(current)
     for section in group_by([result for result in current if not result.surrogate], same_subject):
         blocks += _section(section)
-    reasons = ((result.model["name"], why_superseded(result, results)) for result in results)
-    if left_out := Counter((name, reason) for name, reason in reasons if reason):
+    if left_out := Counter((r.model["name"], why) for r, why in why_superseded(results).items()):
         rows = [[code(name), count, reason] for (name, reason), count in left_out.items()]
         blocks += ["## Superseded", table(["Model", "Results left out", "Because"], rows)]
     return "\n\n".join(blocks) + "\n"
@@ -74,16 +73,16 @@ def write_report(results: Sequence[Result], folder: str | Path) -> Path:
 def update_report(folder: str | Path) -> Path:
     """`write_report` on all of a folder's results, to which other jobs may be adding."""
     reported = None
-    while True:
+    while (files := {f: f.stat().st_mtime_ns for f in result_files(folder)}) != reported:
         results = load_results(folder, superseded=True)
-        if (finished := [result.finished for result in results]) == reported:
-            return Path(folder).expanduser() / REPORT
         write_report(sorted(results, key=lambda result: result.model["name"]), folder)
-        reported = finished
+        reported = files
+    return Path(folder).expanduser() / REPORT
 
 
 def _current(results: Sequence[Result]) -> list[Result]:
-    standing = [result for result in results if not why_superseded(result, results)]
+    superseded = why_superseded(results)
+    standing = [result for result in results if result not in superseded]
     # A FALcon's result in format 1 lies beside its successor, which adds Any.
     repeats = group_by(standing, _same_measurement)
     return [max(group, key=lambda r: (r.finished, len(r.records))) for group in repeats]
@@ -99,9 +98,7 @@ def _section(results: list[Result]) -> Iterator[str]:
     model, data, views = first.model, first.data, describe_views(first.protocol)
     yield f"## {code(model['name'])}" + (f": {views}" if views else "")
     yield f"On {data['images']:,} images of {code(data['path'])}: {describe_model(first)}."
-    yield from (
-        f"Note: {code(note)}" for note in dict.fromkeys(n for r in results for n in r.notes)
-    )
+    yield from notes(results)
     if first.is_bound:
         yield "**These are upper bounds, not a defence**: the label picks each image's fixation."
     plain = [result for result in results if not result.protocol.certify_sigma]

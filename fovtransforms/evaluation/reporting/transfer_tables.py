@@ -1,15 +1,16 @@
 """Transfer results as tables of targets by attacks, with the white-box figures beside them."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 
 from ..attack_table import TRANSFER_ATTACKS
-from ..results import Result
+from ..results import Result, group_by
 from .captions import (
     describe_attack,
     describe_budget,
     describe_crop,
     describe_views,
-    group_by,
+    notes,
     same_subject,
 )
 from .comparison import DOUBT, mark_doubt
@@ -27,7 +28,8 @@ _NO_WHITE_BOX = (
 
 def matrices(results: Sequence[Result]) -> Iterator[str]:
     """Blocks of Markdown, for each surrogate and set of images."""
-    white_box = [result for result in results if result.protocol.attack and not result.surrogate]
+    direct = [result for result in results if result.protocol.attack and not result.surrogate]
+    white_box = {_target(same[0]): same for same in group_by(direct, _target)}
     for matrix in group_by([result for result in results if result.surrogate], _same_source):
         yield from _matrix(matrix, white_box)
 
@@ -38,7 +40,7 @@ def _same_source(result: Result) -> Hashable:
     return result.surrogate["digest"], describe_crop(result), images
 
 
-def _matrix(results: list[Result], white_box: list[Result]) -> Iterator[str]:
+def _matrix(results: list[Result], white_box: dict[Hashable, list[Result]]) -> Iterator[str]:
     first = results[0]
     assert first.surrogate is not None
     data, corruption = first.data, first.protocol.corruption
@@ -52,22 +54,24 @@ def _matrix(results: list[Result], white_box: list[Result]) -> Iterator[str]:
         results, key=lambda result: TRANSFER_ATTACKS.index(str(result.protocol.attack))
     )
     budgets = {(result.protocol.norm, eps) for result in results for eps in result.attacked}
+    targets = {_target(same[0]): same[0] for same in group_by(results, _target)}
     beside = [
         (result, eps)
-        for result in white_box
+        for target in targets
+        for result in white_box.get(target, ())
         for eps in result.attacked
         if (result.protocol.norm, eps) in budgets
-        and any(_same_images(result, target) for target in results)
     ]
-    cells = [(result, eps) for result in ordered for eps in result.attacked] + beside
-    columns = list(dict.fromkeys(_column(*cell) for cell in cells))
-    targets = [group[0] for group in group_by(results, same_subject)]
-    names = [(target.model["name"], describe_views(target.protocol)) for target in targets]
+    transferred = [(result, eps) for result in ordered for eps in result.attacked]
+    columns = list(dict.fromkeys(_column(*cell) for cell in transferred + beside))
+    cells: dict[Hashable, dict[str, tuple[Result, float]]] = {target: {} for target in targets}
+    for result, eps in transferred + beside:
+        cells[_target(result)][_column(result, eps)] = result, eps
+    uses = Counter(_label(target, with_digest=False) for target in targets.values())
 
     rows: list[list[object]] = []
-    for target, name in zip(targets, names, strict=True):
-        own = {_column(r, eps): (r, eps) for r, eps in cells if _same_images(r, target)}
-        label = _label(target, with_digest=names.count(name) > 1)
+    for target, own in zip(targets.values(), cells.values(), strict=True):
+        label = _label(target, with_digest=uses[_label(target, with_digest=False)] > 1)
         top = {key: mark_doubt(r, eps) for key, (r, eps) in own.items()}
         rows.append([label, target.accuracy(), *(top.get(key, "") for key in columns)])
         if "any_correct" in target.records:
@@ -76,21 +80,17 @@ def _matrix(results: list[Result], white_box: list[Result]) -> Iterator[str]:
             rows.append([f"{label}, Any (a bound)", *row])
     yield table(["Target", "Clean", *columns], rows)
     yield _NOT_A_DEFENCE if beside else _NO_WHITE_BOX
-    if any("any_correct" in target.records for target in targets):
+    if any("any_correct" in target.records for target in targets.values()):
         yield "Any counts an image if some box has its true label. No classifier knows that label."
-    yield from (
-        f"Note: {code(note)}" for note in dict.fromkeys(n for r in results for n in r.notes)
-    )
+    yield from notes(results)
     if any(result.findings for result, _ in beside):
         yield DOUBT
 
 
-def _same_images(result: Result, target: Result) -> bool:
-    """Whether both are of one model, on the same images before any attack."""
-    kinds = [
-        (r.protocol.corruption, r.protocol.severity, r.data["digest"]) for r in (result, target)
-    ]
-    return same_subject(result) == same_subject(target) and kinds[0] == kinds[1]
+def _target(result: Result) -> Hashable:
+    """Equal for results of one model, on the same images before any attack."""
+    protocol = result.protocol
+    return same_subject(result), protocol.corruption, protocol.severity, result.data["digest"]
 
 
 def _column(result: Result, eps: float) -> str:
