@@ -25,13 +25,6 @@ struct Grid {
   }
 };
 
-// Reflects an index into [0, size), about the first and the last sample.
-FOV_INLINE int reflected(int index, int size) {
-  if (index >= 0 && index < size) return index;
-  const int period = greater(2 * (size - 1), 1), phase = abs(index) % period;
-  return lesser(phase, period - phase);
-}
-
 // From one grid to another, under a Gaussian or a cubic B-spline.
 struct GridFilter {
   Grid source, target;

@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 
 #ifdef __CUDACC__
@@ -47,6 +48,13 @@ FOV_INLINE constexpr T divide_up(T value, T step) {
 template <class T>
 FOV_INLINE constexpr T round_up(T value, T step) {
   return divide_up(value, step) * step;
+}
+
+// Reflects an index into [0, size), about the first and the last sample.
+FOV_INLINE int reflected(int index, int size) {
+  if (index >= 0 && index < size) return index;
+  const int period = greater(2 * (size - 1), 1), phase = abs(index) % period;
+  return lesser(phase, period - phase);
 }
 
 FOV_INLINE bool is_finite(float value) { return fabsf(value) < INFINITY; }

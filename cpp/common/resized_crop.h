@@ -44,11 +44,8 @@ struct CropAxis {
 
   FOV_INLINE ResizeTaps taps_of_kept(int index) const {
     index = first + (flip ? count - 1 - index : index);
-    if (index >= 0 && index < resized) return taps_of_resized(index);
-    if (!reflect) return {};
-    const int period = greater(2 * resized - 2, 1);
-    index = (index < 0 ? -index : index) % period;
-    return taps_of_resized(index < resized ? index : period - index);
+    if (!reflect && (index < 0 || index >= resized)) return {};
+    return taps_of_resized(reflected(index, resized));
   }
 };
 

@@ -5,8 +5,6 @@
 namespace fov::cuda {
 namespace {
 
-constexpr int64_t kScratchBudget = 160 << 20;
-
 // The levels from 1 up, as float planes, of the images of a part.
 struct Mipmaps {
   Shape shape;  // of level 0
@@ -181,7 +179,7 @@ void for_each_warp_part(const LogWarpJob& job, Function function) {
   const int64_t views = batch.strides[0] == 0 ? batch.sizes[0] : 1, images = job.count / views;
   Mipmaps mipmaps(job.input, job.geometry.top);
   const int64_t bytes = greater<int64_t>(mipmaps.floats, 1) * sizeof(float);
-  const int64_t slots = clamped<int64_t>(kScratchBudget / bytes, 1, images);
+  const int64_t slots = clamped<int64_t>(kLeastBudget / bytes, 1, images);
   const Scratch scratch(slots * bytes);
   mipmaps.data = scratch.as<float>();
   for (int64_t first = 0; first < job.count; first += slots * views) {
