@@ -10,7 +10,7 @@ from ..core.images import as_output
 from ..core.log_geometry import LogGeometry, pixel_centres
 from ..core.resample import interpolate, number_images, read
 from ..functional import cortical_warp, log_polar
-from ..functional._checks import as_coordinates, as_tensor, parse_pair
+from ..functional._checks import as_coordinates, as_tensor, filled, parse_pair
 from ..functional._glimpse import require_corners
 from ..functional._log_warps import check_length
 from ..functional._types import rewrap, unwrap
@@ -208,7 +208,7 @@ class CorticalWarp(LogWarp):
         return cortical_warp(images, fixations, self.size, radius, fovea, self.antialias, sampling)
 
     def _view_landmarks(self, boxes: Tensor, geometry: LogGeometry) -> Tensor:
-        return box_landmarks(boxes, boxes.new_tensor(geometry.origin))
+        return box_landmarks(boxes, filled(list(geometry.origin), boxes.dtype, boxes.device))
 
 
 def _coordinates(

@@ -11,7 +11,7 @@ import torch
 from support import catalogue, training_jobs
 from support.gaze_fixtures import small_classifier, small_gaze
 
-from fovtransforms import attacks, models
+from fovtransforms import CorticalWarp, Foveate, LogPolar, attacks, models
 from fovtransforms.models.front_ends import FRONT_ENDS
 
 from . import NAME
@@ -61,6 +61,25 @@ def test_transforms_never_wait(name):
     transform = catalogue.OnTensors(catalogue.FACTORIES[name]())
     images = catalogue.photographs(2, device=NAME).requires_grad_()
     assert waits_of(lambda: transform(images).sum().backward()) == []
+
+
+def test_an_acuity_map_never_waits():
+    transform = Foveate(acuity_map=torch.ones(3, 3), field_of_view=40)
+    assert waits_of(transform, torch.rand(2, 3, 8, 8, device=NAME)) == []
+
+
+@pytest.mark.parametrize("kind", [LogPolar, CorticalWarp])
+def test_a_warps_maps_never_wait(kind):
+    warp, fixations = kind(8), torch.rand(2, 2, device=NAME)
+    for method, shape in [
+        (warp.points_to_view, (2, 2)),
+        (warp.points_to_image, (2, 2)),
+        (warp.boxes_to_view, (2, 4)),
+        (warp.boxes_to_image, (2, 4)),
+        (warp.masks_to_image, (2, 8, 8)),
+        (warp.unwarp, (2, 1, 8, 8)),
+    ]:
+        assert waits_of(method, torch.ones(shape, device=NAME), fixations, (9, 12)) == []
 
 
 @pytest.mark.parametrize("front_end", list(FRONT_ENDS))
