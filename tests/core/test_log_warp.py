@@ -101,19 +101,17 @@ def test_cortical_positions_follow_the_magnification(antialias):
 
 
 @WARPS
+@pytest.mark.parametrize("size", [64, 224])
 @pytest.mark.parametrize("side", [1, 2, 3, 4])
-def test_fine_checks_fade_from_the_outer_rings(warp, side):
+def test_fine_checks_fade_from_the_outer_third_of_the_rings(warp, size, side):
     y, x = torch.meshgrid(torch.arange(1080) // side, torch.arange(1920) // side, indexing="ij")
-    checks, fixation = ((x + y) % 2).float()[None], (960.3, 540.2)
-    eccentricities = (
-        warp(ramps(1080, 1920), fixation, 224) - torch.tensor(fixation).view(2, 1, 1)
-    ).norm(dim=0)
-    # From here on, samples lie three squares apart or more.
-    outer = (eccentricities > 450) & (warp(torch.ones_like(checks), fixation, 224)[0] > 0.9999)
-    assert outer.sum() > 5000
+    checks, fixation, places = ((x + y) % 2).float()[None], (960.3, 540.2), ramps(size, size) / size
+    rings = places[0] if warp is F.log_polar else (2 * places - 1).norm(dim=0)
+    outer = (rings > 2 / 3) & (warp(torch.ones_like(checks), fixation, size)[0] > 0.9999)
+    assert outer.sum() > size**2 / 10
 
     def contrast(**options):
-        return 2 * (warp(checks, fixation, 224, **options)[0][outer] - 0.5).abs().max()
+        return 2 * (warp(checks, fixation, size, **options)[0][outer] - 0.5).abs().max()
 
     assert contrast() < 0.02
     assert contrast(antialias=False) > 0.9
