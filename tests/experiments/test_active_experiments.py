@@ -80,8 +80,8 @@ def test_no_image_is_attacked_twice(output, data, tmp_path, monkeypatch):
         return attacks.mim(model, images, *given, **options)
 
     monkeypatch.setitem(ATTACKS, "mim", replace(ATTACKS["mim"], function=mim))
-    table1 = part("active-table1", ["ResNet-50", TOP], ["Clean", "MIM", WHITE_BOX])
-    table3 = part("active-table3", ["ResNet-50 at 96"], ["MIM from ResNet-34"])
+    table1 = part("active-table1", ["ResNet-50", TOP, "GFNet"], ["Clean", "MIM", WHITE_BOX])
+    table3 = part("active-table3", ["ResNet-50 at 96", "GFNet at 96"], ["MIM from ResNet-34"])
     # As at full scale, Figure 6 has only some of the tables' images.
     [counted] = part("active-figure6", ["Correct"], ["MIM"]).needs
     counted = replace(counted, images=3)
@@ -91,8 +91,8 @@ def test_no_image_is_attacked_twice(output, data, tmp_path, monkeypatch):
     run_and_check(table3, study)
     assert len(study.result(counted).at(8 / 255)["right_points"]) == 3
     assert made == [3, 3]
-    assert [study.result(trial).protocol.downsample for trial in table3.needs] == [14]
-    assert re.search(r"published +\| 72.97 +\| 37.01 +\| +\|", text)
+    assert [study.result(trial).protocol.downsample for trial in table3.needs] == [14, None]
+    assert re.search(r"published +\| 75.88 +\| 48.60 +\| +\|", text)
     assert "not robustness" in text
     assert "stand-ins" in text
 
