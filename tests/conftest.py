@@ -25,6 +25,13 @@ NEEDS_GPU = pytest.mark.skipif(
 CUDA = pytest.param("cuda", marks=NEEDS_GPU)
 
 
+def pytest_ignore_collect(collection_path):
+    """Looking for doctests would import the helpers, and some act as they are imported."""
+    if collection_path.suffix == ".py" and not collection_path.name.startswith("test_"):
+        return True
+    return None
+
+
 class Backend(NamedTuple):
     device: str
     reads_values: bool  # whether a bad value raises, where a GPU would write NaN

@@ -29,7 +29,7 @@ TRIAL_FLAGS = {
     "recipes/train_gfnet.py": f"--size 32 --patch-size 16 --width 8 --epochs 1 1 1 1 {_TRAIN}",
     "recipes/collect_lgv.py": f"--batch-size 2 --epochs 1 {_TRAIN}",
     "recipes/import_published.py": "--backbone xresnet-18-0.125 --size 32",
-    "recipes/evaluate.py": "--workers 0",
+    "fovtransforms evaluate": "--workers 0",
     "datasets/corrupt.py": "--corruptions contrast --size 32",
 }
 SLOW_PAGES = "docs/evaluation.md", "docs/papers.md"

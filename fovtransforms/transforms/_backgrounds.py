@@ -12,7 +12,6 @@ from torchvision.transforms.v2 import functional as v2_functional
 from ..core.images import count_colours, from_float, to_float
 from ..functional._checks import check_images
 from ..functional._types import unwrap
-from ..io.images import list_images, read_picture
 
 #: A folder's images are held in memory at this side, in uint8.
 FOLDER_SIDE = 256
@@ -39,9 +38,7 @@ def _fit(image: Tensor, size: Sequence[int]) -> Tensor:
 def load_backgrounds(backgrounds: Any) -> Tensor:
     """`[N, C, H, W]`, from a folder, an image, a stack of them, or a list."""
     if isinstance(backgrounds, str | os.PathLike):
-        if Path(backgrounds).is_dir():
-            return _load_folder(Path(backgrounds))
-        backgrounds = read_picture(Path(backgrounds)).tensor()
+        backgrounds = _read(Path(backgrounds))
     if isinstance(backgrounds, Sequence):
         images = [unwrap(image, "backgrounds") for image in backgrounds]
         fitted = [_fit(image, images[0].shape[-2:]) for image in images]
@@ -54,12 +51,17 @@ def load_backgrounds(backgrounds: Any) -> Tensor:
     return stack.reshape(-1, *stack.shape[-3:])
 
 
-def _load_folder(folder: Path) -> Tensor:
-    paths = list_images(folder)
+def _read(source: Path) -> Tensor:
+    """An image, or a folder of them."""
+    from ..io.images import list_images, read_picture  # so that `import fovtransforms` is quick
+
+    if not source.is_dir():
+        return read_picture(source).tensor()
+    paths = list_images(source)
     if not 0 < len(paths) <= MAX_FOLDER_IMAGES:
         raise ValueError(
             f"backgrounds must be a folder of 1 to {MAX_FOLDER_IMAGES:,} images, "
-            f"but {folder} has {len(paths):,}"
+            f"but {source} has {len(paths):,}"
         )
     stack = torch.empty(len(paths), 3, FOLDER_SIDE, FOLDER_SIDE, dtype=torch.uint8)
     for slot, path in zip(stack, paths, strict=True):

@@ -17,6 +17,7 @@ class RWarp(GeometricTransform, FixatingTransform):
         sampling: "bilinear", "nearest" or "published"; see `functional.rwarp`.
 
     Example:
+        >>> import torch
         >>> RWarp()(torch.rand(8, 3, 64, 64)).shape
         torch.Size([8, 3, 64, 64])
     """

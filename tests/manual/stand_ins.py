@@ -48,7 +48,7 @@ def _write_images(root):
     folders |= {"photos": 2, "places": 1}
     folders |= {f"pets/{name}": 3 for name in PETS}
     for name, classes, parts in (
-        ("imagenet", wnids, {"train": 5, "val": 1}),
+        ("imagenet", wnids, {"train": 12, "val": 1}),
         ("ecoset", PETS, {"train": 2, "val": 1, "test": 1}),
         ("cifar10", PETS, {"train": 2, "test": 1}),
         ("cifar10-jpeg", PETS, {"train": 2, "test": 1}),
