@@ -1,7 +1,6 @@
 """Recordings that are tables with a header."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -168,7 +167,8 @@ def _rows_of_trial(
     if not has_stimuli and all(
         length == 1 for run, length in zip(runs, lengths, strict=True) if run
     ):
-        runs = list(accumulate(runs, lambda last, run: run or last))  # as in merged cells
+        for place in range(1, len(runs)):  # as in merged cells
+            runs[place] = runs[place] or runs[place - 1]
     chosen = names[choose_trial(names, trial)]
     return np.repeat([name == chosen for name in runs], lengths)
 

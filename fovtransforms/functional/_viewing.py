@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -145,7 +146,9 @@ def _tabulate(viewing: Viewing, scale: float) -> tuple[list[float], list[float]]
     return knots, sigmas
 
 
-_remembered_table = torch.jit.unused(functools.lru_cache(maxsize=64)(_tabulate))
+_remembered_table: Callable[..., tuple[list[float], list[float]]] = torch.jit.unused(
+    functools.lru_cache(maxsize=64)(_tabulate)
+)
 
 
 def _period(
