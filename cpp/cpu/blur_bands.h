@@ -51,11 +51,42 @@ class PairedBand {
   std::vector<float> weights_;
 };
 
+// A band laid out to make a tile's kLanes outputs at once, from samples that are scalars.
+class TiledBand {
+ public:
+  static TiledBand of(const Band& band, int outputs) {
+    TiledBand tiled;
+    for (int x = 0; x < outputs; x += kLanes) {
+      const Span samples = tiled.reads_.emplace_back(band.reads({x, lesser(x + kLanes, outputs)}));
+      tiled.taps_ = greater(tiled.taps_, samples.size());
+    }
+    tiled.weights_.resize(tiled.reads_.size() * tiled.taps_ * kLanes);
+    for (int x = 0; x < outputs; ++x) {
+      const Span samples = band.reads({x, x + 1});
+      for (int sample = samples.begin; sample < samples.end; ++sample) {
+        const int tap = x / kLanes * tiled.taps_ + sample - tiled.reads(x).begin;
+        tiled.weights_[tap * kLanes + x % kLanes] = band.weight(x, sample);
+      }
+    }
+    return tiled;
+  }
+
+  // The samples that the tile of output `x` reads, and a vector of weights for each.
+  FOV_INLINE Span reads(int x) const { return reads_[x / kLanes]; }
+  FOV_INLINE const float* weights(int x) const { return &weights_[x / kLanes * taps_ * kLanes]; }
+
+ private:
+  int taps_ = 0;
+  std::vector<Span> reads_;
+  std::vector<float> weights_;
+};
+
 // A GridFilter written out.
 struct Filter {
   std::vector<int> firsts;
   std::vector<float> weights;
   PairedBand forward, transposed;
+  TiledBand tiled;  // only for a filter that expands
 
   explicit Filter(const GridFilter& filter)
       : firsts(filter.target.size), weights(filter.target.size * filter.taps()) {
@@ -65,6 +96,7 @@ struct Filter {
     for (int index = 0; index < entries; ++index) band.write(filter, index);
     forward = PairedBand::of<false>(band, filter.target.size);
     transposed = PairedBand::of<true>(band, filter.source.size);
+    if (filter.deviation == 0) tiled = TiledBand::of(band, filter.target.size);
   }
 };
 
@@ -116,7 +148,16 @@ __attribute__((noinline)) void filter_lines(const PairedBand& band, const Lines 
     const float* weights = band.weights(even) + 2 * (samples.begin - window.begin);
     const Floats* line = source[samples.begin];
     Floats first[kCount] = {}, second[kCount] = {};
-    for (int left = samples.size(); left > 0; --left, weights += 2, line += source.pitch) {
+    int left = samples.size();
+    if constexpr (kCount == 1) {  // Two sums alone would wait on their own additions.
+      Floats more_first = {}, more_second = {};
+      for (; left > 1; left -= 2, weights += 4, line += 2 * source.pitch) {
+        first[0] += weights[0] * line[0], more_first += weights[2] * line[source.pitch];
+        second[0] += weights[1] * line[0], more_second += weights[3] * line[source.pitch];
+      }
+      first[0] += more_first, second[0] += more_second;
+    }
+    for (; left > 0; --left, weights += 2, line += source.pitch) {
       FOV_UNROLL
       for (int i = 0; i < kCount; ++i) {
         Floats values = line[i];

@@ -1,8 +1,8 @@
 // How the coarse levels of the variable blur are stored and filtered.
 //
-// Every filter runs across lines of vectors, so that its weights are scalars. A plane therefore has
-// a line for each of its columns, in which the colours of one row follow those of the last. Reading
-// a tile filters those lines, transposes the results into rows, and filters them.
+// Most filters run across lines of vectors, so that their weights are scalars. A plane therefore
+// has a line for each of its columns, in which the colours of one row follow those of the last.
+// Reading a tile filters those lines, transposes the results into rows, and filters them.
 #pragma once
 
 #include "cpu/blur_bands.h"
@@ -62,6 +62,9 @@ struct Plane {
   }
 };
 
+// `Halfway::expand` reads up to this many floats past those that it needs.
+constexpr int kExpandedAtOnce = 8;
+
 // A thread's scratch for a tile that is filtered one way and not yet the other.
 template <int kColours>
 class Halfway {
@@ -79,6 +82,27 @@ class Halfway {
       }
     });
     return {rows_ + rows.begin * kColours % kLanes, rows, kColours};
+  }
+
+  // The same as `read`, for a filter that expands. A tile then has so few samples that weighing
+  // each into all the lanes costs less than a transposition.
+  Lines expand(const Plane<kColours>& plane, const TiledBand& across, Span rows, int x) {
+    const Span samples = across.reads(x);
+    const Lines lines = plane.lines(samples, plane.vectors_of(rows).begin);
+    const float* top = reinterpret_cast<const float*>(lines.data) + rows.begin * kColours % kLanes;
+    for (int first = 0; first < rows.size() * kColours; first += kExpandedAtOnce) {
+      const float *column = top + first, *weights = across.weights(x);
+      Floats sums[kExpandedAtOnce] = {};
+      for (int left = samples.size(); left > 0; --left) {
+        const Floats weight = load<Floats>(weights);
+        FOV_UNROLL
+        for (int i = 0; i < kExpandedAtOnce; ++i) sums[i] += column[i] * weight;
+        column += lines.pitch * kLanes, weights += kLanes;
+      }
+      FOV_UNROLL
+      for (int i = 0; i < kExpandedAtOnce; ++i) rows_[first + i] = sums[i];
+    }
+    return {rows_, rows, kColours};
   }
 
   // Rows to fill before `write` or `spread`, with zeros in the rest of their first and last vector.

@@ -105,7 +105,10 @@ class Pyramid {
   void allocate() {
     used_ = 0;
     for (const auto& plane : planes_) used_ += plane.size();
-    if (used_ > capacity_) memory_ = allocate_vectors(capacity_ = used_);
+    if (used_ > capacity_) {
+      capacity_ = used_;
+      memory_ = allocate_vectors(capacity_ + divide_up(kExpandedAtOnce, kLanes));
+    }
     Floats* next = memory_.get();
     for (auto& plane : planes_) plane.data = std::exchange(next, next + plane.size());
   }

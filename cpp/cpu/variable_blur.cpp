@@ -89,10 +89,11 @@ class Mixer : BlurWorker<kColours> {
     Halfway<kColours> halfway;
     needs.for_each(kCoarseLevels, [&](int level, Span rows) {
       const LevelWeight weight(level);
-      const Lines lines =
-          halfway.read(pyramid_[level], filters_.expanding(level), {rows, tile.columns});
-      expand(filters_.down->expanding(level), lines, weight, rows, positions + rows.begin - top,
-             sums + rows.begin - top, ahead);
+      const Filter& down = filters_.down->expanding(level);
+      const Lines lines = halfway.expand(pyramid_[level], filters_.across->expanding(level).tiled,
+                                         down.forward.reads(rows), tile.columns.begin);
+      expand(down, lines, weight, rows, positions + rows.begin - top, sums + rows.begin - top,
+             ahead);
     });
 
     kSlopes ? store_slopes(tile, sums) : store_tile<kColours>(job_.output, n_, tile, sums[0]);
