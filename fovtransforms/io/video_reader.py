@@ -3,8 +3,9 @@
 import struct
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from fractions import Fraction
+from itertools import chain
 from pathlib import Path
 
 import av
@@ -54,36 +55,35 @@ class VideoReader:
     """
 
     def __init__(self, path: Path, threads: int, planes: bool = False) -> None:
-        self._path, self._threads = path, threads
-        with _open(path) as container, _as_damage():
-            stream = _video_stream(container)
+        self._path, self._threads, self._container = path, threads, _open(path)
+        with ExitStack() as on_failure, _as_damage():
+            on_failure.callback(self.close)
+            self._stream = stream = _video_stream(self._container)
+            stream.thread_type, stream.thread_count = "AUTO", threads
             index = stream.index_entries
             if len(index) and index[-1].pos + index[-1].size > path.stat().st_size:
                 raise ValueError("it is cut: its index points past its end")
-            first = next(container.decode(stream), None)
-        if first is None:
-            raise ValueError("it has no frames")
+            tracks = self._container.streams.audio
+            self.sound = [track for track in tracks if track.codec_context is not None]
+            self.count = stream.frames or None
+            self.seconds = self._container.duration and self._container.duration / av.time_base
+            rate = stream.average_rate or stream.guessed_rate or Fraction(30)
+            self._tick = stream.time_base or 1 / rate
+            # AVI stores only times of decoding, from which FFmpeg guesses the others out of order.
+            self._is_avi = self._container.format.name == "avi"
+            first, self._items = _peek_at_frame(self._decode())
+            on_failure.pop_all()
         self._stored_size, self._turn = (first.height, first.width), _turn_of(first)
         is_halved = first.format.name in _HALVED_CHROMA and first.height % 2 == first.width % 2 == 0
         self._planar_format = first.format.name if planes and is_halved else None
-        self._container = _open(path)
-        self._stream = stream = _video_stream(self._container)
-        stream.thread_type, stream.thread_count = "AUTO", threads
         size, shape = self._stored_size, stream.sample_aspect_ratio or Fraction(1)
         if self._turn[0]:
             size, shape = size[::-1], 1 / shape
-        rate = stream.average_rate or stream.guessed_rate or Fraction(30)
-        self.look = Look(size, stream.time_base or 1 / rate, rate, _colours_of(first), shape)
-        self.count = stream.frames or None
-        self.seconds = self._container.duration and self._container.duration / av.time_base
-        tracks = self._container.streams.audio
-        self.sound = [track for track in tracks if track.codec_context is not None]
+        self.look = Look(size, self._tick, rate, _colours_of(first), shape)
         if len(self.sound) < len(tracks):  # such as a phone's spatial sound, beside its stereo
             warnings.warn(
                 f"{path} has a sound track of an unknown kind, which is left out", stacklevel=2
             )
-        # AVI stores only the times of decoding, from which FFmpeg guesses the others out of order.
-        self._is_avi = self._container.format.name == "avi"
 
     def count_frames(self) -> int:
         """The frames that will be shown, from a pass that decodes none. Headers may be wrong."""
@@ -95,31 +95,38 @@ class VideoReader:
         self._container.close()
 
     def __iter__(self) -> Iterator[Frame | av.Packet]:
-        """The frames and the packets of sound, in the file's order."""
+        """The frames and the packets of sound, in the file's order. There is one pass."""
         scaler, previous = VideoReformatter(), None
         usual = max(round(1 / (self.look.rate * self.look.tick)), 1)
-        end = longest = 0.0
         with _as_damage():
-            for packet in self._container.demux():
-                if packet.is_corrupt:
-                    raise ValueError(f"it is cut or damaged, after {end:.2f} s")
-                if (time := packet.dts if packet.pts is None else packet.pts) is not None:
-                    reached = float((time + (packet.duration or 0)) * packet.time_base)
-                    end, longest = max(end, reached), max(longest, min(reached - end, 1.0))
-                if packet.stream in self.sound and packet.size:
-                    yield packet
-                for frame in self._stream.decode(packet) if packet.stream is self._stream else ():
-                    if frame.is_corrupt:
-                        raise ValueError(f"it is damaged, at {frame.time or end:.2f} s")
-                    time = _time_of(frame, previous, self._is_avi)
-                    previous = Frame(self._image(frame, scaler), time, frame.duration or usual)
+            for item in self._items:
+                if isinstance(item, av.VideoFrame):
+                    time = _time_of(item, previous, self._is_avi)
+                    previous = Frame(self._image(item, scaler), time, item.duration or usual)
                     yield previous
+                else:
+                    yield item
+
+    def _decode(self) -> Iterator[av.VideoFrame | av.Packet]:
+        end = longest = 0.0
+        for packet in self._container.demux():
+            if packet.is_corrupt:
+                raise ValueError(f"it is cut or damaged, after {end:.2f} s")
+            if (time := packet.dts if packet.pts is None else packet.pts) is not None:
+                reached = float((time + (packet.duration or 0)) * packet.time_base)
+                end, longest = max(end, reached), max(longest, min(reached - end, 1.0))
+            if packet.stream in self.sound and packet.size:
+                yield packet
+            for frame in self._stream.decode(packet) if packet.stream is self._stream else ():
+                if frame.is_corrupt:
+                    raise ValueError(f"it is damaged, at {frame.time or end:.2f} s")
+                yield frame
         if end < (promised := self._promised_end()) - _SLACK - longest:
             raise ValueError(f"it is cut: it ends after {end:.2f} of its {promised:.2f} s")
 
     def _promised_end(self) -> float:
         if self._is_avi:  # FFmpeg scales its length to what is left.
-            return float(self._stream.frames * self.look.tick)
+            return float(self._stream.frames * self._tick)
         return (self.seconds or 0) + min(self._container.start_time or 0, 0) / av.time_base
 
     def _image(self, frame: av.VideoFrame, scaler: VideoReformatter) -> Tensor | Planes:
@@ -147,6 +154,18 @@ def planes_of(frame: av.VideoFrame) -> list[np.ndarray]:
         for plane in frame.planes
     ]
     return [views[2], views[0], views[1]] if frame.format.name == "gbrp" else views
+
+
+def _peek_at_frame(
+    items: Iterator[av.VideoFrame | av.Packet],
+) -> tuple[av.VideoFrame, Iterator[av.VideoFrame | av.Packet]]:
+    """The first frame, and the items from their start."""
+    seen = []
+    for item in items:
+        seen.append(item)
+        if isinstance(item, av.VideoFrame):
+            return item, chain(seen, items)
+    raise ValueError("it has no frames")
 
 
 def _open(path: Path) -> av.container.InputContainer:
