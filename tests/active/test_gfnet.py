@@ -28,7 +28,7 @@ def test_finished_images_leave_the_batch_and_the_rest_are_unchanged(device):
     model, images = small_gfnet().to(device), blobs(24, 24, 24).to(device)
     thresholds, exits = thresholds_for_ratio(model.predict(images).confidences.cpu(), 1.0)
     thresholds = [threshold - 1e-9 for threshold in thresholds]
-    with FlopCounterMode(display=False) as counter:
+    with torch.no_grad(), FlopCounterMode(display=False) as counter:
         early = model.predict(images, thresholds)
     assert early.steps.tolist() == (exits + 1).tolist()
     assert early.steps.bincount().tolist() == [0, 6, 6, 6, 6]

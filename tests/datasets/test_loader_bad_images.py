@@ -31,7 +31,8 @@ def test_training_names_a_bad_image_once_and_goes_on(greys, batch_size, workers)
     batches = loader(greys, batch_size=batch_size, workers=workers)
     with pytest.warns(UserWarning, match="a/00.png.*goes on") as caught:
         steps = [*batches, *batches]
-    assert len(caught) == 1
+    # Python 3.12 also warns of a fork.
+    assert sum(issubclass(warning.category, UserWarning) for warning in caught) == 1
     assert list(batches.bad_images) == [0]
     images, labels, ids = map(torch.cat, zip(*steps, strict=True))
     assert len(ids) == 80

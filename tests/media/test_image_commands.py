@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 import zlib
+from functools import partial
 
 import numpy as np
 import PIL.Image
@@ -287,7 +288,9 @@ def test_stopping_leaves_whole_files(photo, tmp_path, stop):
         os.link(photo, photo.with_stem(str(number)))
     output = tmp_path / "out"
     words = "-m", "fovtransforms", "rblur", photo.parent, "-o", output, "--workers", "3"
-    with subprocess.Popen([sys.executable, *words], stderr=subprocess.PIPE) as job:
+    # Tests that were started in the background ignore Ctrl-C, and so would their children.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen([sys.executable, *words], stderr=subprocess.PIPE, preexec_fn=heed) as job:
         while not any(output.glob("[!.]*.png")) and job.poll() is None:
             time.sleep(0.02)
         job.send_signal(stop)
