@@ -54,7 +54,7 @@ def _radial_blur(images: Tensor, at_corners: float) -> Subject:
         return torch.autograd.grad(F.variable_blur(*leaves), leaves, gradients)[0]
 
     return Subject(
-        f"Each image has a σ map that rises from its centre to {at_corners:.2g} pixels. {_PEER}",
+        f"Each image has a σ map that rises from its centre to its corners. {_PEER}",
         None,
         lambda images: F.variable_blur(images, maps),
         opencv=partial(by_pyramid, sigma.cpu().numpy()),
