@@ -73,11 +73,20 @@ class _OneSize(nn.Module):
 
 
 def _write_script(model: nn.Module, example: Tensor, path: Path, facts: str, native: bool) -> None:
-    if not native:  # Twins do not script, but they trace.
-        with use_twins(), warnings.catch_warnings():
-            warnings.simplefilter("ignore", torch.jit.TracerWarning)  # the file is checked instead
-            model = _OneSize(torch.jit.trace(model, example, check_trace=False), example)
-    torch.jit.save(torch.jit.script(model), path, _extra_files={_FACTS: facts})
+    scripted = torch.jit.script(model) if native else _portable_script(model, example)
+    torch.jit.save(scripted, path, _extra_files={_FACTS: facts})
+
+
+def _portable_script(model: nn.Module, example: Tensor) -> torch.jit.ScriptModule:
+    """Twins do not script, but they trace."""
+    with use_twins(), warnings.catch_warnings():
+        warnings.simplefilter("ignore", torch.jit.TracerWarning)  # the file is checked instead
+        traced = torch.jit.trace(model, example, check_trace=False)
+    scripted = torch.jit.script(_OneSize(traced, example).eval())
+    if any(hasattr(part, "at") for part in model.modules()):
+        # Tracing also scripts a transform's `at`, which calls the core. Freezing drops it.
+        return torch.jit.freeze(scripted, optimize_numerics=False)
+    return scripted
 
 
 FORMATS = {

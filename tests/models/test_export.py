@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import zipfile
 
 import numpy as np
 import onnxruntime
@@ -48,6 +49,12 @@ def open_file(path):
 
 def assert_exports(model, path, **options):
     assert models.export(model, path, **options) < 1e-4
+    if path.suffix == ".ts" and not options.get("native"):
+        with zipfile.ZipFile(path) as archive:
+            code = b"".join(
+                archive.read(name) for name in archive.namelist() if name.endswith(".py")
+            )
+        assert b"ops.fovtransforms" not in code
     run, facts = open_file(path)
     for count in (1, 2, 7):
         images = photographs(count)
