@@ -94,9 +94,19 @@ def test_results_in_format_1_give_verdicts_and_a_chart(load, tmp_path, capsys):
 
 @pytest.mark.slow
 def test_a_quick_run_measures_every_suite_and_target(load, tmp_path, pytestconfig):
-    script, file = pytestconfig.rootpath / "benchmarks/run.py", tmp_path / "run.json"
-    flags = "--quick", "--device", "cpu", "--transform", "rblur", "composite", "--json", file
-    printed = subprocess.check_output([sys.executable, script, *flags], text=True)
-    assert {row.suite for row in load("rows").Run.load(file).rows} == set(load("suites").SUITES)
+    def quick_run(flags):
+        script, file = pytestconfig.rootpath / "benchmarks/run.py", tmp_path / "run.json"
+        command = [sys.executable, script, "--quick", "--device", "cpu", "--json", file]
+        subprocess.run([*command, *flags.split()], check=True)
+        return load("rows").Run.load(file)
+
+    run = quick_run("--transform rblur composite")
+    assert {row.suite for row in run.rows} == set(load("suites").SUITES)
+    # These have targets at two sizes alone, and compiling them would take minutes.
+    run.rows += quick_run(
+        "transforms --interface functional transform --size 224x224 1080x1920 "
+        "--transform variable_blur mild_variable_blur foveate log_polar cortical_warp"
+    ).rows
+    printed = load("targets").target_table(run)
     measured, _, _, total = printed.partition("This run measured ")[2].split()[:4]
     assert measured == total
