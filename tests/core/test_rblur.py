@@ -232,7 +232,7 @@ def test_nan_pixels_stay_in_their_own_image(backend, field):
     assert ops.rblur_adjoint(images, *arguments)[1].isfinite().all()
 
 
-@pytest.mark.parametrize("beta", [0.05, 1.0])
+@pytest.mark.parametrize("beta", [0.05, pytest.param(1.0, marks=pytest.mark.slow)])
 def test_rounding_errors_do_not_build_up_at_the_largest_size(device, beta):
     image = torch.full((1, 2, 32768), 0.7, device=device)
     assert (F.rblur(image, (9830.4, 0.6), 0, beta=beta) - image).abs().max() < 1e-4

@@ -99,6 +99,7 @@ def test_workers_and_formats_do_not_change_batches(stored_animals, animals, trai
         assert_same(batches, reference)
 
 
+@pytest.mark.slow
 def test_spawned_workers(stored_animals):
     samples = open_samples(stored_animals)
     expected = list(loader(samples))  # which leaves the store with open files

@@ -7,8 +7,10 @@ from support.training_jobs import records, torchrun
 
 from fovtransforms import datasets, models
 
+PACKS = [pytest.param(name, marks=pytest.mark.slow) for name in ("webdataset", "ffcv")]
 
-@pytest.mark.parametrize("format", ["folder", "webdataset", "ffcv"])
+
+@pytest.mark.parametrize("format", ["folder", *PACKS])
 def test_two_ranks_learn_from_each_format(four_colours, tmp_path, format):
     data, run = four_colours, tmp_path / "run"
     if format != "folder":
