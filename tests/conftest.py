@@ -18,6 +18,7 @@ settings.register_profile(
 settings.register_profile("thorough", settings.get_profile("seeded"), max_examples=500)
 settings.load_profile("seeded")
 
+THREADS = torch.get_num_threads()
 NATIVE = core.cpu_kernels()
 NEEDS_GPU = pytest.mark.skipif(
     not torch.cuda.is_available() or core.cuda_problem is not None, reason="needs a GPU"
@@ -60,5 +61,6 @@ def gpu(request):
 
 
 @pytest.fixture(autouse=True)
-def _seed():
+def _same_start():
     torch.manual_seed(0)
+    torch.set_num_threads(THREADS)  # FFCV changes it for the process, and it affects rounding.

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import timm
+import torch
 from PIL import Image
 from support.evaluation_toys import CLASSES, classifier, columns
 
@@ -125,6 +126,7 @@ def test_one_and_two_ranks_agree(flags, tmp_path):
     # 21 images in batches of 4: the ranks' shares differ, and so do their last batches.
     more = "--images 21 --batch-size 4 --eps 0.1 0.5 --norm l2 --steps 3 --certify 0.1"
     more += " --certify-samples 12"
+    torch.set_num_threads(1)  # as on each rank
     main(argv=flags(more, "one"))
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
