@@ -7,7 +7,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n logical --maxprocesses 8 --dist loa
 CORE := $(shell find cpp -type f -not -path 'cpp/example/*')
 NATIVE := $(shell find cpp tests -name '*.h' -o -name '*.cpp' -o -name '*.cu')
 
-.PHONY: demo test test-all lint format ffcv gallery
+.PHONY: demo test test-all lint format ffcv docs gallery
 
 demo: .venv/core
 	$(BIN)/fovtransforms demo
@@ -27,6 +27,10 @@ lint: .venv/dev
 format: .venv/dev
 	$(BIN)/ruff format
 	$(BIN)/clang-format -i $(NATIVE)
+
+# Any warning is an error. The site starts at build/site/index.html.
+docs: .venv/dev
+	NO_MKDOCS_2_WARNING=1 PATH=$(abspath $(BIN)):$$PATH mkdocs build
 
 gallery: .venv/dev
 	$(BIN)/python docs/make_gallery.py

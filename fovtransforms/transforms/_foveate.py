@@ -29,8 +29,8 @@ class Foveate(FixatingTransform):
         fixation: "random" (any pixel), "center", an (x, y) pair in pixels, or "keypoints": the
             sample's `KeyPoints`, one in all or one for each image or frame.
         strength, acuity_map: As in `functional.foveate`. Either may be a `Parameter`, to learn it.
-        pixels_per_degree, acuity, screen_diagonal, distance, field_of_view, projection, scotoma,
-            tunnel, gain, map_degrees: As in `functional.foveate`.
+        pixels_per_degree, acuity, screen_diagonal, distance, field_of_view: As there.
+        projection, scotoma, tunnel, gain, map_degrees: As there.
 
     Raises:
         ValueError: For arguments outside the above, or images that are not `[..., C, H, W]`.
