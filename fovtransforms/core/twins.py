@@ -28,7 +28,11 @@ class _Substitute(TorchFunctionMode):
 
 @contextlib.contextmanager
 def use_twins() -> Iterator[None]:
-    """Run every transform in plain PyTorch. What is exported inside needs no fovtransforms."""
+    """Run every transform in plain PyTorch, within a `with` block.
+
+    That is slower than the kernels, but every gradient can be differentiated again, and what is
+    exported inside the block runs without fovtransforms.
+    """
     token = _in_use.set(True)
     try:
         with _Substitute():

@@ -18,6 +18,10 @@ def affine_views(images: Tensor) -> Tensor:
     Returns:
         `[..., 5, C, H, W]`; for a PIL image, a list.
 
+    Raises:
+        ValueError: For images of another shape.
+        TypeError: For images that are neither float nor uint8.
+
     Example:
         >>> affine_views(torch.rand(8, 3, 32, 32)).shape
         torch.Size([8, 5, 3, 32, 32])

@@ -45,9 +45,18 @@ def composite(
 
 
 def foreground_pieces(masks: Tensor, parts: int = 2) -> Tensor:
-    """Cut the bounding box of each mask, `[..., H, W]`, into `parts` × `parts` near-equal boxes.
+    """Cut the bounding box of each mask into a grid of near-equal boxes.
 
-    Returns int64 `[..., parts², 4]`, as (x0, y0, x1, y1), by rows. An empty mask has empty boxes.
+    Args:
+        masks: `[..., H, W]`, not zero on the foreground.
+        parts: The number of boxes a side, from 1 to 16.
+
+    Returns:
+        int64 `[..., parts², 4]`, as (x0, y0, x1, y1) in pixels, row by row. An empty mask has empty
+        boxes.
+
+    Raises:
+        ValueError: For `parts` out of range.
     """
     check_parts(parts)
     foreground = masks.to(torch.bool).to(torch.uint8)

@@ -40,7 +40,14 @@ def check_sigma(sigma: float) -> None:
 
 
 def grey(images: Tensor) -> Tensor:
-    """Put the plain mean of the colour channels of `[..., C, H, W]` in each. Alpha passes through.
+    """Replace each colour channel with the plain mean of the colour channels.
+
+    Args:
+        images: `[..., C, H, W]`. With two or four channels the last is alpha, and passes through.
+
+    Raises:
+        ValueError: For images of another shape.
+        TypeError: For images that are neither float nor uint8.
 
     Example:
         >>> grey(torch.tensor([0.0, 0.5, 1.0]).view(3, 1, 1)).flatten()

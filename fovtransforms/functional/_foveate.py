@@ -52,17 +52,17 @@ def foveate(
             "watson-left" or "linear" (Guenter et al. 2012). Or, with a geometry, your own curve: up
             to 120 pairs of (degrees, cut-off in cycles per degree), or a function of degrees.
         strength: Multiplies σ. A number, or `[...]` with one for each image.
-        screen_diagonal, distance: The image's diagonal as it is shown, and the distance from the
-            eye to its centre, in one unit.
+        screen_diagonal: The image's diagonal as it is shown, in any unit.
+        distance: From the eye to the image's centre, in the same unit.
         field_of_view: The degrees that the image's width spans.
         projection: "pinhole", the default for a screen or a field of view, takes exact angles.
             "equidistant", the default for `pixels_per_degree`, gives each degree as many pixels.
-        scotoma, tunnel: Radii in degrees, within which and beyond which the field is lost: there
-            σ is 2°.
+        scotoma: The radius, in degrees, within which the field is lost. There σ is 2°.
+        tunnel: The radius, in degrees, beyond which the field is lost in the same way.
         gain: The share of a grating's amplitude that is left at the cut-off.
         acuity_map: `[h, w]` cut-offs in cycles per degree, in place of `acuity`. It is upright and
             centred on the gaze, and its edge goes on beyond it. It needs a geometry.
-        map_degrees: The map's width.
+        map_degrees: The map's width in degrees.
         merge: Take `fixations` as `[..., K, 2]`, and make one picture in which each pixel is as
             sharp as the best of the K sees it.
 

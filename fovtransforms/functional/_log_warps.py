@@ -60,14 +60,20 @@ def cortical_warp(
     edges, it has the eccentricity fovea · ((1 + radius / fovea)^u − 1). What lies off the input is
     black.
 
-    The other arguments, and the errors, are those of `log_polar`.
-
     Args:
+        images: `[..., C, H, W]`, with 1 to 4 channels.
+        fixations: `[..., 2]`, as (x, y) in pixels. With bilinear sampling they get a gradient.
         size: The result's side, or its (height, width).
         radius: The eccentricity, in pixels, at the result's nearer edges. Default: half of the
             input's longer side.
         fovea: The eccentricity, in pixels, at which the magnification has halved. Default:
-            `radius / 16`.
+            `radius / 16`. It and `radius` may be from 0.001 to 1,000,000.
+        antialias: Whether a pixel is blurred by half the distance to its farthest neighbour.
+        sampling: "bilinear", or "nearest" for masks, which is never anti-aliased.
+
+    Raises:
+        ValueError: For shapes or values outside the above. A fixation that is not finite is an
+            error where a CPU kernel meets it; elsewhere that image comes out NaN.
 
     Example:
         >>> cortical_warp(torch.rand(8, 3, 480, 640), (320, 200), 96).shape

@@ -68,18 +68,30 @@ def check_viewing_distance(viewing_distance: int) -> None:
 
 
 class AcuityTables(NamedTuple):
-    """R-Blur's rings from the fixation outwards, as float64 rows of (half-width, acuity, σ)."""
+    """R-Blur's rings, from the fixation outwards.
+
+    Attributes:
+        colour: float64 `[rings, 3]`, for the colour pathway. A row holds a ring's half-width in
+            pixels, its acuity from 0 to 1, and the σ of its blur in pixels.
+        grey: The same for the grey pathway.
+        radius: Where every Gaussian is cut, in pixels.
+    """
 
     colour: Tensor
     grey: Tensor
-    radius: int  #: where every Gaussian is cut, in pixels
+    radius: int
 
 
 def acuity_tables(visual_field: int, beta: float = 0.05, quantize: bool = True) -> AcuityTables:
-    """The tables that `rblur` uses. Without `quantize` there is a ring for every whole distance.
+    """Return the rings that `rblur` uses.
+
+    Args:
+        visual_field: The width of the visual field in pixels, from 1 to 32,768.
+        beta: The widest Gaussian's σ as a share of the visual field, from 0 to 1.
+        quantize: Whether to give the published rings, or a ring for every whole distance.
 
     Raises:
-        ValueError: Unless 1 ≤ `visual_field` ≤ 32,768 and 0 ≤ `beta` ≤ 1.
+        ValueError: For values outside the above.
 
     Example:
         >>> acuity_tables(224).colour[:, 0].int().tolist()

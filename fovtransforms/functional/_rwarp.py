@@ -45,9 +45,19 @@ def rwarp(images: Tensor, fixations: Tensor, sampling: str = "bilinear") -> Tens
 def rwarp_points(
     points: Tensor, fixations: Tensor, size: tuple[int, int], sampling: str = "bilinear"
 ) -> Tensor:
-    """Where `points`, `[..., 2]` as (x, y), of an image of `size`, (H, W), appear after `rwarp`.
+    """Find where points of an image appear after `rwarp`.
 
-    `fixations`, `[..., 2]`, broadcast against `points`.
+    Args:
+        points: `[..., 2]`, as (x, y) in pixels.
+        fixations: `[..., 2]`, likewise. They broadcast against `points`.
+        size: The image's (height, width).
+        sampling: "bilinear", "nearest" or "published", as given to `rwarp`.
+
+    Returns:
+        `[..., 2]`, as (x, y) in the pixels of the warped image.
+
+    Raises:
+        ValueError: For any other `sampling`.
     """
     check_sampling(sampling)
     if not torch.jit.is_scripting():

@@ -21,9 +21,10 @@ def pixels_per_degree(
     """The pixels in a degree at the centre of an image that fills a screen, or a camera's view.
 
     Args:
-        height, width: Of the image, in pixels.
-        screen_diagonal, distance: The image's diagonal as it is shown, and the distance from the
-            eye to its centre, in one unit.
+        height: Of the image, in pixels.
+        width: Likewise.
+        screen_diagonal: The image's diagonal as it is shown, in any unit.
+        distance: From the eye to the image's centre, in the same unit.
         field_of_view: Instead of those two, the degrees that the image's width spans.
         projection: "pinhole" for a flat screen or a rectilinear lens, or "equidistant" where
             every degree has as many pixels, as is nearly so in a wide head-worn camera.

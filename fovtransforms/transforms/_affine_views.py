@@ -5,9 +5,13 @@ from ._geometric import GeometricTransform
 
 
 class AffineViews(GeometricTransform):
-    """The five fixed views of "RandAffine"; see `functional.affine_views`.
+    """The five fixed views of the R-Blur paper's "RandAffine" control.
 
-    Masks, boxes and key points are refused.
+    Images `[..., C, H, W]` become `[..., 5, C, H, W]`, and a PIL image becomes a list. It takes no
+    arguments and draws nothing; see `functional.affine_views`.
+
+    Raises:
+        TypeError: For a sample that holds masks, boxes or key points.
     """
 
     def run(self, images: Tensor, params: dict[str, Tensor]) -> Tensor:

@@ -29,6 +29,10 @@ class ForegroundComposite(GeometricTransform):
             are held in memory at 256×256. Each is stretched to the size of the image.
         parts: The number of pieces a side, from 1 to 16.
 
+    Raises:
+        ValueError: For arguments outside the above, or if GrabCut finds no foreground.
+        TypeError: For a sample that holds boxes or key points.
+
     Example:
         >>> transform = ForegroundComposite(torch.rand(10, 3, 64, 64))
         >>> transform.at(torch.rand(8, 3, 64, 64), torch.rand(8, 64, 64) > 0.5).shape
@@ -72,9 +76,16 @@ class ForegroundComposite(GeometricTransform):
 
     @torch.jit.export
     def at(self, images: Tensor, masks: Tensor, backgrounds: Tensor | None = None) -> Tensor:
-        """Transform `images`, `[..., C, H, W]`, with foreground `masks`, `[..., H, W]`.
+        """Transform images whose foregrounds you give.
 
-        `backgrounds`, `[..., C, H2, W2]`, replace the random ones, and set the result's size.
+        Args:
+            images: `[..., C, H, W]`, with 1 to 4 channels.
+            masks: `[..., H, W]`, not zero on the foreground.
+            backgrounds: `[..., C, H2, W2]`, in place of the random ones. They set the result's
+                size.
+
+        Raises:
+            ValueError: For shapes that do not broadcast against the images.
         """
         if not torch.jit.is_scripting() and not is_plain(images):
             return on_typed(self._run_at, self.draw, images, masks, backgrounds)

@@ -16,6 +16,9 @@ class GaussianNoise(Transform):
     Args:
         std: The standard deviation, where white is 1.
         seed: An int fixes one pattern for every image and call.
+
+    Raises:
+        ValueError: For a negative `std`, or a seed that is not an int64.
     """
 
     def __init__(self, std: float = 0.125, seed: int | None = None) -> None:
@@ -52,7 +55,10 @@ class UniformBlur(Transform):
 
 
 class Grey(Transform):
-    """The plain mean of the colour channels, in each of them. torchvision's grey is weighted."""
+    """Replace each colour channel with the plain mean of the colour channels.
+
+    It takes no arguments. torchvision's `Grayscale` differs, since it weights the channels.
+    """
 
     def run(self, images: Tensor, params: dict[str, Tensor]) -> Tensor:
         if not torch.jit.is_scripting():

@@ -31,8 +31,11 @@ class GlimpseCrop(GeometricTransform, FixatingTransform):
     Args:
         size: The result's side, or its (height, width).
         window: The side, or (height, width), of the window in the input. Default: `size`.
-        fixation: As in `RBlur`.
+        fixation: "random", "center", "keypoints" or an (x, y) pair in pixels, as in `RBlur`.
         antialias: Whether to filter a window that shrinks, as torch's `interpolate` does.
+
+    Raises:
+        ValueError: For arguments outside the above, or fixations that require a gradient.
 
     Example:
         >>> GlimpseCrop(32, window=96)(torch.rand(8, 3, 224, 224)).shape
@@ -81,7 +84,11 @@ class CorticalCrops(GeometricTransform, FixatingTransform):
     Args:
         sides: The squares' sides in the input, each a multiple of `size`.
         size: The side of every view.
-        fixation: As in `RBlur`.
+        fixation: "random", "center", "keypoints" or an (x, y) pair in pixels, as in `RBlur`.
+
+    Raises:
+        ValueError: For arguments outside the above, or fixations that require a gradient.
+        TypeError: For a sample that holds masks or boxes.
 
     Example:
         >>> CorticalCrops([40, 80, 160, 240], 40)(torch.rand(8, 3, 320, 320)).shape

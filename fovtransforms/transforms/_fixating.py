@@ -49,14 +49,30 @@ def _fixations_from_key_points(leaves: list[Any]) -> Tensor:
 
 
 class FixatingTransform(Transform):
-    """Adds `params["fixations"]`: chosen by the `fixation` argument, or given to `at`."""
+    """The base of transforms that look at a point.
+
+    A subclass writes `run`, which finds the points in `params["fixations"]`: `[..., 2]`, as (x, y)
+    in pixels. If it has other random parameters, it draws them in `draw_others`.
+
+    Args:
+        fixation: "random" (any pixel), "center", an (x, y) pair in pixels, or "keypoints": the
+            sample's `KeyPoints`, one in all or one for each image or frame.
+
+    Raises:
+        ValueError: For any other `fixation`.
+    """
 
     def __init__(self, fixation: Fixation) -> None:
         super().__init__()
         self.fixation = _parse_fixation(fixation)
 
     def draw_others(self, shape: list[int], device: torch.device) -> dict[str, Tensor]:
-        """Draw every parameter but the fixations."""
+        """Draw every parameter but the fixations, as `Transform.draw` does.
+
+        Args:
+            shape: Of the images, `[..., C, H, W]`.
+            device: Where the images are.
+        """
         return {}
 
     def draw(self, shape: list[int], device: torch.device) -> dict[str, Tensor]:
@@ -84,10 +100,18 @@ class FixatingTransform(Transform):
 
     @torch.jit.export
     def at(self, images: Tensor, fixations: Tensor) -> Tensor:
-        """Transform `images`, `[..., C, H, W]`, at `fixations`, `[..., 2]`, as (x, y) in pixels.
+        """Transform images at the fixations that you give.
 
-        The leading dimensions broadcast. Anything else that is random is drawn once for each input
-        image, so its views share that draw.
+        Anything else that is random is drawn once for each input image, so its views share that
+        draw.
+
+        Args:
+            images: `[..., C, H, W]`, with 1 to 4 channels.
+            fixations: `[..., 2]`, as (x, y) in pixels. The leading dimensions broadcast, so
+                `images[:, None]` with `[B, K, 2]` gives K views of each image.
+
+        Raises:
+            ValueError: For shapes that do not broadcast.
         """
         if not torch.jit.is_scripting() and not is_plain(images):
             return on_typed(self._run_at, self.draw_others, images, fixations)

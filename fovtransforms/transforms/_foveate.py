@@ -21,16 +21,29 @@ def _optional_float(value: float | None) -> float | None:
 class Foveate(FixatingTransform):
     """Blur images as acuity falls with the angle from a fixation.
 
-    With no geometry the blur is plain to see at any size. With one (`pixels_per_degree`, a screen
-    and its distance, or `field_of_view`), it is the model's own. Masks, boxes, key points and
-    labels pass untouched. `at` is differentiable in its fixations.
+    Give one geometry (`pixels_per_degree`, a screen and its distance, or `field_of_view`) to get
+    the blur of the acuity model, which is mild. With none, the blur is plain to see at any size.
+    `functional.foveate` has the details. Masks, boxes, key points and labels pass untouched. `at`
+    is differentiable in its fixations.
 
     Args:
         fixation: "random" (any pixel), "center", an (x, y) pair in pixels, or "keypoints": the
             sample's `KeyPoints`, one in all or one for each image or frame.
-        strength, acuity_map: As in `functional.foveate`. Either may be a `Parameter`, to learn it.
-        pixels_per_degree, acuity, screen_diagonal, distance, field_of_view: As there.
-        projection, scotoma, tunnel, gain, map_degrees: As there.
+        pixels_per_degree: At the image's centre.
+        acuity: The name of a model. Or, with a geometry, your own curve: pairs of (degrees, cut-off
+            in cycles per degree), or a function of degrees.
+        strength: Multiplies σ. A number, or a tensor, which may be a `Parameter` to learn.
+        screen_diagonal: The image's diagonal as it is shown, in any unit.
+        distance: From the eye to the image's centre, in the same unit.
+        field_of_view: The degrees that the image's width spans.
+        projection: "pinhole" for exact angles on a flat screen, or "equidistant" where every degree
+            has as many pixels. The default is the first, unless `pixels_per_degree` is given.
+        scotoma: The radius, in degrees, within which the field is lost.
+        tunnel: The radius, in degrees, beyond which the field is lost.
+        gain: The share of a grating's amplitude that is left at the cut-off, between 0 and 1.
+        acuity_map: `[h, w]` cut-offs in cycles per degree, centred on the gaze, in place of
+            `acuity`. It needs a geometry, and may be a `Parameter` to learn.
+        map_degrees: The map's width in degrees.
 
     Raises:
         ValueError: For arguments outside the above, or images that are not `[..., C, H, W]`.
@@ -108,7 +121,15 @@ class Foveate(FixatingTransform):
 
     @torch.jit.export
     def merged(self, images: Tensor, fixations: Tensor) -> Tensor:
-        """One picture for `fixations`, `[..., K, 2]`: each pixel as the best of the K sees it."""
+        """Make one picture in which each pixel is as sharp as the best of K fixations sees it.
+
+        Args:
+            images: `[..., C, H, W]`, with 1 to 4 channels.
+            fixations: `[..., K, 2]`, as (x, y) in pixels.
+
+        Raises:
+            ValueError: For shapes that do not broadcast, or no fixations.
+        """
         return self._view(images, fixations, True)
 
     def _view(self, images: Tensor, fixations: Tensor, merge: bool) -> Tensor:
@@ -119,7 +140,19 @@ class Foveate(FixatingTransform):
 
     @torch.jit.export
     def sigma(self, images: Tensor, fixations: Tensor, merge: bool = False) -> Tensor:
-        """The σ that `at` gives each pixel, or with `merge`, that `merged` does: `[..., H, W]`."""
+        """Return the σ with which each pixel is blurred.
+
+        Args:
+            images: `[..., C, H, W]`. Their values do not matter.
+            fixations: `[..., 2]`, as (x, y) in pixels; with `merge`, `[..., K, 2]`.
+            merge: Whether to give the σ of `merged`, and not that of `at`.
+
+        Returns:
+            `[..., H, W]`, in pixels.
+
+        Raises:
+            ValueError: For shapes that do not broadcast.
+        """
         if not torch.jit.is_scripting():
             images = unwrap(images)
         viewing = self._viewing()

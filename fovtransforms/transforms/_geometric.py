@@ -18,25 +18,61 @@ Size = tuple[int, int]
 
 
 class GeometricTransform(Transform):
-    """A subclass writes the `move_*` methods that it can; other annotations are refused by name.
+    """The base of transforms that move pixels, and so must move masks, boxes and key points too.
 
-    Those methods get annotations with their own dimension first, `[N, ...]`, so that "..."
-    broadcasts against the parameters as it does for images. `size` is the input's (H, W).
+    A subclass writes the `move_*` methods that it can. They get annotations with their own
+    dimension first, `[N, ...]`, so that "..." broadcasts against the parameters as it does for
+    images.
+
+    Raises:
+        TypeError: For a sample with a kind of annotation that the subclass cannot move.
+        ValueError: For an annotation of another size than the image.
     """
 
     def output_size(self, size: Size) -> Size:
+        """Return the result's (height, width). By default it is the input's.
+
+        Args:
+            size: The input's (height, width).
+        """
         return size
 
     def move_masks(self, masks: Tensor, params: Params) -> Tensor:
-        """`masks` are float `[N, ..., 1, H, W]`, and must not be interpolated."""
+        """Move masks as `run` moves images, but without interpolating.
+
+        Args:
+            masks: Float `[N, ..., 1, H, W]`.
+            params: What `draw` made for the images.
+
+        Raises:
+            TypeError: Unless the subclass writes this method.
+        """
         raise self._refusal("Mask")
 
     def move_points(self, points: Tensor, params: Params, size: Size) -> Tensor:
-        """`points` are `[N, ..., 2]`, as (x, y) with pixel edges on the integers."""
+        """Return where points of the input lie in the result.
+
+        Args:
+            points: `[N, ..., 2]`, as (x, y) with pixel edges on the integers.
+            params: What `draw` made for the images.
+            size: The input's (height, width).
+
+        Raises:
+            TypeError: Unless the subclass writes this method.
+        """
         raise self._refusal("KeyPoints")
 
     def move_boxes(self, boxes: Tensor, params: Params, size: Size) -> Tensor:
-        """`boxes` are `[N, ..., 4]`, as (x0, y0, x1, y1)."""
+        """Return where boxes of the input lie in the result.
+
+        Args:
+            boxes: `[N, ..., 4]`, as (x0, y0, x1, y1) in pixels.
+            params: What `draw` made for the images.
+            size: The input's (height, width).
+
+        Raises:
+            TypeError: Unless the subclass writes this method.
+        """
         raise self._refusal("BoundingBoxes")
 
     def _refusal(self, kind: str) -> TypeError:

@@ -15,12 +15,19 @@ _FLAT_SHARE = 0.9
 
 
 def grabcut(images: Tensor) -> Tensor:
-    """Boolean masks `[..., H, W]` for images `[..., C, H, W]`, from a box inset by 5%.
+    """Find each image's foreground with OpenCV's GrabCut, starting from a box inset by 5%.
 
-    The result is repeatable; OpenCV's generator is reseeded to make it so.
+    It runs on the CPU, and reseeds OpenCV's generator so that the result is repeatable.
+
+    Args:
+        images: `[..., C, H, W]`, float in [0, 1] or uint8.
+
+    Returns:
+        Boolean masks `[..., H, W]`, on the images' device.
 
     Raises:
         ValueError: If an image is under 8 pixels a side, or no foreground is found in it.
+        ImportError: Without OpenCV, which the extra "grabcut" installs.
     """
     cv2 = require("cv2", "grabcut")
     height, width = images.shape[-2:]

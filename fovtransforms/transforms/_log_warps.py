@@ -21,8 +21,8 @@ from ._geometric import GeometricTransform, Params, Size, bounds_of, box_landmar
 class LogWarp(GeometricTransform, FixatingTransform):
     """What `LogPolar` and `CorticalWarp` share: the maps between an image and its view.
 
-    In each map, `image_size` is the original image's (H, W), and `fixations` is `[..., 2]`. What is
-    mapped starts with those leading dimensions, and may have more: `[B, N, 2]` for `[B, 2]`.
+    Whatever is mapped starts with the fixations' leading dimensions, and may have more: fixations
+    `[B, 2]` serve points `[B, N, 2]`.
     """
 
     def __init__(
@@ -44,45 +44,109 @@ class LogWarp(GeometricTransform, FixatingTransform):
         return self._warp(images, params["fixations"], "bilinear")
 
     def points_to_view(self, points: Tensor, fixations: Tensor, image_size: Size) -> Tensor:
-        """Where the image's `points`, `[..., 2]` as (x, y), lie in the view, or beyond it."""
+        """Return where points of the image lie in the view, or beyond its edge.
+
+        Args:
+            points: `[..., 2]`, as (x, y) in the image's pixels. Their leading dimensions start with
+                those of the fixations, and there may be more: `[B, N, 2]` for `[B, 2]`.
+            fixations: `[..., 2]`, as (x, y) in the image's pixels.
+            image_size: The image's (height, width).
+
+        Raises:
+            ValueError: For shapes outside the above.
+        """
         points, fixations = _coordinates("points", points, 2, fixations)
         return self._geometry(image_size).to_points(points - fixations)
 
     def points_to_image(self, points: Tensor, fixations: Tensor, image_size: Size) -> Tensor:
-        """The inverse of `points_to_view`."""
+        """Return where points of the view lie in the image: the inverse of `points_to_view`.
+
+        Args:
+            points: `[..., 2]`, as (x, y) in the view's pixels.
+            fixations: `[..., 2]`, as (x, y) in the image's pixels.
+            image_size: The image's (height, width).
+
+        Raises:
+            ValueError: For shapes outside the above.
+        """
         points, fixations = _coordinates("points", points, 2, fixations)
         return fixations + self._geometry(image_size).to_offsets(points)
 
     def boxes_to_view(self, boxes: Tensor, fixations: Tensor, image_size: Size) -> Tensor:
-        """The smallest boxes around the areas of `boxes`, `[..., 4]` as XYXY, cut to the view."""
+        """Return the smallest boxes of the view around boxes of the image, cut to the view.
+
+        Args:
+            boxes: `[..., 4]`, as (x0, y0, x1, y1) in the image's pixels.
+            fixations: `[..., 2]`, as (x, y) in the image's pixels.
+            image_size: The image's (height, width).
+
+        Raises:
+            ValueError: For shapes outside the above, or `BoundingBoxes` that are not XYXY.
+        """
         boxes, fixations = _coordinates("boxes", boxes, 4, fixations)
         moved = self.move_boxes(boxes, {"fixations": fixations}, image_size)
         return _cut_to(moved, self.output_size(image_size))
 
     def boxes_to_image(self, boxes: Tensor, fixations: Tensor, image_size: Size) -> Tensor:
-        """The smallest boxes around the areas of the view's `boxes`, cut to the image."""
+        """Return the smallest boxes of the image around boxes of the view, cut to the image.
+
+        Args:
+            boxes: `[..., 4]`, as (x0, y0, x1, y1) in the view's pixels.
+            fixations: `[..., 2]`, as (x, y) in the image's pixels.
+            image_size: The image's (height, width).
+
+        Raises:
+            ValueError: For shapes outside the above, or `BoundingBoxes` that are not XYXY.
+        """
         boxes, fixations = _coordinates("boxes", boxes, 4, fixations)
         geometry = self._geometry(image_size)
         offsets = geometry.to_offsets(self._view_landmarks(boxes, geometry))
         return _cut_to(bounds_of(fixations + offsets), image_size)
 
     def masks_to_view(self, masks: Tensor, fixations: Tensor) -> Tensor:
-        """Labels of any dtype, `[..., H, W]`, as the view shows them. Off the image they are 0."""
+        """Return an image's labels as the view shows them, `[..., h, w]`. Off the image they are 0.
+
+        Args:
+            masks: `[..., H, W]`, of any dtype.
+            fixations: `[..., 2]`, as (x, y) in the image's pixels.
+
+        Raises:
+            ValueError: For shapes outside the above.
+        """
         labels = _labels(masks)
         params = {"fixations": _aligned(fixations, "masks", labels, 2)}
         return _like(on_labels(lambda planes: self.move_masks(planes, params), labels), masks)
 
     def masks_to_image(self, masks: Tensor, fixations: Tensor, image_size: Size) -> Tensor:
-        """The view's labels, `[..., h, w]`, at each pixel of the image. Off the view they are 0."""
+        """Return a view's labels at each pixel of the image, `[..., H, W]`, and 0 off the view.
+
+        Args:
+            masks: `[..., h, w]`, of the view's size and any dtype.
+            fixations: `[..., 2]`, as (x, y) in the image's pixels.
+            image_size: The image's (height, width).
+
+        Raises:
+            ValueError: For shapes outside the above.
+        """
         labels = _labels(masks)
         centres = _aligned(fixations, "masks", labels, 2)
         moved = on_labels(lambda planes: self._unwarp(planes, centres, image_size, True), labels)
         return _like(moved, masks)
 
     def unwarp(self, views: Tensor, fixations: Tensor, image_size: Size) -> Tensor:
-        """Resample `views`, `[..., C, h, w]`, bilinearly at each pixel of the image.
+        """Resample views bilinearly at each pixel of the image. What lies off the view is 0.
 
-        They may have any number of channels, such as a segmenter's logits. Off the view is 0.
+        Args:
+            views: `[..., C, h, w]`, float or uint8. They may have any number of channels, such as a
+                segmenter's logits.
+            fixations: `[..., 2]`, as (x, y) in the image's pixels.
+            image_size: The image's (height, width).
+
+        Returns:
+            `[..., C, H, W]`.
+
+        Raises:
+            ValueError: For shapes or dtypes outside the above.
         """
         pixels = unwrap(views, "views")
         if pixels.dim() < 3 or not (pixels.is_floating_point() or pixels.dtype == torch.uint8):
@@ -149,11 +213,14 @@ class LogPolar(LogWarp):
 
     Args:
         size: (angles, rings), or one number for both.
-        fixation: As in `RBlur`.
+        fixation: "random", "center", "keypoints" or an (x, y) pair in pixels, as in `RBlur`.
         radius: The rings' reach, in pixels. Default: half of the input's diagonal.
         fovea: The eccentricity, in pixels, at which the rings' spacing has doubled. Default:
             `radius / 16`.
         antialias: Whether to blur away what the rings are too sparse to show.
+
+    Raises:
+        ValueError: For a size under 1, or a radius or fovea outside 0.001 to 1,000,000.
 
     Example:
         >>> LogPolar((128, 64))(torch.rand(8, 3, 480, 640)).shape
@@ -188,12 +255,15 @@ class CorticalWarp(LogWarp):
 
     Args:
         size: The view's side, or its (height, width).
-        fixation: As in `RBlur`.
+        fixation: "random", "center", "keypoints" or an (x, y) pair in pixels, as in `RBlur`.
         radius: The eccentricity, in pixels, at the view's nearer edges. Default: half of the
             input's longer side.
         fovea: The eccentricity, in pixels, at which the magnification has halved. Default:
             `radius / 16`.
         antialias: Whether to blur away what the periphery is too sparse to show.
+
+    Raises:
+        ValueError: For a size under 1, or a radius or fovea outside 0.001 to 1,000,000.
 
     Example:
         >>> warp, fixation = CorticalWarp(96), torch.tensor([400.0, 100.0])

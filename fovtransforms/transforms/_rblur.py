@@ -20,11 +20,15 @@ class RBlur(FixatingTransform):
     Args:
         fixation: "random" (any pixel), "center", an (x, y) pair in pixels, or "keypoints": the
             sample's `KeyPoints`, one in all or one for each image or frame.
-        viewing_distance: "random" (0 to 4 at 224×224), or an int; see `functional.rblur`.
+        viewing_distance: The number of rings by which the sharpest region grows: an int, or
+            "random", which is 0 to 4 at 224×224.
         noise_std: The noise's standard deviation, where white is 1. uint8 is clamped only after
             the blur.
         noise_seed: An int fixes one noise pattern for every image and call.
-        visual_field, beta, quantize, desaturate: As in `functional.rblur`.
+        visual_field: The width of the visual field in pixels, up to 32,768. Default: max(H, W).
+        beta: The widest Gaussian's σ as a share of the visual field, from 0 (no blur) to 1.
+        quantize: Whether acuity falls in the published rings, or smoothly.
+        desaturate: Whether to blend in the grey pathway.
         noise_pattern: `[C, H, W]` without alpha, added as it is in place of drawn noise.
 
     Raises:

@@ -13,8 +13,11 @@ class RWarp(GeometricTransform, FixatingTransform):
     Masks and key points move with the image. A box becomes the smallest one around its warped area.
 
     Args:
-        fixation: As in `RBlur`.
+        fixation: "random", "center", "keypoints" or an (x, y) pair in pixels, as in `RBlur`.
         sampling: "bilinear", "nearest" or "published"; see `functional.rwarp`.
+
+    Raises:
+        ValueError: For arguments outside the above, or images whose longer side is under 6 pixels.
 
     Example:
         >>> import torch

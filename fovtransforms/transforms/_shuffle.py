@@ -18,6 +18,10 @@ class PatchShuffle(GeometricTransform):
     Args:
         grid: The number of patches a side, or (rows, columns).
 
+    Raises:
+        ValueError: For a grid with more rows or columns than the images have pixels.
+        TypeError: For a sample that holds boxes.
+
     Example:
         >>> PatchShuffle(3)(torch.rand(8, 3, 224, 224)).shape
         torch.Size([8, 3, 224, 224])

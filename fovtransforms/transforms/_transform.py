@@ -14,14 +14,39 @@ from ._samples import ANNOTATIONS, refuse_ambiguous, shape_to_draw_for
 
 
 class Transform(v2.Transform):
-    """A subclass writes two scriptable methods on plain tensors, `draw` and `run`."""
+    """The base of every transform here. It is one of torchvision's v2 transforms, and it scripts.
+
+    Call it on images `[..., C, H, W]` of 1 to 4 channels, float in [0, 1] or uint8, on a PIL image,
+    or on a whole sample. A subclass writes two scriptable methods on plain tensors, `draw` and
+    `run`.
+
+    Raises:
+        ValueError: For images of another shape, or a sample whose images differ in size.
+        TypeError: For a sample with no image, or with a NumPy image, which torchvision would skip.
+    """
 
     def draw(self, shape: list[int], device: torch.device) -> dict[str, Tensor]:
-        """Draw parameters for each image of a batch of `shape`, `[..., C, H, W]`."""
+        """Draw the random parameters for a batch, from torch's generator.
+
+        Args:
+            shape: Of the images, `[..., C, H, W]`.
+            device: Where the images are.
+
+        Returns:
+            Named tensors that start with the images' leading dimensions. By default there are none.
+        """
         return {}
 
     def run(self, images: Tensor, params: dict[str, Tensor]) -> Tensor:
-        """Transform `images` with parameters from `draw`. The same draw gives the same result."""
+        """Transform images. The same parameters always give the same result.
+
+        Args:
+            images: `[..., C, H, W]`, as a plain tensor.
+            params: What `draw` made for images of that shape.
+
+        Raises:
+            TypeError: Unless the subclass writes this method.
+        """
         raise TypeError(f"{type(self).__name__} must define run")
 
     def forward(self, *inputs: Any) -> Any:

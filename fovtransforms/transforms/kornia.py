@@ -29,6 +29,10 @@ class KorniaAdapter(augmentation.IntensityAugmentationBase2D):
         same_on_batch: Whether one draw serves the whole batch.
         keepdim: Whether `[C, H, W]` stays so, and does not become `[1, C, H, W]`.
 
+    Raises:
+        TypeError: For any other transform.
+        ImportError: For a geometric transform under a kornia older than 0.9.
+
     Example:
         >>> from kornia.augmentation import AugmentationSequential
         >>> from fovtransforms import RBlur
