@@ -1,4 +1,7 @@
-"""Adversarial attacks. Each takes a model, images in [0, 1] and labels, and returns images."""
+"""Adversarial attacks. Each takes a model, images in [0, 1] and labels, and returns images.
+
+The model runs in evaluation mode, and its mode, statistics and gradients are left as they were.
+"""
 
 from ._adaptive import adaptive
 from ._apgd import apgd

@@ -154,16 +154,31 @@ def adaptive(
     seeds: Sequence[int] | None = None,
     preprocess: Preprocess | None = None,
 ) -> Tensor:
-    """Attack a `Falcon` or a `GFNet` with two runs of APGD, each of at most `steps` steps.
+    """Attack a `Falcon` or a `GFNet` with two runs of APGD.
 
-    In both, the model chooses its glimpses anew at each step, and gradients pass through them. The
-    first is `apgd` itself. The second takes the images that are left, and also moves the choice. On
-    FALcon it goes on until no box is right, so that it lowers the Any bound as well as Top.
+    In both runs the model chooses its glimpses anew at each step, and gradients pass through them.
+    The first run is `apgd` itself. The second takes the images that are left, and also attacks the
+    choice of glimpses. On FALcon it goes on until no box is right, so that it lowers the Any bound
+    as well as Top.
 
-    Returns each image's best iterate of both runs, as judged by the whole model. The arguments, the
-    guarantees and the errors are those of `apgd`. `model` may also be a module that prepares images
-    for one Falcon or GFNet; anything else is a TypeError. Giving that preparation as `preprocess`
-    saves a pass at each step.
+    Args:
+        model: A Falcon or a GFNet, or a module that prepares images for one.
+        images: `[B, C, H, W]`, float in [0, 1].
+        labels: `[B]` class indices.
+        eps: The budget, in units of [0, 1] pixels: 8 levels of 255 are `8 / 255`.
+        steps: The most gradient steps in each run.
+        norm: "linf" or "l2".
+        seeds: One for each image's start. By default it is drawn from torch's generator.
+        preprocess: What `model` does to images before the Falcon or GFNet within it sees them.
+            Giving it saves a pass at each step.
+
+    Returns:
+        Each image's best iterate of both runs, as the whole model judges it: in [0, 1] and within
+        `eps` of `images`.
+
+    Raises:
+        ValueError: For normalised images, a value out of range, or shapes that do not agree.
+        TypeError: For any other model, or images that are not float32 or float64.
     """
     within = [module for module in model.modules() if isinstance(module, Falcon | GFNet)]
     if len(within) != 1:

@@ -110,12 +110,10 @@ def apgd(
     stop_early: bool = True,
     last_mistake: bool = False,
 ) -> Tensor:
-    """One untargeted run of Auto-PGD on the cross-entropy.
-
-    The model runs in evaluation mode; its mode, statistics and gradients are left as they were.
+    """One untargeted run of Auto-PGD (Croce and Hein 2020) on the cross-entropy.
 
     Args:
-        model: Images in [0, 1] in, logits out.
+        model: From images in [0, 1] to logits.
         images: `[B, C, H, W]`, float in [0, 1].
         labels: `[B]` class indices.
         eps: The budget, in units of [0, 1] pixels: 8 levels of 255 are `8 / 255`.

@@ -43,13 +43,32 @@ def autoattack(
     eot: int = 1,
     fixations: Tensor | None = None,
 ) -> Tensor:
-    """The standard AutoAttack: APGD-CE, targeted APGD-DLR, targeted FAB, then Square.
+    """The standard AutoAttack (Croce and Hein 2020): APGD, targeted APGD, targeted FAB and Square.
 
-    `steps` is for each of the first three, and `queries` for Square; only the defaults are
-    standard. With `eot` over 1 it runs the version for random models, APGD-CE and APGD-DLR, and
-    keeps the result of `apgd` where its mean loss is higher. Otherwise an image that survives comes
-    back clean. A stage that needs more classes than the model has is left out. The seed is one draw
-    from torch's generator. For the rest, see `apgd`.
+    A stage that needs more classes than the model has is left out. The seed is one draw from
+    torch's generator.
+
+    Args:
+        model: From images in [0, 1] to logits.
+        images: `[B, C, H, W]`, float in [0, 1].
+        labels: `[B]` class indices.
+        eps: The budget, in units of [0, 1] pixels: 8 levels of 255 are `8 / 255`.
+        steps: Of each of the first three stages. Only the default is standard.
+        norm: "linf" or "l2".
+        queries: Of Square. Only the default is standard.
+        eot: The passes that each gradient averages. Over 1, it runs the version for random models,
+            APGD on two losses, and keeps the result of `apgd` wherever its mean loss is higher.
+        fixations: `[B, K, 2]` or `[1, K, 2]` points in pixels, to attack
+            `model(images, fixations)`. By default the model looks anew at each step.
+
+    Returns:
+        Images in [0, 1] and within `eps` of `images`. Unless `eot` is over 1, an image that
+        survives comes back clean.
+
+    Raises:
+        ValueError: For normalised images, a value out of range, or shapes that do not agree.
+        TypeError: For images that are not float32 or float64.
+        ImportError: Without `pyautoattack`, which the extra "evaluate" installs.
     """
     check_count("steps", steps)
     check_count("queries", queries)

@@ -43,17 +43,29 @@ def lgv(
     shuffle: bool = True,
     seeds: Sequence[int] | None = None,
 ) -> Tensor:
-    """Run `bim` or `pgd` in L∞, with the next of `models` at each step, and round again.
+    """LGV (Gubri et al. 2022): `bim` or `pgd`, in which each step attacks the next of many models.
+
+    After the last model it starts again with the first.
 
     Args:
-        models: A list, or what `load_snapshots` returns.
+        models: A list, or what `load_snapshots` returns. Each goes from images in [0, 1] to logits.
+        images: `[B, C, H, W]`, float in [0, 1].
+        labels: `[B]` class indices.
+        eps: The L∞ budget, in units of [0, 1] pixels: 8 levels of 255 are `8 / 255`.
+        steps: The number of gradient steps.
         base: "bim" starts at the clean images, and "pgd" at random.
         step_size: A tenth of `eps` by default, or `eps` / `steps` if that is more.
         per_step: How many models' logits each step averages.
         shuffle: Draw the models' order from torch's CPU generator, once for this call.
         seeds: One for each image's start, which only "pgd" draws.
 
-    The other arguments, the guarantees and the errors are those of `apgd`.
+    Returns:
+        Each image's last iterate, in [0, 1] and within `eps` of `images`.
+
+    Raises:
+        ValueError: For fewer models than `per_step`, normalised images, a value out of range, or
+            shapes that do not agree.
+        TypeError: For one model in place of a list, or images that are not float32 or float64.
     """
     if not isinstance(models, Sequence | nn.ModuleList) or isinstance(models, str):
         raise TypeError(

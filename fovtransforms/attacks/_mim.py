@@ -43,9 +43,23 @@ def mim(
     step_size: float | None = None,
     decay: float = 1.0,
 ) -> Tensor:
-    """The momentum iterative method (Dong et al. 2018), in L∞ and from the clean images.
+    """The momentum iterative method (Dong et al. 2018): `bim` along a running sum of gradients.
 
-    Each step keeps `decay` of the earlier gradients. For the rest, see `pgd`.
+    Args:
+        model: From images in [0, 1] to logits.
+        images: `[B, C, H, W]`, float in [0, 1].
+        labels: `[B]` class indices.
+        eps: The L∞ budget, in units of [0, 1] pixels: 8 levels of 255 are `8 / 255`.
+        steps: The number of gradient steps.
+        step_size: In the units of `eps`. The default, 2.5 `eps` / `steps`, can cross the ball.
+        decay: The share of the earlier gradients that each step keeps.
+
+    Returns:
+        Each image's last iterate, in [0, 1] and within `eps` of `images`.
+
+    Raises:
+        ValueError: For normalised images, a value out of range, or shapes that do not agree.
+        TypeError: For images that are not float32 or float64.
     """
     climb = Climb.of(model, images, labels, eps, steps, step_size)
     return climb.along(with_momentum(climb.target.direction, decay))
@@ -100,8 +114,26 @@ def vmi(
 ) -> Tensor:
     """`mim` with variance tuning (Wang and He 2021).
 
-    Each gradient is corrected by those at `neighbours` random points within `spread` × `eps` of the
-    previous iterate, which may lie outside [0, 1]. They are drawn from torch's generator.
+    Each gradient is corrected by those at random points near the previous iterate. The points are
+    drawn from torch's generator, and may lie outside [0, 1].
+
+    Args:
+        model: From images in [0, 1] to logits.
+        images: `[B, C, H, W]`, float in [0, 1].
+        labels: `[B]` class indices.
+        eps: The L∞ budget, in units of [0, 1] pixels: 8 levels of 255 are `8 / 255`.
+        steps: The number of gradient steps.
+        step_size: In the units of `eps`. The default, 2.5 `eps` / `steps`, can cross the ball.
+        decay: The share of the earlier gradients that each step keeps.
+        neighbours: The number of random points at each step.
+        spread: How far they may lie from the iterate, as a multiple of `eps`.
+
+    Returns:
+        Each image's last iterate, in [0, 1] and within `eps` of `images`.
+
+    Raises:
+        ValueError: For normalised images, a value out of range, or shapes that do not agree.
+        TypeError: For images that are not float32 or float64.
     """
     check_count("neighbours", neighbours)
     check_amount("spread", spread)

@@ -75,8 +75,25 @@ def pgd(
 ) -> Tensor:
     """Projected gradient ascent on the cross-entropy, from a random start (Madry et al. 2018).
 
-    Returns the last iterate of every image. `step_size` is 2.5 `eps` / `steps` by default, enough
-    to cross the ball. The other arguments, the guarantees and the errors are those of `apgd`.
+    Args:
+        model: From images in [0, 1] to logits.
+        images: `[B, C, H, W]`, float in [0, 1].
+        labels: `[B]` class indices.
+        eps: The budget, in units of [0, 1] pixels: 8 levels of 255 are `8 / 255`.
+        steps: The number of gradient steps.
+        step_size: In the units of `eps`. The default, 2.5 `eps` / `steps`, can cross the ball.
+        norm: "linf" or "l2".
+        eot: The passes that each gradient averages, for a random model.
+        fixations: `[B, K, 2]` or `[1, K, 2]` points in pixels, to attack
+            `model(images, fixations)`. By default the model looks anew at each step.
+        seeds: One for each image's start. By default it is drawn from torch's generator.
+
+    Returns:
+        Each image's last iterate, in [0, 1] and within `eps` of `images`.
+
+    Raises:
+        ValueError: For normalised images, a value out of range, or shapes that do not agree.
+        TypeError: For images that are not float32 or float64.
     """
     climb = Climb.of(model, images, labels, eps, steps, step_size, norm, eot, fixations)
     return climb.along(climb.target.direction, start=lambda: climb.ball.random_point(seeds))
@@ -94,6 +111,26 @@ def bim(
     eot: int = 1,
     fixations: Tensor | None = None,
 ) -> Tensor:
-    """The basic iterative method (Kurakin et al. 2017): `pgd` from the clean images."""
+    """The basic iterative method (Kurakin et al. 2017): `pgd`, but from the clean images.
+
+    Args:
+        model: From images in [0, 1] to logits.
+        images: `[B, C, H, W]`, float in [0, 1].
+        labels: `[B]` class indices.
+        eps: The budget, in units of [0, 1] pixels: 8 levels of 255 are `8 / 255`.
+        steps: The number of gradient steps.
+        step_size: In the units of `eps`. The default, 2.5 `eps` / `steps`, can cross the ball.
+        norm: "linf" or "l2".
+        eot: The passes that each gradient averages, for a random model.
+        fixations: `[B, K, 2]` or `[1, K, 2]` points in pixels, to attack
+            `model(images, fixations)`. By default the model looks anew at each step.
+
+    Returns:
+        Each image's last iterate, in [0, 1] and within `eps` of `images`.
+
+    Raises:
+        ValueError: For normalised images, a value out of range, or shapes that do not agree.
+        TypeError: For images that are not float32 or float64.
+    """
     climb = Climb.of(model, images, labels, eps, steps, step_size, norm, eot, fixations)
     return climb.along(climb.target.direction)

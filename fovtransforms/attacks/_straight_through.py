@@ -32,9 +32,13 @@ def straight_through(model: nn.Module) -> nn.Module:
 
     If attacking it does better than attacking `model`, the front end's own gradient misleads.
 
+    Args:
+        model: It, or a module within it, has a module `front_end` that keeps the images' shape.
+            It is left unchanged.
+
     Raises:
-        ValueError: No module in it has a `front_end`, other than the identity of a plain or
-            VOneBlock classifier.
+        ValueError: If there is no `front_end`, or just the identity of a plain or VOneBlock
+            classifier. The returned model raises it for a front end that changes the shape.
     """
     twin = copy_modules(model)  # all of them, since a policy may refer back to its model
     owners = [part for part in twin.modules() if _has_front_end(part)]

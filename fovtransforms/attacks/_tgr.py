@@ -121,14 +121,28 @@ def tgr(
     decay: float = 1.0,
     truncate: bool = True,
 ) -> Tensor:
-    """`mim`, with each image's most extreme tokens dropped from the gradient in every block.
+    """Token gradient regularisation (Zhang et al. 2023), a transfer attack on transformers.
 
-    `model` is timm's ViT, PiT or CaiT, or a module that holds one, such as a normalising wrapper.
-    `step_size` is `eps` / `steps` by default. With `truncate`, as published, the result is rounded
-    down to 8 bits wherever the budget allows; turn it off for a budget of only a level or two.
+    It is `mim`, with each image's most extreme tokens dropped from the gradient in every block.
+
+    Args:
+        model: timm's ViT, PiT or CaiT, or a module that holds one, from images in [0, 1] to logits.
+        images: `[B, C, H, W]`, float in [0, 1].
+        labels: `[B]` class indices.
+        eps: The L∞ budget, in units of [0, 1] pixels: 8 levels of 255 are `8 / 255`.
+        steps: The number of gradient steps.
+        step_size: In the units of `eps`; by default `eps` / `steps`.
+        decay: The share of the earlier gradients that each step keeps.
+        truncate: As published, round the result down to 8 bits wherever the budget allows. Turn it
+            off for a budget of only a level or two.
+
+    Returns:
+        Each image's last iterate, in [0, 1] and within `eps` of `images`.
 
     Raises:
-        ValueError: For any other architecture, and as `apgd` does.
+        ValueError: For any other architecture, normalised images, a value out of range, or shapes
+            that do not agree.
+        TypeError: For images that are not float32 or float64.
     """
     check_count("steps", steps)
     step_size = eps / steps if step_size is None else step_size

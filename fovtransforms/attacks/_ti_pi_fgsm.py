@@ -56,9 +56,24 @@ def ti_fgsm(
 ) -> Tensor:
     """The translation-invariant attack (Dong et al. 2019): `mim` on a blurred gradient.
 
-    The Gaussian spans ±3 standard deviations over `kernel_size` pixels, an odd number. At each
-    step, with probability `diversity`, the model sees the batch shrunk by up to a tenth and padded
-    back to its shape. That is one draw for the whole batch, from torch's CPU generator.
+    Args:
+        model: From images in [0, 1] to logits.
+        images: `[B, C, H, W]`, float in [0, 1].
+        labels: `[B]` class indices.
+        eps: The L∞ budget, in units of [0, 1] pixels: 8 levels of 255 are `8 / 255`.
+        steps: The number of gradient steps.
+        step_size: In the units of `eps`. The default, 2.5 `eps` / `steps`, can cross the ball.
+        decay: The share of the earlier gradients that each step keeps.
+        kernel_size: The Gaussian's width in pixels, an odd number. It spans ±3 standard deviations.
+        diversity: The probability that, at a step, the model sees the batch shrunk by up to a tenth
+            and padded back. That is one draw for the whole batch, from torch's CPU generator.
+
+    Returns:
+        Each image's last iterate, in [0, 1] and within `eps` of `images`.
+
+    Raises:
+        ValueError: For normalised images, a value out of range, or shapes that do not agree.
+        TypeError: For images that are not float32 or float64.
     """
     check_count("kernel_size", kernel_size)
     if kernel_size % 2 == 0:
@@ -85,10 +100,24 @@ def pi_fgsm(
     *,
     amplification: float = 10.0,
 ) -> Tensor:
-    """The patch-wise attack (Gao et al. 2020), in L∞ and from the clean images.
+    """The patch-wise attack (Gao et al. 2020), from the clean images.
 
-    It steps by `amplification` × `eps` / `steps`. Where a pixel's steps add up to more than `eps`,
-    the excess pushes the eight around it. For the rest, see `pgd`.
+    Where a pixel's steps add up to more than `eps`, the excess pushes the eight pixels around it.
+
+    Args:
+        model: From images in [0, 1] to logits.
+        images: `[B, C, H, W]`, float in [0, 1].
+        labels: `[B]` class indices.
+        eps: The L∞ budget, in units of [0, 1] pixels: 8 levels of 255 are `8 / 255`.
+        steps: The number of gradient steps.
+        amplification: Each step is this many times `eps` / `steps`.
+
+    Returns:
+        Each image's last iterate, in [0, 1] and within `eps` of `images`.
+
+    Raises:
+        ValueError: For normalised images, a value out of range, or shapes that do not agree.
+        TypeError: For images that are not float32 or float64.
     """
     check_count("steps", steps)
     check_amount("amplification", amplification)

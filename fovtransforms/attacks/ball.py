@@ -11,6 +11,7 @@ from torch import Tensor
 from .._utils.checks import check_choice
 
 NORMS = ("linf", "l2")
+"""The norms in which a budget can be given."""
 
 
 def check_budget(eps: float, norm: str) -> None:

@@ -25,7 +25,14 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 class Snapshots(Sequence[nn.Module]):
-    """Models that differ from `first` only in their weights. Indexing reads one from its file."""
+    """A sequence of models that stay on disk, as `load_snapshots` returns it.
+
+    Indexing reads one model from its file, and raises a ValueError if that does not fit.
+
+    Args:
+        paths: A file of weights for each model.
+        first: The first model. The others take its architecture, device and dtype.
+    """
 
     def __init__(self, paths: Sequence[Path], first: nn.Module) -> None:
         self.paths, self.first = list(paths), first
@@ -63,12 +70,13 @@ def load_snapshots(
 ) -> Snapshots:
     """Open the snapshots in `folder` for `lgv`, in order of name. No file's code is run.
 
-    Each is a model from [0, 1] images to logits, on `device`. It is read when it is asked for, so
-    an attack holds two models however many there are. `list(snapshots)` holds them all instead.
+    Each is a model from [0, 1] images to logits. It is read when it is asked for, so an attack
+    holds two models however many there are. `list(snapshots)` holds them all instead.
 
     Args:
         folder: What `recipes/collect_lgv.py` wrote, or the published layout: `.pt` files with an
             ImageNet classifier's weights under "state_dict".
+        device: Where the models are put.
         backbone: The timm name of the published files' architecture and normalisation.
 
     Raises:
