@@ -58,3 +58,4 @@ ATTACKS = {
 WHITE_BOX_ATTACKS = tuple(name for name, attack in ATTACKS.items() if attack.white_box_steps)
 TRANSFER_DEFAULTS = {name: attack.transfer for name, attack in ATTACKS.items() if attack.transfer}
 TRANSFER_ATTACKS = tuple(TRANSFER_DEFAULTS)
+"""The names of the attacks that `evaluate_transfer` can make on a surrogate."""

@@ -37,21 +37,28 @@ def certify(
     alpha: float = 0.001,
     batch_size: int = 256,
 ) -> Certificates:
-    """Certify the majority vote of `model` under unclipped Gaussian noise of deviation `sigma`.
+    """Certify the majority vote of `model` under Gaussian noise (Cohen et al. 2019).
 
     With probability 1 − `alpha`, no change to an image within its L2 radius alters that vote. 100
-    draws pick the class, and up to `samples` more bound its probability. They come from torch's
-    generator, `batch_size` at a time, and only their counts are kept.
+    draws pick the class, and further draws bound its probability. The noise comes from torch's
+    generator, and is not clipped.
 
     Args:
         model: From images to logits.
         images: `[B, C, H, W]`, float in [0, 1].
-        sigma: In units of [0, 1] pixels.
+        sigma: The noise's standard deviation, in units of [0, 1] pixels.
+        samples: The most draws that bound each image's probability.
         labels: `[B]`. An image whose class comes out wrong takes no more draws, and has radius 0.
-        radii: Stop once the image is certified at each of these, or plainly cannot be. The draws
-            double from look to look. The last look has half of `alpha`, and the others share the
-            rest, so the guarantee holds wherever it stops. The radius that is returned is then
-            valid, but may be well under the full count's.
+        radii: Stop once the image is certified at each of these, or plainly cannot be. The votes
+            are looked at each time that the draws double. The last look has half of `alpha`, and
+            the others share the rest, so the guarantee holds wherever it stops. The radius that is
+            returned is then valid, but may be well under what all the draws would give.
+        alpha: The probability that an image's certificate is wrong.
+        batch_size: The noisy copies in each pass.
+
+    Returns:
+        A named pair. `predictions` is int64 `[B]`, with -1 where it abstains. `radii` is float64
+        `[B]`, in units of [0, 1] pixels, with 0 where nothing is certified.
 
     Raises:
         ValueError: For normalised images, NaN logits, or a value out of range.

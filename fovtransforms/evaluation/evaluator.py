@@ -88,15 +88,32 @@ def evaluate_models(
     workers: int | None = None,
     progress: bool = True,
 ) -> dict[str, Result]:
-    """`evaluate` several models on the same images, and return each one's result by its name.
+    """`evaluate` several models on the same images.
 
     Models with the same crop share each decoded or corrupted image, and all are on the device at
     once. An image that any of them was trained on is left out for all.
 
     Args:
         models: By name, where any may be a `Variant`; or a list, named by their paths or types.
+        samples: A data set or an iterable of batches, as in `evaluate`.
+        protocol: What to measure.
+        output: The folder, which is made if need be.
+        gaze: A gaze model or its run folder, for the models that follow scanpaths.
+        corrupted: For `protocol.corruption`, the root of the corrupted copies; see `evaluate`.
+        batch_size: Images at a time on each rank.
+        device: "auto", or any of torch's.
+        compile: Run the models through `torch.compile`.
+        workers: Decoding processes for each rank, as in `make_loader`.
+        progress: Show progress bars, and say what was reused.
 
-    The other arguments and the errors are those of `evaluate`.
+    Returns:
+        Each model's result, by its name.
+
+    Raises:
+        ValueError: For no models, two of one name, a protocol that one cannot follow, or logits
+            that are NaN.
+        DataError: The data is missing or damaged, has classes that a model lacks, or is all
+            training images.
     """
     named = by_name(models)
     with open_session(output, batch_size, device, workers, progress) as session:

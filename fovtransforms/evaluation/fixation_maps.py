@@ -26,7 +26,8 @@ class FixationMaps(NamedTuple):
         potential: `[B, N]`, true where FALcon never switched away.
         right: `[B, N]`, true for the potential points whose final glimpse gets the true label.
         glimpses: `[B, N, 4]`, each potential point's final box. The others hold NaN.
-        labels, confidences: `[B, N]`, that box's likeliest class and its probability, or -1, NaN.
+        labels: `[B, N]`, that box's likeliest class, or -1.
+        confidences: `[B, N]`, that class's probability, or NaN.
     """
 
     points: Tensor
@@ -43,7 +44,15 @@ class FixationMaps(NamedTuple):
 
 
 class FixationCounts(NamedTuple):
-    """The mean number of each kind of point, over `images` images."""
+    """How many fixation points of each kind an image has, on average.
+
+    Attributes:
+        images: The number of images that were counted.
+        all: The initial points.
+        potential: Those from which FALcon never switched away.
+        right: The potential points whose final glimpse gets the true label.
+        wrong: The other potential points.
+    """
 
     images: int
     all: float
@@ -59,10 +68,19 @@ class FixationCounts(NamedTuple):
 
 @torch.no_grad()
 def fixation_maps(model: Falcon, images: Tensor, labels: Tensor) -> FixationMaps:
-    """Classify the final glimpse of every point that survives, with no suppression of overlaps.
+    """Find what becomes of each point from which FALcon starts to look.
 
-    `images` are `[B, 3, H, W]`, and `labels`, `[B]`, are their true classes. An image on which the
-    model falls back to the whole picture has no potential points.
+    The final glimpse of every point that survives is classified, with no suppression of overlaps.
+    An image on which the model falls back to the whole picture has no potential points.
+
+    Args:
+        model: It runs in evaluation mode.
+        images: `[B, 3, H, W]`, float in [0, 1] or uint8.
+        labels: `[B]`, their true classes.
+
+    Raises:
+        TypeError: For a model that is not a `Falcon`.
+        ValueError: For shapes outside the above.
     """
     if not isinstance(model, Falcon):
         raise TypeError(f"Only a Falcon has fixation maps, not a {type(model).__name__}")
@@ -86,7 +104,14 @@ def fixation_maps(model: Falcon, images: Tensor, labels: Tensor) -> FixationMaps
 
 
 def count_fixations(maps: FixationMaps | Iterable[FixationMaps]) -> FixationCounts:
-    """Pool the maps of one batch or of many. A generator's batches are held one at a time."""
+    """Count the points of each kind, as a mean over images.
+
+    Args:
+        maps: Of one batch, or of many. A generator's batches are held one at a time.
+
+    Raises:
+        ValueError: If there are no images.
+    """
     images = points = potential = right = 0
     for batch in [maps] if isinstance(maps, FixationMaps) else maps:
         images += len(batch.potential)
@@ -107,11 +132,19 @@ def draw_fixation_map(
     glimpses: Sequence[int] = (),
     side: int = 384,
 ) -> Image.Image:
-    """Draw the map of `images[index]`, with a longer side of `side` pixels.
+    """Draw FALcon's initial fixation points on one image.
 
-    At the stage "all", every point is red. At "potential", those that survive turn blue, and at
-    "evaluated", green if right and magenta if wrong. `glimpses` numbers the potential points whose
-    final boxes are drawn too.
+    Args:
+        images: `[B, 3, H, W]`, as given to `fixation_maps`.
+        maps: What that returned.
+        index: Of the image to draw.
+        stage: At "all", every point is red. At "potential", those that survive turn blue. At
+            "evaluated", they are green if right and magenta if wrong.
+        glimpses: The numbers of the potential points whose final boxes are drawn too.
+        side: The picture's longer side, in pixels.
+
+    Raises:
+        ValueError: For another stage, maps of another batch, or a point with no final glimpse.
     """
     check_choice("stage", stage, STAGES)
     if len(images) != len(maps.potential):

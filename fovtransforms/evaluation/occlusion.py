@@ -94,7 +94,15 @@ def _covers(length: int, side: int, stride: int, device: torch.device) -> Tensor
 
 
 def draw_occlusion_map(image: Tensor, probabilities: Tensor) -> Image.Image:
-    """Shade a pale copy of `image`, `[3, H, W]`, from its map's highest value to its lowest."""
+    """Shade a pale copy of an image, darkest where covering it costs the most.
+
+    Args:
+        image: `[3, H, W]`, float in [0, 1] or uint8.
+        probabilities: `[H, W]`, that image's row of `occlusion_map`.
+
+    Raises:
+        ValueError: If their sizes differ.
+    """
     if probabilities.shape != image.shape[1:]:
         raise ValueError(f"A map of {list(probabilities.shape)} is not of {list(image.shape)}")
     fall = (probabilities.max() - probabilities).to(image.device)

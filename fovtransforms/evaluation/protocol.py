@@ -44,11 +44,15 @@ class Protocol:
             7×7 grid, where an image counts if any one point gets it right. That uses the label, so
             it is an upper bound and not a defence. None keeps the model's own.
         fixation_count: The length of a scanpath.
-        viewing_distance, test_noise, affine_views: As in `ClassifierConfig`; None keeps the
-            model's own.
-        size, preset, crop_ratio, interpolation: The crop, as in `make_loader`; None keeps the
-            model's own, except that a `preset` replaces its ratio and interpolation too. A model
-            that states another size gets the crop resized to it.
+        viewing_distance: R-Blur's, in rings. None keeps the model's own, here and in the next six.
+        test_noise: Whether a model that was trained with noise adds a frozen pattern of it.
+        affine_views: Whether the model averages five fixed affine views.
+        size: The side of the crop, in pixels. A model that states another size gets the crop
+            resized to it.
+        preset: How the crop is cut: "short-side", "margin" or "squash", as in `make_loader`. It
+            replaces the model's own ratio and interpolation too.
+        crop_ratio: The crop's side as a share of the resized image's.
+        interpolation: Of that resizing: "bilinear" or "bicubic".
         downsample: Shrink each image to this side, as GFNet's glance does, after any attack. The
             model takes it at that size if it can. A GFNet shrinks for itself, and is left alone.
         downsample_first: Shrink before the attack instead, and for a GFNet too.
@@ -74,10 +78,12 @@ class Protocol:
         freeze_fixations: Choose fixations on the clean image, and keep them to attack and to score.
             Otherwise the model looks anew at every step.
         check: Look for masked gradients; see `Result.findings`.
-        corruption, severity: One of `CORRUPTIONS`, at 1 to 5, in place of the clean images.
+        corruption: One of `CORRUPTIONS`, in place of the clean images.
+        severity: Of that corruption, from 1 to 5.
         certify_sigma: Run CERTIFY with noise of this standard deviation, in place of the plain
             prediction. It excludes an attack and the oracle.
-        certify_samples, certify_alpha: CERTIFY's draws for each image, and its failure probability.
+        certify_samples: CERTIFY's most draws for each image.
+        certify_alpha: The probability that an image's certificate is wrong.
         certify_radii: Certify only these L2 radii, which takes far fewer draws.
         seed: Fixes every draw.
 
@@ -172,19 +178,24 @@ class Protocol:
         return ATTACKS.get(self.attack) if isinstance(self.attack, str) else None
 
     def changes(self) -> dict[str, Any]:
-        """The fields that are not at their defaults."""
+        """Return the fields that are not at their defaults, by name."""
         values = ((field, getattr(self, field.name)) for field in fields(self))
         return {field.name: value for field, value in values if value != field.default}
 
     def without(self, *names: str) -> "Protocol":
-        """A copy with these fields at their defaults."""
+        """Return a copy with some fields at their defaults.
+
+        Args:
+            *names: Of those fields.
+        """
         return replace(self, **{name: getattr(Protocol, name) for name in names})
 
     def unattacked(self) -> "Protocol":
+        """Return a copy with no attack, and every field of an attack at its default."""
         return self.without(*ATTACK_FIELDS)
 
     def as_data(self) -> "Protocol":
-        """A copy that can be stored, with a name in the place of a user's attack."""
+        """Return a copy that can be stored, with a name in the place of a user's attack."""
         if not callable(self.attack):
             return self
         function = getattr(self.attack, "func", self.attack)  # which a partial holds
@@ -194,7 +205,13 @@ class Protocol:
         return replace(self, attack=OWN_ATTACK + " ".join(words))
 
     def canonical(self) -> "Protocol":
-        """The one spelling of all the protocols that do the same."""
+        """Return a copy with the attack's steps filled in, and unused fields at their defaults.
+
+        Protocols that do the same are then equal.
+
+        Raises:
+            ValueError: For an attack without budgets.
+        """
         if self.attack and not self.budgets:
             raise ValueError("An attack needs budgets: at least one ε")
         if not self.attack:

@@ -25,7 +25,14 @@ Records = dict[str, np.ndarray]
 
 
 class Accuracy(NamedTuple):
-    """A share of `images` from 0 to 1, and its 95% interval. It prints as "61.2 (59.0–63.3)"."""
+    """A share of images, with its 95% interval. It prints in %, as "61.2 (59.0–63.3)".
+
+    Attributes:
+        value: From 0 to 1.
+        low: The interval's lower end.
+        high: Its upper end.
+        images: How many were scored.
+    """
 
     value: float
     low: float
@@ -34,10 +41,12 @@ class Accuracy(NamedTuple):
 
     @classmethod
     def of(cls, correct: np.ndarray) -> "Accuracy":
-        """The mean of `[N]` outcomes, with Wilson's interval.
+        """Return the mean of some outcomes, with Wilson's interval.
 
-        `[N, M]` outcomes, such as those of M corruptions, count as N images and not N × M: an
-        image's outcomes are correlated. That interval errs on the wide side.
+        Args:
+            correct: Booleans, `[N]` or `[N, M]`. M outcomes of one image, such as those of M
+                corruptions, are correlated. So they count as N images and not N × M, and that
+                interval errs on the wide side.
         """
         images, share = len(correct), float(np.mean(correct))
         pull = Z_95**2 / images
@@ -53,8 +62,10 @@ class Accuracy(NamedTuple):
 class Finding(NamedTuple):
     """A reason to doubt an attacked accuracy.
 
-    `kind` is "random", "zero-gradients", "saturated", "rises-with-eps", "survives-large-eps" or
-    "not-adaptive".
+    Attributes:
+        kind: "random", "zero-gradients", "saturated", "rises-with-eps", "survives-large-eps" or
+            "not-adaptive".
+        message: What was seen, and what follows from it.
     """
 
     kind: str
@@ -106,11 +117,28 @@ class Result:
         return self.protocol.fixations == "oracle"
 
     def accuracy(self, eps: float = 0.0) -> Accuracy:
-        """Top-1 accuracy at one of the protocol's budgets; by default, without the attack."""
+        """Return the top-1 accuracy.
+
+        Args:
+            eps: One of the protocol's budgets. The default is without the attack.
+
+        Raises:
+            ValueError: For a budget that was not attacked.
+        """
         return Accuracy.of(self.at(eps)["correct"])
 
     def any_bound(self, eps: float = 0.0) -> Accuracy:
-        """FALcon's Any: the share of images where some box has the true label. It bounds Top."""
+        """Return FALcon's Any: the share of images where some box has the true label.
+
+        It uses the label, so it is an upper bound on the accuracy.
+
+        Args:
+            eps: One of the protocol's budgets. The default is without the attack.
+
+        Raises:
+            ValueError: For another kind of model, a budget that was not attacked, or a white-box
+                attack other than "adaptive".
+        """
         if "any_correct" not in self.at(eps):
             raise ValueError(
                 "Only a FALcon has Any, and no white-box attack but adaptive aims at it"
@@ -118,13 +146,27 @@ class Result:
         return Accuracy.of(self.at(eps)["any_correct"])
 
     def at(self, eps: float = 0.0) -> Records:
-        """The records at one of the protocol's budgets; by default, without the attack."""
+        """Return the records at one budget: named columns, with a row for each image.
+
+        Args:
+            eps: One of the protocol's budgets. The default is without the attack.
+
+        Raises:
+            ValueError: For a budget that was not attacked.
+        """
         if eps and eps not in self.attacked:
             raise ValueError(f"There was no attack at {eps}, only at {list(self.attacked)}")
         return self.attacked.get(eps, self.records)
 
     def certified_accuracy(self, radius: float) -> Accuracy:
-        """The share of images that are correct and certified to at least this L2 radius."""
+        """Return the share of images that are correct, and certified to at least some radius.
+
+        Args:
+            radius: In L2, in units of [0, 1] pixels.
+
+        Raises:
+            ValueError: If nothing was certified, or the protocol's `certify_radii` lack this one.
+        """
         if "radius" not in self.records:
             raise ValueError("Nothing was certified: set the protocol's certify_sigma")
         radii = self.protocol.certify_radii
@@ -133,6 +175,11 @@ class Result:
         return Accuracy.of(self.records["correct"] & (self.records["radius"] >= radius))
 
     def save(self, path: Path) -> None:
+        """Write the result as JSON. A file that is there is replaced whole or not at all.
+
+        Args:
+            path: In a folder that exists. `load_results` reads names that end in ".result.json".
+        """
         contents = {
             "fovtransforms_format": FORMAT_VERSION,
             "protocol": asdict(self.protocol),
@@ -151,7 +198,14 @@ class Result:
 
     @classmethod
     def load(cls, path: str | Path) -> "Result":
-        """Read a result's file; a ValueError if it is damaged or from a later release."""
+        """Read one result.
+
+        Args:
+            path: A file that `save` wrote, in this release or an earlier one.
+
+        Raises:
+            ValueError: If it is damaged, or from a later release.
+        """
         try:
             stored = json.loads(Path(path).expanduser().read_bytes())
             if (version := stored["fovtransforms_format"]) <= FORMAT_VERSION:

@@ -42,22 +42,39 @@ def evaluate_transfer(
     workers: int | None = None,
     progress: bool = True,
 ) -> dict[str, Result]:
-    """Attack `surrogate`, show each attacked batch to every target, and return each one's result.
+    """Attack `surrogate`, and show each attacked batch to every target.
 
     Every image is attacked, once, whether or not the surrogate gets it right. All the models see
     the surrogate's crop, unless the protocol names another. A target that withstands these images
     has not been shown to be robust: `evaluate` attacks the target itself.
 
+    Work is reused and resumed as in `evaluate`. Adding a target repeats the attack, but not the
+    other targets' passes. An image that any target was trained on is left out for all.
+
     Args:
         surrogate: As the `model` of `evaluate`. For LGV, a folder of snapshots or a list of models.
-        targets: As the `models` of `evaluate_models`.
+        targets: By name, where any may be a `Variant`; or a list, named by their paths or types.
+        samples: A data set or an iterable of batches, as in `evaluate`.
         protocol: Its attack is one of `TRANSFER_ATTACKS`, by default with the budget and steps of
             the active-vision paper. Its views apply to every model that can follow them.
+        output: The folder, which is made if need be.
+        gaze: A gaze model or its run folder, for the models that follow scanpaths.
+        corrupted: For `protocol.corruption`, the root of the corrupted copies; see `evaluate`.
         name: The surrogate's name in reports.
+        batch_size: Images at a time on each rank.
+        device: "auto", or any of torch's.
+        compile: Run the models through `torch.compile`.
+        workers: Decoding processes for each rank, as in `make_loader`.
+        progress: Show progress bars, and say what was reused.
 
-    The other arguments, the errors, and what is reused and resumed are as in `evaluate`. Adding a
-    target repeats the attack, but not the other targets' passes. An image that any target was
-    trained on is left out for all.
+    Returns:
+        Each target's result, by its name.
+
+    Raises:
+        ValueError: For an attack that does not transfer, a protocol that a model cannot follow, or
+            logits that are NaN.
+        DataError: The data is missing or damaged, has classes that a model lacks, or is all
+            training images.
     """
     if protocol.attack not in TRANSFER_ATTACKS:
         raise ValueError(f"The attack must be one of {TRANSFER_ATTACKS}, not {protocol.attack!r}")

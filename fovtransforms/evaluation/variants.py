@@ -41,6 +41,14 @@ class Variant:
             check_choice("A variant's field", name, OWN_FIELDS)
 
     def under(self, protocol: Protocol) -> Protocol:
+        """Return a protocol with this variant's changes.
+
+        Args:
+            protocol: The one that all the models share.
+
+        Raises:
+            ValueError: If it has `downsample_first`, and the variant changes `downsample`.
+        """
         if protocol.downsample_first and "downsample" in self.changes:
             raise ValueError("With downsample_first, all the models share one downsample")
         return replace(protocol, **self.changes)

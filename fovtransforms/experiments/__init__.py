@@ -20,6 +20,7 @@ from .scales import SMALL, Scale
 from .study import Study
 
 EXPERIMENTS = rblur_paper.EXPERIMENTS | active_paper.EXPERIMENTS
+"""Every `Experiment` by name: the R-Blur paper's "table1", and the other's "active-table1"."""
 
 __all__ = [
     "EXPERIMENTS",

@@ -60,7 +60,14 @@ Panels = Callable[[], Iterable[Panel | Picture]]
 
 @dataclass(frozen=True)
 class Experiment:
-    """One table or figure of a paper, and what the paper says that it shows."""
+    """One table or figure of a paper. `EXPERIMENTS` holds them all.
+
+    Attributes:
+        name: As `recipes/reproduce.py` takes it. Its files are NAME.md and NAME.png.
+        title: What it is about.
+        claim: What the paper says that it shows.
+        panels: Its tables and pictures.
+    """
 
     name: str
     title: str
@@ -69,15 +76,24 @@ class Experiment:
 
     @property
     def needs(self) -> list[Job]:
+        """The jobs that its panels ask for, each once."""
         return distinct(job for panel in self.panels for job in panel.needs)
 
     def only(self, datasets: Sequence[str]) -> "Experiment":
-        """The panels that test on no other data sets; there may be none."""
+        """Return a copy without the panels that test on other data sets. It may have none left.
+
+        Args:
+            datasets: Any of "cifar10", "ecoset10", "ecoset", "imagenet" and "imagenet-a".
+        """
         panels = [p for p in self.panels if all(job.dataset in datasets for job in p.needs)]
         return replace(self, panels=panels)
 
     def without(self, names: Collection[str]) -> "Experiment":
-        """The rows and pictures that use none of the models with these names; there may be none."""
+        """Return a copy without the rows and pictures that use some models. It may have none left.
+
+        Args:
+            names: Of those models, such as "cutmix".
+        """
 
         def is_kept(jobs: Iterable[Job]) -> bool:
             return not any(model.name in names for job in jobs for model in job.needs)

@@ -37,9 +37,13 @@ class _Work(NamedTuple):
 
 
 def plan(experiments: Sequence[Experiment], study: Study) -> str:
-    """Say which flags `experiments` need, and what is left to train and to evaluate.
+    """Return a text that says which flags are needed, and what is left to train and to evaluate.
 
     This reads no images or weights, and writes nothing.
+
+    Args:
+        experiments: Values of `EXPERIMENTS`.
+        study: Whose folder may hold some of the work already.
     """
     jobs = study.jobs(job for experiment in experiments for job in experiment.needs)
     networks = [job for job in jobs if not isinstance(job, Trial)]

@@ -16,7 +16,14 @@ from .study import Study
 
 
 def reproduce(experiment: Experiment, study: Study) -> str:
-    """Do what `experiment` still needs, write NAME.md and NAME.png, and return the Markdown.
+    """Do the work that an experiment still needs, and write its tables and its figure.
+
+    Args:
+        experiment: A value of `EXPERIMENTS`.
+        study: It has the data, and its folder receives NAME.md and NAME.png.
+
+    Returns:
+        The tables, as Markdown.
 
     Raises:
         ValueError: Before any work, if the study lacks some data or weights.

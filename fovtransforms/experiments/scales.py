@@ -23,17 +23,32 @@ _SMALL_LAYERS = "8,M,16,M,32"
 
 @dataclass(frozen=True)
 class Scale:
-    """Departures from the paper. `Scale()` has none."""
+    """How far a study departs from the papers' sizes. `Scale()` is the papers' own.
 
-    backbones: Mapping[str, str] = field(default_factory=dict)  # by family
+    Attributes:
+        backbones: The backbone to train in place of each family's, such as "xresnet".
+        size: The side of the crops, in pixels. The papers' other lengths shrink with it.
+        epochs: Of every model.
+        batch_size: In training.
+        images: The most that any evaluation takes.
+        step_share: The share of each attack's steps to take.
+        draw_share: The share of Square's queries and of CERTIFY's draws to take.
+        corruptions: Those to evaluate on.
+        stand_ins: Backbones to train in place of pretrained models, by those models' names. With
+            any, FALcon and GFNet shrink too.
+
+    Raises:
+        ValueError: For a size or a count under 1.
+    """
+
+    backbones: Mapping[str, str] = field(default_factory=dict)
     size: int | None = None
     epochs: int | None = None
-    batch_size: int | None = None  # in training
-    images: int | None = None  # the most in any trial
-    step_share: float = 1.0  # of each attack's steps
-    draw_share: float = 1.0  # of Square's queries and of CERTIFY's draws
+    batch_size: int | None = None
+    images: int | None = None
+    step_share: float = 1.0
+    draw_share: float = 1.0
     corruptions: tuple[str, ...] = CORRUPTIONS
-    # Backbones to train in place of pretrained models, by name. FALcon and GFNet then shrink too.
     stand_ins: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -42,20 +57,24 @@ class Scale:
                 check_count(name, value)
 
     def settings(self, model: Model) -> Settings:
+        """The training settings of one of the R-Blur paper's classifiers."""
         backbone = self.backbones.get(family(model.settings().model.backbone))
         given = _given(backbone=backbone, size=self.size, epochs=self.epochs)
         return model.settings(**given | _given(batch_size=self.batch_size))
 
     def gaze_settings(self) -> GazeSettings:
+        """The training settings of a gaze model."""
         return GazeSettings(**_given(epochs=self.epochs))
 
     def stand_in_settings(self, model: Published) -> Settings:
+        """The training settings of the small model that stands in for a pretrained one."""
         settings = self.settings(Model("imagenet", "plain"))
         config = replace(settings.model, backbone=self.stand_ins[model.name])
         seed = zlib.crc32(model.name.encode()) % 1000  # keeps the stand-ins of one backbone apart
         return replace(settings, model=config, seed=seed, **resnets.METHODS.get(model.name, {}))
 
     def falcon_settings(self) -> FalconSettings:
+        """The training settings of FALcon's dorsal network."""
         settings = FalconSettings(**_given(epochs=self.epochs, batch_size=self.batch_size))
         if not self.stand_ins:
             return settings
@@ -65,12 +84,14 @@ class Scale:
         return replace(settings, model=model, optimiser="adam", lr=0.002, training_steps=4)
 
     def gfnet_settings(self, job: GlanceFocus) -> GFNetSettings:
+        """The training settings of a GFNet."""
         small: dict = {"encoder": _SMALL_LAYERS, "width": 32} if self.stand_ins else {}
         model = GFNetConfig(patch_size=self.side(job.patch_size), size=self.side(_CROP), **small)
         epochs = self.epochs and (self.epochs,) * 4
         return GFNetSettings(model, **_given(epochs=epochs, batch_size=self.batch_size))
 
     def lgv_settings(self) -> LGVSettings:
+        """The settings with which LGV's snapshots are collected."""
         given = _given(epochs=self.epochs, batch_size=self.batch_size)
         return LGVSettings(**given, per_epoch=1 if self.stand_ins else LGVSettings.per_epoch)
 
@@ -79,6 +100,7 @@ class Scale:
         return max(round(pixels * (self.size or _CROP) / _CROP), 1)
 
     def protocol(self, protocol: Protocol) -> Protocol:
+        """One of the papers' protocols, with this scale's sizes, steps and draws."""
         return replace(
             protocol,
             size=protocol.size and self.side(protocol.size),
@@ -89,6 +111,7 @@ class Scale:
         ).canonical()
 
     def skips(self, job: Job) -> bool:
+        """Whether a job is an evaluation on a corruption that this scale leaves out."""
         return isinstance(job, Trial) and job.protocol.corruption not in (None, *self.corruptions)
 
     def departures(self) -> Iterator[str]:
@@ -139,3 +162,4 @@ SMALL = Scale(
         **{"vit": "test_vit", "pit": "pit_ti_224", "cait": "cait_xxs24_224"},
     },
 )
+"""A trial for CPUs: tiny networks, images and attacks. It downloads nothing."""

@@ -38,10 +38,14 @@ from .scales import Scale
 
 
 class Study:
-    """Keeps run folders in `output`/models, and evaluations in `output`/results.
+    """A folder of models and results, which trains and evaluates whatever it does not yet hold.
 
-    A checkpoint at models/NAME.pt is used as it is, in place of training or downloading NAME.
-    Under torchrun, make the same calls on every rank, within `training.join_ranks()`.
+    Run folders are kept in `output`/models, and evaluations in `output`/results. A checkpoint at
+    models/NAME.pt is used as it is, in place of training or downloading NAME. Under torchrun, make
+    the same calls on every rank, within `training.join_ranks()`.
+
+    A *job* is a model to train, or a *trial*: one evaluation of one model. `Experiment.needs` lists
+    an experiment's jobs.
 
     Args:
         output: The folder.
@@ -50,9 +54,12 @@ class Study:
             generated. The active-vision paper adds "imagenet-a", FALcon's "boxes", the composites'
             "backgrounds", "lgv" snapshots, and the weights of "cutmix", "adversarial" and "rvt".
         scale: By default, the paper's.
-        options, device, workers: As in `train_classifier`. Attacks follow the options' `precision`,
-            where "auto" is float32, and evaluation follows their `compile`.
-        batch_size, progress: As in `evaluate`.
+        options: As in `train_classifier`. Attacks follow their `precision`, where "auto" is
+            float32, and evaluation follows their `compile`.
+        device: "auto", or any of torch's.
+        workers: Decoding processes for each rank, as in `make_loader`.
+        batch_size: Images at a time on each rank, in evaluation and timing.
+        progress: Show progress bars, and name each job as it starts.
     """
 
     def __init__(
@@ -103,7 +110,15 @@ class Study:
         return sorted(keys)
 
     def check_data(self, wanted: Iterable[Job]) -> None:
-        """Raise now, and not after days of training, if a data set is not given or not found."""
+        """Raise now, and not after days of training, if a data set is not given or not found.
+
+        Args:
+            wanted: The jobs that will be asked for.
+
+        Raises:
+            ValueError: Naming the flags that are missing, or weights that do not open.
+            DataError: For a data set that is not found, or is damaged.
+        """
         jobs = [job for job in self.jobs(wanted) if not self._is_supplied(job)]
         sources = self.sources(jobs)
         if missing := [name for name in sources if name not in self.data]:
@@ -140,6 +155,9 @@ class Study:
         """Announce jobs that will be asked for, so that they share attacked or corrupted images.
 
         Those images are never stored, so a trial that is announced late has them made again.
+
+        Args:
+            wanted: Those jobs.
         """
         for job in self.jobs(wanted):
             if isinstance(job, Trial) and job not in self._expected[job.shared_work]:

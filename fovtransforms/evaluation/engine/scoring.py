@@ -20,7 +20,15 @@ Columns = dict[str, Tensor]
 
 
 def oracle_grid(height: int, width: int) -> Tensor:
-    """The oracle's points (x, y), `[49, 2]` by rows, from the first pixel to the last."""
+    """Return the 7×7 points that the oracle tries, from the first pixel to the last.
+
+    Args:
+        height: Of the images, in pixels.
+        width: Likewise.
+
+    Returns:
+        `[49, 2]`, as (x, y), row by row.
+    """
     steps = torch.arange(ORACLE_SIDE)
     rows, columns = (steps * (side - 1) // (ORACLE_SIDE - 1) for side in (height, width))
     return torch.cartesian_prod(rows, columns).flip(1).float()

@@ -31,9 +31,11 @@ _RADII_IN_SIGMAS = (0, 0.5, 1, 2, 3)
 
 
 def report(results: Sequence[Result]) -> str:
-    """Return Markdown: the table of models by budgets, any transfer matrices, and each model.
+    """Return results as Markdown: the table of models by budgets, any transfers, and each model.
 
-    A result that another of `results` supersedes is named at the end, without its figures.
+    Args:
+        results: From `evaluate` or `load_results`. One that another of them supersedes is named at
+            the end, without its figures.
     """
     current = _current(results)
     comparison = Comparison(current)
@@ -49,9 +51,16 @@ def report(results: Sequence[Result]) -> str:
 
 
 def write_report(results: Sequence[Result], folder: str | Path) -> Path:
-    """Write the `report` into `folder`, and return its path.
+    """Write the `report` as report.md, and return its path.
 
     Beside it go its plots as PNG and PDF, and its first table as `accuracy.md`, `.csv` and `.tex`.
+
+    Args:
+        results: From `evaluate` or `load_results`.
+        folder: It is made if need be. An earlier report there is replaced, with its plots.
+
+    Raises:
+        ImportError: For plots without matplotlib, which the extra "evaluate" installs.
     """
     folder = Path(folder).expanduser()
     folder.mkdir(parents=True, exist_ok=True)

@@ -18,9 +18,15 @@ _MAPS, _ACROSS = 8, 4
 
 @torch.no_grad()
 def draw_scanpath(figure: Any, classifier: models.Classifier, image: Tensor) -> None:
-    """Draw each view of a `[3, H, W]` image above the map that chose the next, and then the path.
+    """Draw each view of an image above the map that chose the next view, and then the whole path.
 
-    `figure` is matplotlib's, and `classifier` has been through `models.use_scanpaths`.
+    Args:
+        figure: An empty matplotlib figure.
+        classifier: One that has been through `models.use_scanpaths`.
+        image: `[3, H, W]`, float in [0, 1] or uint8.
+
+    Raises:
+        ValueError: If the classifier follows no scanpath.
     """
     if not isinstance(classifier.policy, models.Scanpaths):
         raise ValueError("The classifier follows no scanpath: call models.use_scanpaths first")
