@@ -39,14 +39,20 @@ def world_size() -> int:
 
 @contextmanager
 def join_ranks(device: str | torch.device = "auto") -> Iterator[torch.device]:
-    """Join the other ranks, if there are any, and yield this rank's device.
+    """Join the other ranks that torchrun started, if there are any, within a `with` block.
 
-    `device` is any of torch's, or "auto" for a CUDA GPU if there is one. "cuda" is the local rank's
-    GPU, or in a lone process the current one. The current device is as before afterwards, and a
-    process group that is already up is left as it is.
+    The current device is as before afterwards, and a process group that is already up is left as it
+    is.
+
+    Args:
+        device: Any of torch's, or "auto" for a CUDA GPU if there is one. "cuda" is the local rank's
+            GPU, or in a lone process the current one.
+
+    Yields:
+        This rank's device.
 
     Raises:
-        TrainingError: The device cannot be used, or another rank has died.
+        TrainingError: If the device cannot be used, or another rank has died.
     """
     device = _choose_device(device)
     if "TORCHELASTIC_RUN_ID" in os.environ:

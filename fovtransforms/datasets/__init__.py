@@ -1,22 +1,24 @@
 """Data sets, packers and loaders.
 
 `load_splits` finds a data set's training, validation and test samples, `make_loader` turns
-samples into batches, and `pack` writes them as WebDataset shards or an FFCV file::
+samples into batches, and `pack` writes them as WebDataset shards or an FFCV file.
 
-    data = load_splits("imagenet", root)
-    loader = make_loader(
-        data.train,
-        batch_size=256,
-        train=True,
-        size=data.size,
-        preset=data.preset,
-        augmentation=data.augmentation,
-        device="cuda",
-    )
-    for epoch in range(25):
-        loader.set_epoch(epoch)
-        for images, labels in loader:
-            ...
+```python
+data = load_splits("imagenet", root)
+loader = make_loader(
+    data.train,
+    batch_size=256,
+    train=True,
+    size=data.size,
+    preset=data.preset,
+    augmentation=data.augmentation,
+    device="cuda",
+)
+for epoch in range(25):
+    loader.set_epoch(epoch)
+    for images, labels in loader:
+        ...
+```
 """
 
 from .._utils.imagenet import imagenet_classes

@@ -43,8 +43,12 @@ def check(data: Data, *, workers: int | None = None, progress: bool = True) -> C
         workers: Decoding processes; by default one per core.
         progress: Show a progress bar.
 
+    Returns:
+        A record of the `faults`, which would stop or mislead a job, and the `notes`, which are
+            worth a look. Both are lists of messages. Its `parts` has the samples of each part.
+
     Raises:
-        DataError: There is no data at all, or it is unclear what its parts are.
+        DataError: If there is no data at all, or it is unclear what its parts are.
     """
     found, sources = Checkup(), find_parts(data)
     for part, source in sources.items():

@@ -28,6 +28,7 @@ from .samples import Samples
 from .splits import may_validate
 
 FORMATS = ("webdataset", "ffcv")
+"""The formats that `pack` writes."""
 _CHUNK = 32
 _TRAINING_SIDE = 256
 _USUAL_PAGE, _LARGE_PAGE = 2**23, 2**26  # FFCV writes whole pages, and an image must fit one.
@@ -112,8 +113,9 @@ def pack(
         progress: Show a progress bar.
 
     Raises:
-        DataError: An image is damaged. Nothing is left behind.
-        FileExistsError: `output` is taken, or another process is writing it.
+        ValueError: For a value outside the above, or an `output` that lies inside the data.
+        DataError: If the data is missing or an image is damaged. Nothing is left behind.
+        FileExistsError: If `output` is taken, or another process is writing it.
     """
     check_choice("format", format, FORMATS)
     if min(short_side or 0, held_out_short_side) < 0:

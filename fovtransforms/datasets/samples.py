@@ -130,7 +130,9 @@ class Derived(Store):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Samples:
-    """A selection of a store's images, in the form that `make_loader` takes.
+    """Labelled images in the form that `make_loader` takes, from `open_samples` or `load_splits`.
+
+    It holds an index and no pixels. `len()` gives N, the number of images.
 
     Attributes:
         store: Where the images are.
@@ -149,7 +151,11 @@ class Samples:
 
     @classmethod
     def of(cls, store: Store) -> "Samples":
-        """Every image of a store."""
+        """Take every image of a store.
+
+        Args:
+            store: As in the `store` of other samples.
+        """
         return cls(store, np.arange(len(store.labels)), store.labels, store.classes)
 
     def __len__(self) -> int:
@@ -159,25 +165,40 @@ class Samples:
         return f"Samples({len(self)} images, {len(self.classes)} classes, {self.store.path})"
 
     def name(self, id: int) -> str:
-        """The original file name, relative to its data set, of the sample with this id."""
+        """The original file name of an image, relative to its data set.
+
+        Args:
+            id: One of `ids`, which is not its position among these samples.
+        """
         return self.store.name(int(id))
 
     def select(self, positions: np.ndarray | slice) -> "Samples":
-        """The samples at these positions, or under this mask."""
+        """Take some of the samples. They keep their ids.
+
+        Args:
+            positions: Integers from 0 to N − 1, a slice, or a boolean mask `[N]`.
+        """
         return replace(self, ids=self.ids[positions], labels=self.labels[positions])
 
     def spread(self, count: int) -> "Samples":
-        """At most `count` samples, evenly spaced, since neighbours tend to share a class."""
+        """Take evenly spaced samples, since neighbours tend to share a class.
+
+        Args:
+            count: The most to take.
+        """
         count = min(count, len(self))
         return self.select(np.arange(count) * len(self) // count)
 
     def with_classes(self, classes: Sequence[str]) -> "Samples":
-        """The same samples, labelled by where their class names stand in `classes`.
+        """Label the same images by another list of classes, such as a model's.
 
-        Classes that are only numbered keep their numbers, if there is one for each name.
+        Args:
+            classes: Each image's new label is the place of its class's name among these. Classes
+                that are only numbered keep their numbers, if there is one for each name.
 
         Raises:
-            DataError: A class is not among `classes`, or it is unclear which its number means.
+            DataError: If a class is not among `classes`, or it is unclear which its number means.
+            ValueError: If `classes` has a name twice.
         """
         own = self.classes
         if self.store.numbered and own == self.store.classes and not numbers_in(own):
@@ -249,44 +270,3 @@ class Samples:
             return np.concatenate([apply(ids) for ids in tasks])
         with ThreadPoolExecutor(self.store.readers) as threads:
             return np.concatenate(list(threads.map(apply, tasks)))
-
-
-class Joined(Store):
-    """Two sets of samples with the same classes, numbered one after the other."""
-
-    def __init__(self, first: Samples, second: Samples) -> None:
-        self.first, self.second = first, second
-        self.path, self.classes = first.store.path.parent, first.classes
-        self.labels = np.concatenate([first.labels, second.labels])
-        self.named = first.store.named
-        self.readers = min(first.store.readers, second.store.readers)
-        self.shrunk_to = first.store.shrunk_to or second.store.shrunk_to
-
-    def _find(self, id: int) -> tuple[Store, int]:
-        if id < len(self.first):
-            return self.first.store, int(self.first.ids[id])
-        return self.second.store, int(self.second.ids[id - len(self.first)])
-
-    def read(self, id: int) -> bytes | np.ndarray:
-        store, id = self._find(id)
-        return store.read(id)
-
-    def locate(self, id: int) -> str:
-        store, id = self._find(id)
-        return store.locate(id)
-
-    def record(self, id: int) -> dict[str, Any]:
-        store, id = self._find(id)
-        return store.record(id)
-
-    def fingerprint(self, id: int) -> int:
-        store, id = self._find(id)
-        return store.fingerprint(id)
-
-    def orientation(self, id: int) -> int:
-        store, id = self._find(id)
-        return store.orientation(id)
-
-    def annotation_counts(self) -> dict[str, int]:
-        first, second = self.first.store.annotation_counts(), self.second.store.annotation_counts()
-        return {field: max(first.get(field, 0), second.get(field, 0)) for field in first | second}

@@ -11,10 +11,11 @@ from .._utils.imagenet import imagenet_classes
 from .class_names import from_class_on, numbers_in
 from .errors import DataError, UnlabelledError
 from .formats.discovery import Data, find_parts, is_imagenet, open_source
-from .samples import Joined, Part, Samples, Store
+from .joined import Joined
+from .samples import Part, Samples, Store
 
-#: Of the rules below. A run records it, so that it can resume on the split that it had.
 SPLIT_VERSION = 2
+"""The version of the rules for splitting. A run records it, to resume on the split that it had."""
 
 _SPLIT_SEED = 625130565
 _HELD_OUT_SHARE = 0.1
@@ -37,18 +38,24 @@ _PROTOCOLS = {
     "folder": _Protocol(),
 }
 DATASETS = tuple(_PROTOCOLS)
+"""The names that `load_splits` takes."""
 
 
 @dataclass(frozen=True)
 class Splits:
     """A data set's samples, and the arguments of `make_loader` that the paper uses for it.
 
+    All parts are labelled by `classes`. A part that the data cannot give is empty.
+
     Attributes:
-        train, validation, test: Samples for `make_loader`, all labelled by `classes`. A part that
-            the data cannot give is empty.
+        train: The samples to train on.
+        validation: Those to score during training.
+        test: Those to score at the end.
         test_subset: The class-balanced part of `test` that the paper attacks.
         classes: Class names; a model needs `len(classes)` outputs.
-        size, preset, augmentation: As in `make_loader`.
+        size: The side of the paper's crop, in pixels.
+        preset: How the paper resizes an image before that crop.
+        augmentation: The paper's, for training.
     """
 
     train: Samples
@@ -67,19 +74,24 @@ class Splits:
 
 
 def load_splits(name: str, root: Data, *, version: int = SPLIT_VERSION) -> Splits:
-    """Find a data set's splits. No image file is decoded.
-
-    Args:
-        name: One of `DATASETS`: "cifar10", "imagenet", "ecoset", "ecoset10" or "folder".
-        root: The data as its publisher ships it, or anything that `open_samples` takes, with or
-            without parts. All forms give the same splits.
-        version: 1 gives the splits and the order of classes that fovtransforms 0.2 gave.
+    """Find a data set's training, validation and test samples. No image file is decoded.
 
     Without a validation part, or images beyond the paper's training quota, about a tenth of the
     training images validate. Each is chosen by its own class and file name.
 
+    Args:
+        name: "cifar10", "imagenet", "ecoset" or "ecoset10", to split it as the R-Blur paper does;
+            or "folder" for any other data.
+        root: The data as its publisher ships it, or anything that `open_samples` takes, with or
+            without parts. All forms give the same splits.
+        version: 1 gives the splits and the order of classes that fovtransforms 0.2 gave.
+
+    Returns:
+        The splits, and the paper's crop and augmentation.
+
     Raises:
-        DataError: The data is missing, damaged or ambiguous, or one of its parts is empty.
+        ValueError: For another name or version.
+        DataError: If the data is missing, damaged or ambiguous, or one of its parts is empty.
     """
     check_choice("The data set", name, DATASETS)
     check_choice("version", version, (1, SPLIT_VERSION))
@@ -151,7 +163,16 @@ def version_1_splits(name: str, root: Data, data_digest: str) -> Splits | None:
 
 
 def balanced_subset(samples: Samples, count: int) -> Samples:
-    """The paper's subset of at most `count` samples: an equal share of each class, at least one."""
+    """Choose an equal share of each class, as the R-Blur paper does. The choice is fixed.
+
+    Args:
+        samples: The images to choose from.
+        count: The most to keep. Each class gives up to `count // classes`; if that is 0, then
+            `count` of the classes give one each.
+
+    Returns:
+        Those samples, in their original order.
+    """
     quota = max(1, count // max(1, len(np.unique(samples.labels))))
     kept, _ = _split_by_quota(samples.labels, quota)
     return samples.select(np.sort(kept[:count]))

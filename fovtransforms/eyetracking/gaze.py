@@ -42,10 +42,16 @@ class Gaze:
         return float(self.seconds[-1] + (0 if self.durations is None else self.durations[-1]))
 
     def at(self, seconds: ArrayLike | Tensor) -> Tensor:
-        """The points `[..., 2]` at times `[...]`, which count from the first sample.
+        """Look up where the gaze was at some times.
 
-        Each is the nearest sample: a mean across a saccade would be a place never looked at.
+        Each point is the nearest sample: a mean across a saccade would be a place never looked at.
         Through a gap, and beyond either end, the point holds.
+
+        Args:
+            seconds: A number or times `[...]`, which count from the first sample.
+
+        Returns:
+            float32 `[..., 2]`, as (x, y) in pixels.
         """
         return self.points[self._index_at(torch.as_tensor(seconds, dtype=torch.float64))]
 
@@ -58,12 +64,15 @@ class Gaze:
         return torch.where(self.seconds[later] - seconds < reach, later, earlier)
 
     def fixations(self, radius: float = 40.0, least_seconds: float = 0.08) -> Tensor:
-        """The centres `[K, 2]` of the fixations, in order. A file of fixations gives its own.
+        """Find the places where the gaze rested. A file of fixations gives its own.
 
         Args:
             radius: A fixation ends when the gaze is this many pixels from its mean so far. About a
                 degree of visual angle is usual.
             least_seconds: Shorter stays are left out.
+
+        Returns:
+            Their centres `[K, 2]` in order, as (x, y) in pixels. There may be none.
         """
         if self.durations is not None:
             return self.points[self.valid]

@@ -63,6 +63,9 @@ def read_gaze(
         blink_margin: The seconds before and after a loss, while the lid moves, that count as lost
             too. For a shorter loss, the margin is its length.
 
+    Returns:
+        The samples' times in seconds, their points in pixels, and which of them are valid.
+
     Raises:
         ValueError: With the file's name, if it is no recording, is ambiguous, has no valid
             sample, or has over 50 million.
@@ -95,12 +98,18 @@ def read_gaze(
 
 
 def read_frame_times(path: str | os.PathLike, gaze: Gaze) -> Tensor:
-    """Each frame's time `[T]` as `gaze.at` takes it, from Pupil Labs' `world_timestamps.csv`.
+    """Read when each frame of a scene video was taken, as in Pupil Labs' `world_timestamps.csv`.
 
-    Any table will do whose times are on the tracker's clock, under a name such as "time [ms]".
+    Args:
+        path: Any table whose times are on the tracker's clock, under a name such as "time [ms]".
+        gaze: The recording that goes with the video.
+
+    Returns:
+        float64 `[T]`, in seconds from the first sample of `gaze`, as `gaze.at` takes them.
 
     Raises:
         ValueError: With the file's name, if it has no such column.
+        OSError: If it cannot be opened.
     """
     with _naming(path := Path(path)):
         wanted = "a time with its unit, such as 'timestamp [ns]'"

@@ -30,7 +30,8 @@ IMAGE_RECORDS = "trained_on", "chosen_on"  # attributes of any module, which hol
 _GAZE = "gaze_model."  # before the names of the weights of a classifier's scanpath policy
 
 # What a checkpoint can hold. Each model is built from one dataclass, which it keeps as `.config`.
-# One whose constructor takes something else has a `from_config`.
+# Files store its fields, so never rename one. A model whose constructor takes something else has a
+# `from_config`.
 KINDS: dict[str, tuple[type[nn.Module], type]] = {
     "classifier": (Classifier, ClassifierConfig),
     "gaze": (GazeModel, GazeConfig),
@@ -123,16 +124,20 @@ def without_numpy(value: Any) -> Any:
 
 
 def save(model: nn.Module, path: str | Path, **extras: Any) -> None:
-    """Write `model` for `load`, with any scanpath policy, `trained_on` and `chosen_on`.
+    """Write a checkpoint for `load`.
+
+    It holds the model's config, its weights, any scanpath policy, and the fingerprints in
+    `trained_on` and `chosen_on`.
 
     Args:
         model: A `Classifier`, `GazeModel`, `Falcon` or `GFNet`, on any device.
         path: The file, which is replaced whole or not at all. Any missing folder is made.
-        extras: Tensors or plain data to store beside the model.
+        **extras: Tensors or plain data to store beside the model.
 
     Raises:
         TypeError: If `load` would refuse the file or give another model, as for a policy that is a
             function of your own. Nothing is then written.
+        OSError: If the file cannot be written.
     """
     checkpoint = describe(model) | {
         "weights": model.state_dict(),
@@ -172,17 +177,21 @@ def _checked(description: Any, path: Path) -> dict[str, Any]:
 
 
 def load(path: str | Path, **changes: Any) -> Any:
-    """Return a saved model, on the CPU and in evaluation mode. Nothing in the file is run.
+    """Open a saved model. Nothing in the file is run.
 
     Args:
-        path: A checkpoint; a run folder, which gives its best checkpoint, or its last if it has not
-            been validated; or an exported folder of safetensors.
-        changes: Replace fields of the model's config, as in `load(run, viewing_distance=0)`.
+        path: A checkpoint; a run folder, which gives its `best.pt` if it has one, and otherwise its
+            `last.pt`; or a folder from `export`.
+        **changes: Replace fields of the model's config, as in `load(run, viewing_distance=0)`.
             `fixations` also replaces a saved scanpath policy. A classifier that was passed its
             `front_end` or `backbone` as a module takes one like it here, for the saved weights.
 
+    Returns:
+        The model, of the kind that was saved, on the CPU and in evaluation mode.
+
     Raises:
         FileNotFoundError: If there is no such file, or the folder holds no model.
+        TypeError: For a change that names no field of the config.
         ValueError: If the file is damaged, another program's or a later release's, or names a front
             end or backbone that has not been registered.
     """

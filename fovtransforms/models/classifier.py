@@ -21,28 +21,31 @@ VIEWS = "fixations", "viewing_distance", "test_noise", "affine_views"
 
 
 class Classifier(nn.Module):
-    """Noise, front end, normalisation, backbone, and the mean of the logits over views.
+    """An image classifier with a front end, such as R-Blur, before its backbone.
 
-    Images are `[B, 3, H, W]`, float in [0, 1] or uint8, and logits are `[B, classes]`. In training
-    each image has one view, with fresh noise and a random fixation and viewing distance. After
-    `.eval()` nothing is random: the noise is frozen, and `policy` says where to look.
+    It adds noise, applies the front end, normalises, runs the backbone, and averages the logits
+    over the views of each image. In training each image has one view, with fresh noise and a random
+    fixation and viewing distance. After `.eval()` nothing is random: the noise is frozen, and
+    `policy` says where to look.
 
     Args:
         config: What to build. It must name the classes.
         pretrained: Start a timm backbone from its published weights, and keep their normalisation.
-        front_end, backbone: Modules to use in place of those that `config` names, as described in
-            `register_front_end` and `register_backbone`. `load` must be given them again.
+        front_end: A module to use in place of the one that `config` names, as described in
+            `register_front_end`. `load` must be given one like it.
+        backbone: Likewise, as described in `register_backbone`.
 
     Attributes:
         policy: Any function from images to `[B, K, 2]` points (x, y). It may be replaced.
         foveated: Whether the front end takes fixations.
         fixed_size: Whether the backbone takes images of `config.size` alone.
         channels_last: Whether the backbone is known to take that layout, which `view` may refuse.
-        trained_on: The int64 fingerprints of its training images, if they are known.
+        trained_on: The int64 fingerprints of its training images, or None if they are not known.
         chosen_on: Likewise, those of any validation images that chose its epoch.
 
     Raises:
-        ValueError: For a name that is not registered, or options that its builder does not take.
+        ValueError: For no classes, a name that is not registered, options that its builder does not
+            take, or `pretrained` for a backbone that has no published weights.
     """
 
     __jit_unused_properties__ = ["config", "classes", "why_unsaveable"]  # noqa: RUF012
@@ -119,9 +122,14 @@ class Classifier(nn.Module):
         return tuple(name for name in VIEWS if acts[name])
 
     def set_views(self, **changes: Any) -> None:
-        """Change `fixations`, `viewing_distance`, `test_noise` or `affine_views`, as in the config.
+        """Change how the model looks at images in evaluation. Its weights stay as they are.
 
-        `fixations` also replaces any other policy. Any other name raises a ValueError.
+        Args:
+            **changes: Any of the config's `fixations`, `viewing_distance`, `test_noise` and
+                `affine_views`. `fixations` also replaces any other policy.
+
+        Raises:
+            ValueError: For any other name, or a value that `ClassifierConfig` refuses.
         """
         if others := sorted(changes.keys() - set(VIEWS)):
             raise ValueError(f"A built model can change {', '.join(VIEWS)}, but not {others[0]}")
@@ -146,11 +154,33 @@ class Classifier(nn.Module):
         return [type(self.front_end).__name__, type(self.backbone).__name__]
 
     def forward(self, images: Tensor, fixations: Tensor | None = None) -> Tensor:
-        """Return logits. `fixations`, `[B, K, 2]` or `[1, K, 2]`, replace the policy's."""
+        """Classify a batch.
+
+        Args:
+            images: `[B, 3, H, W]`, float in [0, 1] or uint8, and not normalised.
+            fixations: `[B, K, 2]`, or `[1, K, 2]` for all images, as (x, y) in pixels. They replace
+                the policy's points.
+
+        Returns:
+            The logits `[B, classes]`, averaged over each image's views.
+
+        Raises:
+            TypeError: If `images` is not a tensor of those types.
+            ValueError: For another shape, or a size that the backbone does not take; or for
+                `fixations` in training, or with a front end that takes none.
+        """
         return self.view_logits(images, fixations).mean(1)
 
     def view_logits(self, images: Tensor, fixations: Tensor | None = None) -> Tensor:
-        """Return each view's logits, `[B, K, classes]`, from one call of the backbone."""
+        """Classify each view of each image. The errors are those of `forward`.
+
+        Args:
+            images: `[B, 3, H, W]`, float in [0, 1] or uint8.
+            fixations: As for `forward`.
+
+        Returns:
+            The logits `[B, K, classes]`. K counts the fixations, times five with `affine_views`.
+        """
         if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript must not see the rest)
             if fixations is None and not self.training and isinstance(self.policy, SeeingPolicy):
                 return self.policy.view_logits(images)
@@ -161,7 +191,15 @@ class Classifier(nn.Module):
         return self._classify(views.flatten(0, 1)).unflatten(0, views.shape[:2])
 
     def views(self, images: Tensor, fixations: Tensor | None = None) -> Tensor:
-        """Return the front end's output, `[B, K, 3, H, W]`, neither normalised nor clamped."""
+        """Show what the backbone sees. The errors are those of `forward`.
+
+        Args:
+            images: `[B, 3, H, W]`, float in [0, 1] or uint8.
+            fixations: As for `forward`.
+
+        Returns:
+            The front end's output, `[B, K, 3, H', W']`, neither normalised nor clamped.
+        """
         images = as_float(images, self.normalise.mean.dtype)
         if fixations is not None:
             self._check_fixations(fixations, images.shape[0])

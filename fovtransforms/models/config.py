@@ -16,25 +16,36 @@ _LARGEST_SIZE = 4096  # as for the loader
 
 @dataclass(frozen=True)
 class ClassifierConfig:
-    """Everything but the weights. Checkpoints store these fields, so never rename one.
+    """What a `Classifier` is built from. A checkpoint stores these fields beside the weights.
+
+    `fixations`, `viewing_distance`, `test_noise` and `affine_views` act in evaluation only, so they
+    can be changed without training again.
 
     Attributes:
         classes: The name of each logit.
         backbone: One of the paper's, as FAMILY-DEPTH-WIDTH; a timm name; or a registered name.
-        size: The side of the crops that it takes, in pixels; at most 4,096.
-        front_end: A built-in or registered name.
-        noise_std: Of the Gaussian noise added before the front end, where white is 1.
-        beta, desaturate: R-Blur's strength of blur, and its loss of colour.
-        blur_sigma: Of the front end "blur", in pixels.
-        fixations: Where a front end that fixates looks in evaluation: "five" or "center".
-        viewing_distance: R-Blur's, in evaluation.
-        test_noise: Whether evaluation adds a frozen pattern of noise.
-        affine_views: Whether evaluation averages five fixed affine views.
-        front_end_options, backbone_options: Keyword arguments for their builders, as JSON data.
-        preset, crop_ratio, interpolation: How a photograph becomes a crop, as in `make_loader`.
+        size: The side of the crops that the model takes, in pixels; at most 4,096.
+        front_end: "none", "rblur", "rwarp", "foveate", "log-polar", "cortical-warp", "blur",
+            "grey", "voneblock", or a registered name.
+        noise_std: The σ of the Gaussian noise that is added before the front end, where white is 1.
+        beta: For R-Blur, the widest Gaussian's σ as a share of the visual field.
+        desaturate: For R-Blur, whether colour fades with distance from the fixation.
+        blur_sigma: The σ of the front end "blur", in pixels.
+        fixations: Where a front end that fixates looks: "center", or "five" for the centre and the
+            four corners moved in by a sixth of each side.
+        viewing_distance: For R-Blur, the number of rings by which the sharpest region grows.
+        test_noise: Whether to add a frozen pattern of noise, with the σ of `noise_std`.
+        affine_views: Whether to average the logits of five fixed affine views.
+        front_end_options: Keyword arguments for the front end's builder, as JSON data.
+        backbone_options: Keyword arguments for the backbone's builder, as JSON data.
+        preset: How a photograph is resized before it is cropped, as in `datasets.make_loader`.
+        crop_ratio: The share of the resized photograph that the crop takes, from 0.1 to 2. By
+            default the preset decides.
+        interpolation: "bilinear" or "bicubic", for that resize.
 
     Raises:
-        ValueError: For a value outside the above. Names are looked up by `Classifier`.
+        ValueError: For a value outside the above. The names of the backbone and the front end are
+            checked later, by `Classifier`.
     """
 
     classes: tuple[str, ...] = ()

@@ -14,18 +14,27 @@ FRONT_ENDS = Registry("front_end")
 
 
 def register_front_end(name: str) -> Callable[[Builder], Builder]:
-    """Decorate a module's class, or a function that builds one, so that a config can name it.
+    """Register a front end of your own, so that a config, a checkpoint or a command can name it.
 
-    A class is called with the config's `front_end_options` as keywords, and a function as
-    `build(config, **options)`. The module maps float `[B, 3, H, W]` images, in [0, 1] plus any
-    noise, to `[B, 3, H', W']`. Its weights are trained and saved. If it has a method
-    `at(images, fixations)`, from `[B, 1, 3, H, W]` and `[B or 1, K, 2]` points (x, y) to
-    `[B, K, 3, H', W']`, evaluation calls that with the classifier's fixations.
+    Decorate a module's class, which is called with the config's `front_end_options` as keywords; or
+    a function, which is called as `build(config, **options)`.
+
+    The module maps float `[B, 3, H, W]` images, in [0, 1] plus any noise, to `[B, 3, H', W']`. Its
+    weights are trained and saved. If it has a method `at(images, fixations)`, from
+    `[B, 1, 3, H, W]` and `[B or 1, K, 2]` points (x, y) to `[B, K, 3, H', W']`, evaluation calls
+    that with the classifier's fixations.
 
     A function may return a pair instead: that module, and another for training alone, which adds
     the config's noise itself.
 
+    Args:
+        name: What to give as `ClassifierConfig.front_end`, or as `--method`.
+
+    Returns:
+        A decorator, which returns the class or function unchanged.
+
     Raises:
+        TypeError: If `name` is not a string, as when the decorator is used without one.
         ValueError: If another Python module has registered `name`.
     """
     return FRONT_ENDS.register(name)

@@ -22,7 +22,7 @@ _REACH = 512  # cells beyond the grid that the blur can weigh
 
 @dataclass(frozen=True)
 class GazeConfig:
-    """Everything but the weights. Checkpoints store these fields, so never rename one.
+    """What a `GazeModel` is built from. A checkpoint stores this beside the weights.
 
     Attributes:
         classifier: Describes the model whose frozen trunk supplies the features.
@@ -172,11 +172,17 @@ class Readout(nn.Module):
 
 
 class GazeModel(nn.Module):
-    """A frozen classifier's trunk and a `Readout`: `[B, 3, H, W]` views in, `[B, H, W]` out.
+    """Predicts where a person would look, with a small readout on a frozen classifier's trunk.
 
-    Views are what a front end gives: float, about [0, 1], already noisy and foveated. The result is
-    the log of the probability that a person looks at each pixel. Views of any other shape or type
-    raise a ValueError. A new trunk has random weights: `GazeModel.on` gives it trained ones.
+    A new model's trunk has random weights. `GazeModel.on` gives it trained ones, and
+    `recipes/train_gaze.py` trains the readout.
+
+    Args:
+        config: What to build.
+
+    Attributes:
+        classifier: The frozen `Classifier` whose trunk it reads.
+        readout: The part that is trained.
     """
 
     def __init__(self, config: GazeConfig) -> None:
@@ -190,17 +196,44 @@ class GazeModel(nn.Module):
 
     @classmethod
     def on(cls, classifier: Classifier) -> "GazeModel":
-        """Return an untrained readout on a copy of `classifier`; a ValueError as for the config."""
+        """Put an untrained readout on a copy of a classifier.
+
+        Args:
+            classifier: One whose backbone is an xresnet, with no VOneBlock.
+
+        Returns:
+            The gaze model, on the CPU.
+
+        Raises:
+            ValueError: For any other classifier.
+        """
         model = cls(GazeConfig(classifier.config))
         model.classifier.load_state_dict(classifier.state_dict())
         return model
 
     def train(self, mode: bool = True) -> "GazeModel":
+        """Set the readout's mode. The trunk stays in evaluation mode.
+
+        Args:
+            mode: True for training, and False for evaluation.
+        """
         super().train(mode)
         self.classifier.eval()
         return self
 
     def forward(self, views: Tensor) -> Tensor:
+        """Predict the next fixation from each view.
+
+        Args:
+            views: Float `[B, 3, H, W]` in about [0, 1], as a front end gives them: already noisy
+                and foveated. They are resized to the trunk's short side.
+
+        Returns:
+            `[B, H, W]`, the log of the probability that a person looks at each pixel.
+
+        Raises:
+            ValueError: For views of another shape or type.
+        """
         if views.ndim != 4 or views.shape[1] != 3 or not views.is_floating_point():
             raise ValueError(
                 f"views must be float [B, 3, H, W], not {views.dtype} {list(views.shape)}"

@@ -40,7 +40,7 @@ class Predictions(NamedTuple):
 
 
 def prepare_images(model: nn.Module, images: Image | Iterable[Image]) -> Tensor:
-    """Return the batch that `model` expects: float `[N, 3, size, size]` in [0, 1], on its device.
+    """Turn photographs into the batch that a model expects.
 
     Each image is turned upright, resized and cropped exactly as evaluation does for this model.
 
@@ -48,6 +48,9 @@ def prepare_images(model: nn.Module, images: Image | Iterable[Image]) -> Tensor:
         model: Any classifier. One that states no crop gets the central 224 of a short side of 224.
         images: One or several, of any sizes: files, PIL images, or RGB tensors `[3, H, W]`, which
             are uint8 or float in [0, 1].
+
+    Returns:
+        Float `[N, 3, size, size]` in [0, 1], on the model's device.
 
     Raises:
         TypeError: For any other kind of image.
@@ -62,16 +65,20 @@ def prepare_images(model: nn.Module, images: Image | Iterable[Image]) -> Tensor:
 def predict(
     model: nn.Module, images: Image | Iterable[Image], batch_size: int | None = None
 ) -> Predictions:
-    """Classify `images`, in evaluation mode and on the model's device.
+    """Classify photographs, in evaluation mode and on the model's device.
 
     Args:
         model: From [0, 1] images to logits; or a bare timm or torchvision classifier, which gets
             the normalisation that its weights expect. It is left as it was.
-        images: As for `prepare_images`, which also states the errors. They are read as needed.
+        images: Files, PIL images or tensors, as for `prepare_images`. They are read as needed.
         batch_size: By default, one that suits the device and the model's size.
 
+    Returns:
+        Each image's class and probabilities, in the order of `images`.
+
     Raises:
-        ValueError: Also if there are no images, or the model gives NaN.
+        TypeError: For any other kind of image.
+        ValueError: If an image cannot be read, there are none, or the model gives NaN.
     """
     if batch_size is None:
         batch_size = batch_size_for(model)

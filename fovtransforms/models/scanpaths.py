@@ -33,7 +33,16 @@ class Scanpaths(SeeingPolicy):
 
     A path starts in the top left corner, which is not among its `count` points. The gaze model
     stays out of the classifier's parameters, and moves to the images' device. `use_scanpaths` makes
-    one, and states the arguments and errors.
+    a policy and installs it.
+
+    Args:
+        classifier: One with R-Warp, or a front end that fixates and leaves pixels in place.
+        gaze_model: On this classifier's trunk or any other.
+        count: The fixations on each path.
+
+    Raises:
+        ValueError: For any other classifier, a model that is not a gaze model, or a `count` under
+            1.
     """
 
     def __init__(self, classifier: Classifier, gaze_model: GazeModel, count: int = 5) -> None:
@@ -86,10 +95,25 @@ class Scanpaths(SeeingPolicy):
 
     @torch.no_grad()
     def __call__(self, images: Tensor) -> Tensor:
-        """Return `[B, count, 2]` points (x, y) for `[B, 3, H, W]` images."""
+        """Choose each image's fixations.
+
+        Args:
+            images: `[B, 3, H, W]`, float in [0, 1] or uint8.
+
+        Returns:
+            `[B, count, 2]`, as (x, y) in pixels.
+        """
         return torch.stack([step.next_point for step in self.steps(images)], 1)
 
     def view_logits(self, images: Tensor) -> Tensor:
+        """Choose each image's fixations, and classify its view at each.
+
+        Args:
+            images: `[B, 3, H, W]`, float in [0, 1] or uint8.
+
+        Returns:
+            The logits `[B, count, classes]`. Gradients pass through the views, not the choice.
+        """
         images = as_float(images, self.classifier.normalise.mean.dtype)
         if not self._shares_pass(images):
             return self.classifier.view_logits(images, self(images))
@@ -102,7 +126,15 @@ class Scanpaths(SeeingPolicy):
         )
 
     def steps(self, images: Tensor) -> Iterator[Step]:
-        """Yield `count` steps for `[B, 3, H, W]` images, the first from the corner."""
+        """Follow each image's path, a look at a time, starting with the corner.
+
+        Args:
+            images: `[B, 3, H, W]`, float in [0, 1] or uint8.
+
+        Returns:
+            An iterator of `count` steps. Each has its `point` `[B, 2]`, the `view` there
+                `[B, 3, H, W]`, the log `priority` of each pixel `[B, H, W]`, and the `next_point`.
+        """
         images = as_float(images, self.classifier.normalise.mean.dtype)
         return self._steps(images, self._shares_pass(images))
 
@@ -133,7 +165,15 @@ class Scanpaths(SeeingPolicy):
             point = next_point
 
     def spread(self, side: int) -> float:
-        """The σ of the inhibition in pixels: for R-Blur, a quarter of its sharpest region."""
+        """How far a fixation keeps later ones away.
+
+        Args:
+            side: The image's longer side, in pixels.
+
+        Returns:
+            The σ of the inhibition in pixels: for R-Blur a quarter of its sharpest region's side,
+                and otherwise an eighth of `side`.
+        """
         config = self.classifier.config
         if config.front_end != "rblur":
             return side / 8
@@ -179,19 +219,22 @@ def _trunk_tensors(model: Classifier) -> list[Tensor]:
 
 
 def use_scanpaths(classifier: Classifier, gaze_model: GazeModel, count: int = 5) -> Classifier:
-    """Make `classifier` look at `count` points that `gaze_model` predicts, and return it.
+    """Make a classifier look at the points that a gaze model predicts.
+
+    `classifier.policy(images)` then gives the `[B, count, 2]` points, which an attack can freeze by
+    calling `classifier(images, points)`. `save` stores the gaze model with the classifier.
 
     Args:
         classifier: One with R-Warp, or a front end that fixates and leaves pixels in place.
         gaze_model: On this classifier's trunk or any other.
         count: The fixations on each path.
 
-    `classifier.policy(images)` then gives the `[B, count, 2]` points, which an attack can freeze
-    by calling `classifier(images, points)`. `save` stores the gaze model with the classifier.
+    Returns:
+        The same classifier, with its new policy.
 
     Raises:
-        ValueError: If the classifier does not foveate, the other model is not a gaze model, or
-            `count` is less than 1.
+        ValueError: For any other classifier, a model that is not a gaze model, or a `count` under
+            1.
     """
     classifier.policy = Scanpaths(classifier, gaze_model, count)
     return classifier

@@ -73,10 +73,10 @@ def _gabor_bank(units: GaborUnits, colours: torch.Generator) -> nn.Parameter:
 
 
 class VOneBlock(nn.Module):
-    """Maps `[B, 3, H, W]` images in [−1, 1] to `[B, 64, H / 4, W / 4]` features.
+    """A model of the primary visual cortex: 512 fixed Gabor units, and neural noise.
 
-    Only the last step, a 1×1 bottleneck, is trained. The neural noise is fresh in training and one
-    frozen pattern, saved for images of side `size`, in evaluation. Sides are rounded up.
+    Only the last step, a 1×1 bottleneck, is trained. The noise is fresh in training. In evaluation
+    it is one frozen pattern, which is saved for images of side `size`.
 
     Args:
         size: The usual side of the images, in pixels. Others work too.
@@ -97,7 +97,14 @@ class VOneBlock(nn.Module):
         self.bottleneck = nn.Conv2d(_UNITS, 64, 1, bias=False)
 
     def responses(self, images: Tensor) -> Tensor:
-        """Return the noise-free `[B, 512, H / 4, W / 4]` responses, simple cells first."""
+        """The units' responses, before the noise and the bottleneck.
+
+        Args:
+            images: Float `[B, 3, H, W]` in [−1, 1].
+
+        Returns:
+            `[B, 512, H / 4, W / 4]`, with the sides rounded up. The 256 simple cells come first.
+        """
         # Simple cells never read the quadrature bank, so a quarter of the filters are left out.
         filters = torch.cat([self.in_phase, self.quadrature[self.simple_cells :]])
         filtered = nn.functional.conv2d(images, filters, stride=self.stride, padding=self.padding)
@@ -107,6 +114,14 @@ class VOneBlock(nn.Module):
         return 25 * torch.cat([simple.relu(), energy.sqrt()], dim=1)
 
     def forward(self, images: Tensor) -> Tensor:
+        """Filter, add the noise, and apply the bottleneck.
+
+        Args:
+            images: Float `[B, 3, H, W]` in [−1, 1].
+
+        Returns:
+            The features `[B, 64, H / 4, W / 4]`, with the sides rounded up.
+        """
         responses = self.responses(images)
         noise = torch.randn_like(responses) if self.training else self.frozen_noise(responses)
         spread = (self.spikes_per_response * responses + (self.resting_spikes + 1e-4)).sqrt()

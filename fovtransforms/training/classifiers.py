@@ -37,22 +37,25 @@ def train_classifier(
     front_end: nn.Module | None = None,
     backbone: nn.Module | None = None,
 ) -> dict[str, Any]:
-    """Train a classifier into the run folder `output`, or resume there. Call it on every rank.
+    """Train a classifier into a run folder, or resume there. Call it on every rank.
 
     Args:
-        settings: As from `paper_settings`.
-        data: Anything that `load_splits` takes.
+        settings: What defines the run, as from `paper_settings`.
+        data: Anything that `datasets.load_splits` takes.
+        output: The run folder.
+        options: How the job uses its machines.
         device: As for `join_ranks`.
-        workers: Decoding processes for each rank.
-        loader: "ffcv" takes the training batches of an FFCV file from `ffcv.Loader` itself.
-        front_end, backbone: Modules to train in place of those that the settings name.
+        workers: Decoding processes for each rank. By default, its share of the cores.
+        loader: "own", or "ffcv" to take an FFCV file's training batches from `ffcv.Loader` itself.
+        front_end: A module to train in place of the front end that the settings name.
+        backbone: A module to train in place of the backbone that the settings name.
 
     Returns:
-        What `train` does. The test is the paper's subset of the data's test part, if it has one.
-        By default, "folder" data without one gives no "best".
+        Each checkpoint's scores, as `train` gives them. The test is on the paper's subset of the
+            data's test part, if it has one. By default, "folder" data without one gives no "best".
 
     Raises:
-        DataError: The data is missing or damaged, or has under two classes.
+        DataError: If the data is missing or damaged, or has under two classes.
         TrainingError: As in `train`.
     """
     with join_ranks(device) as on:

@@ -26,17 +26,34 @@ PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": t
 
 @dataclass(frozen=True)
 class Options:
-    """How a job uses its machines. Unlike settings, these may change when it resumes."""
+    """How a job uses its machines. Unlike settings, these may change when it resumes.
 
-    precision: str = "auto"  # bfloat16 on a GPU that has it, float16 on others, float32 on a CPU
+    Attributes:
+        precision: "float32", "bfloat16" or "float16". "auto" is bfloat16 on a GPU that has it,
+            float16 on others, and float32 on a CPU.
+        compile: Whether to run the model through `torch.compile`.
+        accumulate: The pieces into which a rank cuts its share of a batch, to save memory.
+        checkpoint_minutes: The time between checkpoints. Each epoch also ends with one.
+        log_every: The steps between reports. By default 50 on a GPU, which must wait for each, and
+            otherwise 1.
+        tensorboard: Whether to log to TensorBoard too, if it is installed.
+        callback: Is called on rank 0 with each line of `log.jsonl`, as a dict.
+        extend: Whether a run may be given more epochs than it began with.
+        find_unused_parameters: Set it on several ranks if the loss skips some of the weights.
+
+    Raises:
+        ValueError: For another precision, a count below 1, or a negative time.
+    """
+
+    precision: str = "auto"
     compile: bool = False
-    accumulate: int = 1  # pieces that a rank cuts its share of a batch into
-    checkpoint_minutes: float = 5.0  # within an epoch; each epoch also ends with one
-    log_every: int | None = None  # steps; by default 50 on a GPU, which must wait for it, else 1
+    accumulate: int = 1
+    checkpoint_minutes: float = 5.0
+    log_every: int | None = None
     tensorboard: bool = True
-    callback: Callback | None = None  # called on rank 0 with each line of log.jsonl, as a dict
-    extend: bool = True  # whether a run may be given more epochs than it began with
-    find_unused_parameters: bool = False  # for several ranks, if the loss skips some weights
+    callback: Callback | None = None
+    extend: bool = True
+    find_unused_parameters: bool = False
 
     def __post_init__(self) -> None:
         check_choice("precision", self.precision, ("auto", *PRECISIONS))
@@ -67,10 +84,21 @@ def _tuned_convolutions() -> Iterator[None]:
 
 
 class Engine:
-    """Moves `objective` to `device` and steps it with `schedule` and that schedule's optimiser.
+    """An objective with its optimiser, on a device. `train` drives it.
 
-    With `ema`, a decay such as 0.999, it keeps a moving average of the weights, which `train`
-    validates and saves in their place.
+    It takes care of mixed precision, accumulation, and the gradients of several ranks.
+
+    Args:
+        objective: The model and its loss, which are moved to `device`.
+        schedule: A scheduler of the learning rate, which has the optimiser. It is stepped after
+            every batch.
+        device: As from `join_ranks`.
+        options: How the job uses its machines.
+        ema: A decay such as 0.999, to keep a moving average of the weights. `train` validates and
+            saves that in their place.
+
+    Raises:
+        ValueError: If `ema` is negative, or 1 or more.
     """
 
     def __init__(
@@ -105,9 +133,13 @@ class Engine:
         self._average = MovingAverage(self.model, ema) if ema else None
 
     def step(self, batch: Sequence[Tensor]) -> Tensor:
-        """Update the weights once and return this rank's loss, without waiting for the device.
+        """Update the weights once, without waiting for the device.
 
-        `batch` is a tuple of tensors on the device, with one row for each sample.
+        Args:
+            batch: The objective's arguments: tensors on the device, with a row for each sample.
+
+        Returns:
+            This rank's mean loss, as a tensor with no dimensions.
         """
         pieces = self._pieces(batch)
         total = torch.zeros((), device=self.device)
@@ -127,7 +159,17 @@ class Engine:
 
     @torch.no_grad()
     def score(self, batches: Iterable[Any]) -> dict[str, float]:
-        """Return the mean of each of the objective's measures, over all ranks' samples."""
+        """Score the model on held-out images, in evaluation mode. Call it on every rank.
+
+        Args:
+            batches: This rank's share, on any device, in any form that `train` takes.
+
+        Returns:
+            The mean of each of the objective's measures, over all ranks' samples.
+
+        Raises:
+            ValueError: If the loader drops samples, or a measure lacks a value for each sample.
+        """
         if world_size() > 1:  # rank 0's statistics are the ones saved, so score those
             for buffer in self.objective.buffers():
                 dist.broadcast(buffer, 0)
@@ -158,7 +200,11 @@ class Engine:
 
     @contextmanager
     def holding(self, weights: dict[str, Tensor]) -> Iterator[None]:
-        """Give the model these weights for a while, and then its own again."""
+        """Give the model other weights within a `with` block, and then its own again.
+
+        Args:
+            weights: All or some of the entries of its state dict.
+        """
         own = copy.deepcopy(self.model.state_dict())
         self.model.load_state_dict(own | weights)
         try:
@@ -167,7 +213,7 @@ class Engine:
             self.model.load_state_dict(own)
 
     def averaged(self) -> AbstractContextManager:
-        """Hold the moving average, if there is one."""
+        """Give the model its moving average, if there is one, within a `with` block."""
         return self.holding(self._average.weights) if self._average else nullcontext()
 
     def adopt_average(self) -> None:
@@ -188,9 +234,18 @@ class Engine:
         return state
 
     def resume(self, weights: dict[str, Tensor], state: dict[str, Any], steps: int) -> None:
-        """Go on from a checkpoint, at this engine's schedule after that many `steps`.
+        """Go on from a checkpoint.
 
-        The schedule is stepped there rather than loaded, as it may be longer than the run's was.
+        The schedule is stepped to its place rather than loaded, as it may be longer than the run's
+        was.
+
+        Args:
+            weights: The model's saved state dict.
+            state: What `state_dict` gave.
+            steps: How many steps of this engine's schedule are behind it.
+
+        Raises:
+            ValueError: If this engine has already taken more.
         """
         if self.schedule.last_epoch > steps:
             raise ValueError("This engine has gone beyond the checkpoint: resume with a new one")

@@ -55,27 +55,35 @@ def fine_tune(
     loader: LoaderKind = "own",
     **changes: Any,
 ) -> dict[str, Any]:
-    """Fine-tune a classifier into the run folder `output`, or resume there. Call it on every rank.
+    """Fine-tune a pretrained classifier into a run folder, or resume there. Call it on every rank.
+
+    The batch size, epochs and learning rate follow the size of the data and the kind of backbone.
 
     Args:
-        data: Anything that `load_splits` takes, such as a folder of class folders.
-        method: One of the paper's or a registered front end. By default that of the classifier
-            that it starts from, or else "rblur".
+        data: Anything that `datasets.load_splits` takes, such as a folder of class folders.
+        output: The run folder.
+        method: One of the paper's, such as "plain" or "rblur", or a registered front end. By
+            default that of the classifier that it starts from, or else "rblur".
         pretrained: True for timm's weights of `backbone`; a file with that backbone's state dict;
-            or a classifier, or any name of one that `open_model` takes, such as an earlier run.
-            The last layer is new, unless the classes are the same.
-        dataset: Whose splits and noise to use.
-        options, device, workers, loader: As in `train_classifier`.
-        changes: Replace fields of `Settings`, `Optimisation` or `ClassifierConfig`, by their bare
-            names. `front_end` and `backbone` may be modules.
+            or a classifier, or any name of one that `models.open_model` takes, such as an earlier
+            run. The last layer is new, unless the classes are the same.
+        dataset: Whose splits and noise to use: one of `datasets.DATASETS`.
+        options: How the job uses its machines.
+        device: As for `join_ranks`.
+        workers: Decoding processes for each rank. By default, its share of the cores.
+        loader: As for `train_classifier`.
+        **changes: Replace fields of `Settings`, `Optimisation` or `ClassifierConfig`, by their bare
+            names, such as `epochs=5`. `front_end` and `backbone` may be modules.
 
     Returns:
-        What `train` does. There is no "best" unless `keep_best` is given, since choosing an epoch
-        by the held-out images would flatter their score.
+        Each checkpoint's scores, as `train` gives them. There is no "best" unless `keep_best` is
+            given, since choosing an epoch by the held-out images would flatter their score.
 
     Raises:
+        TypeError: For a change that names no field.
         ValueError: For a setting that is out of range, or weights that do not fit.
-        DataError, TrainingError: As in `train_classifier`.
+        DataError: If the data is missing or damaged, or has under two classes.
+        TrainingError: As in `train`.
     """
     names = [n for n in ("front_end", "backbone") if isinstance(changes.get(n), nn.Module)]
     parts = {name: changes.pop(name) for name in names}

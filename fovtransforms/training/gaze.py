@@ -30,11 +30,18 @@ _UNIFORM_SHARE = 2e-13
 
 @dataclass(frozen=True)
 class GazeSettings:
-    """How the readout is trained, with Adam. The defaults are the R-Blur authors'."""
+    """How a gaze model's readout is trained, with Adam. The defaults are the R-Blur authors'.
+
+    Attributes:
+        epochs: Passes over the training images.
+        batch_size: Images in a step, over all ranks.
+        lr: The first learning rate. It falls tenfold after each fifth of the run.
+        seed: Fixes the initial weights, the order of the images and all other draws.
+    """
 
     epochs: int = 75
-    batch_size: int = 4  # over all ranks
-    lr: float = 1e-3  # at first; it falls tenfold after each fifth of the run
+    batch_size: int = 4
+    lr: float = 1e-3
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -111,9 +118,19 @@ def train_gaze(
     device: str = "auto",
     workers: int | None = None,
 ) -> dict[str, Any]:
-    """Train a readout of the run or checkpoint `classifier` on the SALICON under `data`.
+    """Train a gaze model into a run folder, or resume there. Call it on every rank.
 
-    The rest is as in `train_classifier`. Scores are in bits per fixation.
+    Args:
+        classifier: The run or checkpoint whose trunk it reads, which must be an xresnet.
+        data: SALICON's folder, with `images/` and `fixations/`.
+        output: The run folder.
+        settings: What defines the run.
+        options: How the job uses its machines.
+        device: As for `join_ranks`.
+        workers: Decoding processes for each rank.
+
+    Returns:
+        Each checkpoint's scores, as `train` gives them, in bits per fixation.
     """
     settings = settings or GazeSettings()
     source = open_classifier(classifier)

@@ -13,11 +13,14 @@ from ..models import Classifier
 
 
 class Objective(nn.Module):
-    """A model and its loss. The loop saves `model`, which must be of a kind that `load` knows.
+    """A model and its loss. Subclass it to train with a loss of your own.
 
-    `forward(*batch)` returns a training batch's mean loss. DistributedDataParallel wraps the whole
-    objective, so it may call the model, or parts of it, any number of times. Override `train` to
-    keep a frozen part in evaluation mode.
+    Write `forward(*batch)`, which returns a training batch's mean loss, and `measure`.
+    DistributedDataParallel wraps the whole objective, so it may call the model, or parts of it, any
+    number of times. Override `train` to keep a frozen part in evaluation mode.
+
+    Args:
+        model: What the loop saves, so it must be of a kind that `models.save` takes.
     """
 
     def __init__(self, model: nn.Module) -> None:
@@ -25,23 +28,44 @@ class Objective(nn.Module):
         self.model = model
 
     def measure(self, *batch: Tensor) -> dict[str, Tensor]:
-        """Return named `[B]` scores of a held-out batch. The highest mean of the first is best."""
+        """Score each sample of a held-out batch.
+
+        Args:
+            *batch: Tensors on the device, with a row for each sample.
+
+        Returns:
+            Scores `[B]` by name. The best epoch is the one with the highest mean of the first.
+        """
         raise NotImplementedError
 
     def check(self, *batch: Tensor) -> None:
-        """Raise a ValueError for a batch that would mislead. Few are checked, so it may wait."""
+        """Refuse a batch that would mislead. By default, none is refused.
+
+        Only the first batch of a job, and of each scoring, is checked, so this may wait for the
+        GPU.
+
+        Args:
+            *batch: Tensors on the device, with a row for each sample.
+
+        Raises:
+            ValueError: To stop the run.
+        """
 
 
 class Classification(Objective):
-    """Cross-entropy on `(images, labels)`. Validation uses none of the options.
+    """Cross-entropy, with optional attacks and mixing. Validation uses none of the options.
 
     Args:
+        model: A classifier, from images to logits.
         eps: Train on images that are attacked within this L∞ bound, where white is 1.
         label_smoothing: The share of each label that is spread over all classes.
         mixup: Blend each image and label with its neighbour's, by a share drawn for each batch from
             Beta(`mixup`, `mixup`). 0.2 is usual.
         cutmix: Or paste in a box of the neighbour's, whose area is such a share. 1 is usual.
-        attack_steps: Of the attack: 1 is fast adversarial training, and more are steps of PGD.
+        attack_steps: The attack's steps: 1 is fast adversarial training, and more are steps of PGD.
+
+    Raises:
+        ValueError: For both `mixup` and `cutmix`, a negative one, or `attack_steps` without `eps`.
     """
 
     def __init__(
@@ -59,6 +83,12 @@ class Classification(Objective):
         self.label_smoothing, self.mixup, self.cutmix = label_smoothing, mixup, cutmix
 
     def forward(self, images: Tensor, labels: Tensor) -> Tensor:
+        """Compute a batch's mean loss.
+
+        Args:
+            images: `[B, 3, H, W]`, float in [0, 1] or uint8.
+            labels: Integers `[B]` or `[B, 1]`, or float probabilities `[B, classes]`.
+        """
         labels = as_labels(labels)
         if (self.eps or self.mixup) and images.dtype == torch.uint8:
             images = images / 255
@@ -78,6 +108,14 @@ class Classification(Objective):
         return (1 - share) * loss(logits, labels) + share * loss(logits, labels.roll(1, 0))
 
     def measure(self, *batch: Tensor) -> dict[str, Tensor]:
+        """Score each sample of a held-out batch.
+
+        Args:
+            *batch: Images and labels, as for `forward`. Any further fields are ignored.
+
+        Returns:
+            The "accuracy", as hits, and the "loss", each `[B]`.
+        """
         images, labels = batch[0], as_labels(batch[1])
         logits = self.model(images)
         return {
@@ -86,6 +124,15 @@ class Classification(Objective):
         }
 
     def check(self, *batch: Tensor) -> None:
+        """Refuse a batch that a `Classifier` would misread.
+
+        Args:
+            *batch: Images and labels, as for `forward`.
+
+        Raises:
+            ValueError: If labels are missing or out of range, or the images are plainly not in [0,
+                1].
+        """
         if len(batch) < 2:
             raise ValueError("A batch needs images, and labels that are numbers")
         if not isinstance(self.model, Classifier):

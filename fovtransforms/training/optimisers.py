@@ -14,14 +14,29 @@ Schedule = Literal["linear", "cosine", "one-cycle"]
 
 @dataclass(frozen=True)
 class Optimisation:
-    """How weights are updated."""
+    """How weights are updated: an optimiser, and a learning rate that rises and then falls.
 
-    optimiser: Optimiser  # SGD has Nesterov momentum; AdamW spares biases and norms its decay
-    batch_size: int  # over all ranks
+    Attributes:
+        optimiser: "sgd", with Nesterov momentum; "adam"; or "adamw", which does not decay biases
+            and norms.
+        batch_size: Images in a step, over all ranks.
+        epochs: Passes over the training images.
+        lr: The learning rate at its peak.
+        schedule: "linear", straight up and down; "one-cycle", up and down along cosines; or
+            "cosine", which comes back down as fast as it rose, and then decays slowly.
+        warm_up: The share of the steps before the peak, between 0 and 1.
+        weight_decay: As the optimiser of that name takes it.
+
+    Raises:
+        ValueError: For a value outside the above, or a count or a rate that is not above 0.
+    """
+
+    optimiser: Optimiser
+    batch_size: int
     epochs: int
-    lr: float  # at its peak
-    schedule: Schedule  # up and down: "linear"; "cosine", in three phases; "one-cycle", in two
-    warm_up: float  # the share of steps before the peak
+    lr: float
+    schedule: Schedule
+    warm_up: float
     weight_decay: float
 
     def __post_init__(self) -> None:
@@ -35,7 +50,15 @@ class Optimisation:
     def build(
         self, parameters: Iterable[nn.Parameter], steps_per_epoch: int
     ) -> optim.lr_scheduler.LRScheduler:
-        """Return the schedule, with its `.optimizer`. Momentum cycles against the rate."""
+        """Make the optimiser and its schedule. Momentum cycles against the rate.
+
+        Args:
+            parameters: The model's. Those that require no gradient are left out.
+            steps_per_epoch: The loader's length.
+
+        Returns:
+            The scheduler, for `Engine`. Its `.optimizer` is the optimiser.
+        """
         optimiser = self._optimiser([weight for weight in parameters if weight.requires_grad])
         steps = self.epochs * steps_per_epoch
         cosine = self.schedule == "cosine"

@@ -14,22 +14,44 @@ from .optimisers import Optimisation, Schedule
 
 @dataclass(frozen=True)
 class Settings:
-    """Everything that defines a classifier's training. The data supplies the class names."""
+    """Everything that defines a classifier's training. `paper_settings` makes one.
+
+    Attributes:
+        dataset: Whose splits to use, as in `datasets.load_splits`.
+        method: A name for the record. It is the other fields that act.
+        model: The classifier to build. The data supplies its classes.
+        optimisation: How its weights are updated.
+        eps: The L∞ bound of adversarial training, where white is 1; 0 for none.
+        augmentation: As in `datasets.make_loader`. By default, the data set's own.
+        pretrained: Whether to start from timm's weights. `fine_tune` has better settings for that.
+        seed: Fixes the initial weights, the order of the images and all other draws.
+        label_smoothing: The share of each label that is spread over all classes.
+        mixup: The parameter of mixup's Beta distribution, as in `Classification`; 0 for none.
+        ema: The decay of a moving average of the weights, such as 0.999; 0 for none.
+        keep_best: Whether to keep the epoch that validates best. By default it is kept if the data
+            has a test part, or `dataset` is one of the paper's.
+        cutmix: As `mixup`, for CutMix. Only one of the two may be set.
+        attack_steps: The steps of adversarial training: 1 is fast FGSM, and more are PGD.
+
+    Raises:
+        ValueError: Unless `eps`, `label_smoothing` and `ema` are at least 0 and below 1; for a
+            negative seed; or as `Classification` does.
+    """
 
     dataset: str
     method: str
     model: ClassifierConfig
     optimisation: Optimisation
-    eps: float = 0.0  # the L∞ bound of adversarial training, in units of [0, 1] pixels
-    augmentation: str | None = None  # by default, the data set's own
-    pretrained: bool = False  # start from timm's weights; `fine_tune` has better settings for that
+    eps: float = 0.0
+    augmentation: str | None = None
+    pretrained: bool = False
     seed: int = 0
     label_smoothing: float = 0.0
-    mixup: float = 0.0  # Beta's parameter, as in `Classification`
-    ema: float = 0.0  # the decay of a moving average of the weights, if there is one
-    keep_best: bool | None = None  # choose an epoch by validation; by default as `keeps_best` says
-    cutmix: float = 0.0  # as `mixup`, which it excludes
-    attack_steps: int = 1  # of adversarial training: 1 is fast FGSM, and more are PGD
+    mixup: float = 0.0
+    ema: float = 0.0
+    keep_best: bool | None = None
+    cutmix: float = 0.0
+    attack_steps: int = 1
 
     def __post_init__(self) -> None:
         if not 0 <= self.eps < 1:
@@ -113,10 +135,24 @@ def method_names() -> list[str]:
 
 
 def paper_settings(dataset: str, method: str, **changes: Any) -> Settings:
-    """Return the paper's settings for a data set in `MODELS` and a method.
+    """Look up how the R-Blur paper trains a model, for `train_classifier`.
 
-    `changes` replace fields of the settings, of its model or of its optimisation, by their bare
-    names: `paper_settings("ecoset10", "gblur", blur_sigma=3, epochs=5)`.
+    Args:
+        dataset: "cifar10", "ecoset10", "ecoset" or "imagenet"; or "folder" for any other data, with
+            ImageNet's settings.
+        method: "plain", "rblur", "rblur-no-noise", "rblur-no-blur", "rblur-no-desaturation",
+            "rwarp", "voneblock", "gnoise", "gblur", "noise-blur", "grey" or "adversarial"; or a
+            registered front end, which is trained as R-Blur is, but without noise.
+        **changes: Replace fields of `Settings`, `Optimisation` or `ClassifierConfig`, by their bare
+            names, as in `paper_settings("ecoset10", "gblur", blur_sigma=3, epochs=5)`.
+
+    Returns:
+        The settings. Their model has no classes yet.
+
+    Raises:
+        TypeError: For a change that names no field.
+        ValueError: For a pair that the paper lacks, a value that is out of range, or a change that
+            has no effect on the method.
     """
     check_choice("dataset", dataset, MODELS)
     trained_like, noisy, preset = find_method(method)

@@ -25,13 +25,24 @@ _MOMENTUM = 0.9
 
 @dataclass(frozen=True)
 class LGVSettings:
-    """What defines a collection. The defaults are the published ones."""
+    """What defines a collection of snapshots. The defaults are the published ones.
+
+    Attributes:
+        dataset: Whose splits to use, as in `datasets.load_splits`.
+        epochs: Passes over the training images.
+        per_epoch: Snapshots in each epoch, evenly spaced. The last ends the epoch.
+        batch_size: Images in a step, over all ranks.
+        lr: The constant learning rate.
+        weight_decay: SGD's L2 penalty.
+        augmentation: As in `datasets.make_loader`.
+        seed: Fixes the order of the images and all other draws.
+    """
 
     dataset: str = "imagenet"
     epochs: int = 10
-    per_epoch: int = 4  # snapshots, evenly spaced; the last ends the epoch
-    batch_size: int = 256  # over all ranks
-    lr: float = 0.05  # constant
+    per_epoch: int = 4
+    batch_size: int = 256
+    lr: float = 0.05
     weight_decay: float = 1e-4
     augmentation: str = "resized-crop"
     seed: int = 0
@@ -54,10 +65,21 @@ def collect_lgv(
     device: str = "auto",
     workers: int | None = None,
 ) -> dict[str, Any]:
-    """Train `classifier` further, into the run folder `output`, for `attacks.load_snapshots`.
+    """Train a classifier further, and keep snapshots of it for `attacks.load_snapshots`.
 
-    `classifier` is a run folder or a checkpoint, or the timm name of a pretrained ImageNet model.
-    For ranks, resuming and the result, see `train_classifier`.
+    Call it on every rank. A job that was stopped resumes.
+
+    Args:
+        data: Anything that `datasets.load_splits` takes.
+        output: The run folder, which the snapshots go into.
+        classifier: A run folder or a checkpoint, or the timm name of a pretrained ImageNet model.
+        settings: What defines the run.
+        options: How the job uses its machines.
+        device: As for `join_ranks`.
+        workers: Decoding processes for each rank.
+
+    Returns:
+        Each checkpoint's scores, as `train` gives them.
     """
     settings, output = settings or LGVSettings(), Path(output).expanduser()
     with join_ranks(device) as on:

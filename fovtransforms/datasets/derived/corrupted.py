@@ -26,10 +26,13 @@ CORRUPTION_GROUPS = {
     "weather": ("snow", "frost", "fog", "brightness", "spatter"),
     "digital": ("contrast", "elastic_transform", "pixelate", "jpeg_compression", "saturate"),
 }
+"""The names of the corruptions in each group: "noise", "blur", "weather" and "digital"."""
 CORRUPTIONS = tuple(name for group in CORRUPTION_GROUPS.values() for name in group)
-# The R-Blur paper leaves out the two that its models see in training.
+"""The names of all 19 common corruptions (Hendrycks and Dietterich 2019)."""
 SCORED_CORRUPTIONS = tuple(name for name in CORRUPTIONS if not name.startswith("gaussian"))
+"""The 17 that the R-Blur paper scores. It leaves out Gaussian noise and blur, which it trains on."""
 SEVERITIES = (1, 2, 3, 4, 5)
+"""The strengths of each corruption, from the mildest."""
 
 MANIFEST = "corruptions.json"
 MANIFEST_VERSION = 1

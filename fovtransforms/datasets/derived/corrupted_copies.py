@@ -29,12 +29,23 @@ def write_corrupted(
     seed: int = 0,
     workers: int | None = None,
 ) -> None:
-    """Write `output/CORRUPTION/SEVERITY/CLASS/*.png`, for `evaluate(..., corrupted=output)`.
+    """Write corrupted copies of some images, for `evaluate(..., corrupted=output)`.
 
     The pixels are those that `evaluate` would generate for a model of this `size` and `preset`.
     Files that exist are kept, so a second call resumes or adds to the first.
 
+    Args:
+        samples: The clean images.
+        output: The folder, in which they go to `CORRUPTION/SEVERITY/CLASS/*.png`.
+        corruptions: Some of `CORRUPTIONS`; by default all 19.
+        severities: Some of 1 to 5; by default all.
+        size: The side of the central crop that is corrupted, in pixels; at least 32.
+        preset: How an image is resized before that crop, as in `datasets.make_loader`.
+        seed: Fixes the draws.
+        workers: Processes; by default one per core.
+
     Raises:
+        ValueError: For a corruption, a severity or a size outside the above.
         DataError: If `output` holds anything but copies of the same data, made the same way.
     """
     output = Path(output).expanduser()

@@ -108,16 +108,27 @@ def distort(
     seed: int = 0,
     masks: str | os.PathLike | None = None,
 ) -> Samples:
-    """The same samples, cropped and then distorted as they are read.
+    """Shuffle or composite each image of some samples, as it is read.
 
     An image's draws depend on its id and `seed` alone. The results are cropped already, so load
     them with the preset "short-side", which cuts nothing more from a square.
 
     Args:
+        samples: The clean images.
         transform: A `PatchShuffle`, whose grid must divide `size`, or a `ForegroundComposite`.
-        size, preset: The central crop, as in `make_loader`.
-        masks: For composites, a folder with each image's foreground, as a PNG file of the same
-            path and size. By default GrabCut finds it. Reading an image with none is a `DataError`.
+        size: The side of the central crop that is distorted, in pixels; at least 8.
+        preset: How an image is resized before that crop, as in `make_loader`.
+        seed: Fixes the draws.
+        masks: For composites, a folder with each image's foreground, as a PNG file of the same path
+            and size. By default GrabCut finds it.
+
+    Returns:
+        Samples with the same ids and labels.
+
+    Raises:
+        TypeError: For any other transform.
+        ValueError: For a size outside the above, or masks for a shuffle.
+        DataError: If `masks` is no folder; or later, on reading an image with no foreground.
     """
     return replace(samples, store=_Distorted(samples.store, transform, size, preset, seed, masks))
 
@@ -133,13 +144,27 @@ def write_distorted(
     masks: str | os.PathLike | None = None,
     workers: int | None = None,
 ) -> list[str]:
-    """Write what `distort` gives as a class folder of PNG files, in the samples' order.
+    """Write what `distort` gives as class folders of PNG files, in the samples' order.
 
-    Files that exist are kept, so a second call resumes or adds to the first. Images without a
-    foreground are left out, and the result has a message for each.
+    Files that exist are kept, so a second call resumes or adds to the first.
+
+    Args:
+        samples: The clean images.
+        output: A new or empty folder, or one that an earlier call wrote.
+        transform: A `PatchShuffle`, whose grid must divide `size`, or a `ForegroundComposite`.
+        size: The side of the central crop that is distorted, in pixels.
+        preset: How an image is resized before that crop, as in `make_loader`.
+        seed: Fixes the draws.
+        masks: For composites, a folder of foregrounds, as for `distort`.
+        workers: Processes; by default one per core.
+
+    Returns:
+        A message for each image that was left out because it has no foreground.
 
     Raises:
-        DataError: If `output` holds anything but copies of the same data, made the same way.
+        DataError: If `output` holds anything but copies of the same data, made the same way, or
+            lies among the class folders; or if an image cannot be read.
+        ValueError: As `distort` does.
     """
     output, clean = Path(output).expanduser(), samples.store
     store = _Distorted(clean, transform, size, preset, seed, masks)

@@ -69,15 +69,20 @@ def open_samples(
     """Index class folders, a table, shards, parquet or FFCV files, or a Dataset.
 
     Args:
-        path: The data, or a pattern for shards such as `train-{000..146}.tar` or `train-*.tar`.
-        train: If `path` is a data set with parts, take the training part rather than the
-            validation part, or the test part if it has no other. The result's `part` says which.
+        path: The data; the URL of shards; or a pattern for them, such as `train-{000..146}.tar` or
+            `train-*.tar`. A dict may give one of these for each of "train", "val" and "test".
+        train: If `path` is a data set with parts, take the training part. Otherwise it is the
+            validation part, or the test part if there is no other.
         classes: The class names to label by. By default, ImageNet's 1,000 if all names are among
             them; else those of the training part next to this one; else the data's own, sorted.
             Classes that are named by numbers have those as their labels.
 
+    Returns:
+        The samples, for `make_loader`. Their `part` says which part they are.
+
     Raises:
-        DataError: The data, or the part that is asked for, is missing, damaged or ambiguous.
+        DataError: If the data, or the part that is asked for, is missing, damaged or ambiguous; or
+            if it has a class that is not among `classes`.
     """
     parts = find_parts(path)
     samples = open_source(source := _choose(path, parts, train))

@@ -21,8 +21,9 @@ from ..._utils.user_modules import user_object
 from ..class_names import from_class_on
 from ..contents import content_digest
 from ..errors import DataError, reading
+from ..joined import Joined
 from ..loader_contents import lists_files
-from ..samples import Joined, Part, Samples, Store
+from ..samples import Part, Samples, Store
 from .class_lists import checked_classes
 from .columns import IMAGE_COLUMNS, arrow_labels, choose_column, choose_label_column
 from .folder import Folder

@@ -3,8 +3,10 @@
 from .box_regressor import BoxRegressor, BoxRegressorConfig
 from .budget import calibrate
 from .common import UntrainedWarning
-from .falcon import Falcon, FalconConfig, FalconPrediction
-from .gfnet import GFNet, GFNetConfig, GFNetPrediction
+from .falcon import Falcon, FalconPrediction
+from .falcon_config import FalconConfig
+from .gfnet import GFNet, GFNetPrediction
+from .gfnet_config import GFNetConfig
 from .pictures import draw_prediction
 
 __all__ = [

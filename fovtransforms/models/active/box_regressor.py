@@ -15,7 +15,15 @@ _HIDDEN = 512
 
 @dataclass(frozen=True)
 class BoxRegressorConfig:
-    """Everything but the weights. Checkpoints store these fields, so never rename one."""
+    """What a `BoxRegressor` is built from. A checkpoint stores these fields beside the weights.
+
+    Attributes:
+        backbone: A name, as for `ClassifierConfig.backbone`.
+        size: The side to which images are squashed, in pixels.
+
+    Raises:
+        ValueError: If `size` is not above 0.
+    """
 
     backbone: str = "resnet50.tv_in1k"
     size: int = 224
@@ -25,7 +33,15 @@ class BoxRegressorConfig:
 
 
 class BoxRegressor(nn.Module):
-    """From images to one box each, `[B, 4]`: (x, y, width, height), as fractions of the sides."""
+    """Predicts one box around the main object of each image, whatever its class.
+
+    Args:
+        config: What to build.
+        pretrained: Start a timm backbone from its published weights.
+
+    Raises:
+        ValueError: For an unknown backbone, or `pretrained` for one that has no such weights.
+    """
 
     def __init__(self, config: BoxRegressorConfig, pretrained: bool = False) -> None:
         super().__init__()
@@ -37,6 +53,14 @@ class BoxRegressor(nn.Module):
         self.output = nn.Linear(_HIDDEN, 4)
 
     def forward(self, images: Tensor) -> Tensor:
+        """Box a batch.
+
+        Args:
+            images: `[B, 3, H, W]`, float in [0, 1] or uint8.
+
+        Returns:
+            `[B, 4]`: the left, top, width and height, as fractions of the image's sides.
+        """
         images = self.normalise(as_float(images, self.normalise.mean.dtype))
         hidden = self.backbone(images.contiguous(memory_format=torch.channels_last))
         return at_least_float32(self.output(hidden.relu())).sigmoid()

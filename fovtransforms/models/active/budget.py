@@ -15,14 +15,24 @@ _NEVER, _ALWAYS = 1e8, -1e8
 def calibrate(
     model: GFNet, batches: Iterable[Sequence[Tensor]], budget: float, margin: float = 3.0
 ) -> tuple[float, ...]:
-    """Return exit thresholds for a mean of at most `budget` multiply-adds an image.
+    """Find the thresholds at which a GFNet exits early enough to meet a budget.
 
-    `batches` start with held-out images on the model's device; labels are not used. The cost on
-    those images stays `margin` standard errors under the budget, so that others like them meet it
-    too.
+    The budget bounds the expected cost of images like those in `batches`. The mean over any one set
+    of them scatters around that, the more widely the smaller the set is.
+
+    Args:
+        model: In evaluation mode.
+        batches: Tuples that start with held-out images `[B, 3, H, W]`, on the model's device.
+            Labels are not used.
+        budget: The mean number of multiply-adds for an image, as `GFNet.costs` counts them.
+        margin: By how many standard errors the cost of these images stays under the budget.
+
+    Returns:
+        A threshold for each step but the last, for `GFNetConfig.exit_thresholds`.
 
     Raises:
-        ValueError: The budget is less than a glance costs, or there are under two images.
+        ValueError: If the budget is less than a glance costs, the model is in training mode, or
+            there are under two images.
     """
     costs = model.costs()
     if not budget >= costs[0]:

@@ -1,12 +1,11 @@
 """FALcon: a dorsal network finds objects, and any classifier names them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from ..._utils.checks import require_positive
 from ...functional import glimpse
 from ..classifier import Classifier
 from ..config import ClassifierConfig
@@ -16,48 +15,8 @@ from ..normalisation import imagenet_normalise, with_own_normalisation
 from ..registry import is_given
 from .common import at_least_float32, warn_untrained
 from .dorsal import Dorsal, centres
+from .falcon_config import FalconConfig
 from .search import Search, search, suppress
-
-_LARGEST_SIZE = 2048  # so that an image's index and a box fit in one 64-bit key
-_MOST_CELLS_A_SIDE = 128
-
-
-@dataclass(frozen=True)
-class FalconConfig:
-    """Everything but the weights. Checkpoints store these fields, so never rename one.
-
-    Sizes are in pixels. A ValueError is raised for a count or size below 1, a `threshold` or
-    `overlap` outside (0, 1], or a `size` over 2,048 pixels or 128 cells.
-    """
-
-    layers: str = "vgg16"  # the dorsal network's; or "vgg11", or a list such as "16,M,32"
-    width: int = 256  # of its two heads
-    size: int = 256  # images are squashed to a square of this side
-    cell: int = 20  # the side of a grid cell, and the length of an edge's move
-    glimpse_size: int = 96
-    ventral: ClassifierConfig | None = None  # filled in from the ventral classifier
-
-    # These act in evaluation only.
-    steps: int = 16
-    threshold: float = 0.2  # the switch output at which a cell is dropped
-    overlap: float = 0.5  # the IoU above which the less object-like box is suppressed
-    ventral_size: int | None = None  # by default a `Classifier`'s own size, and otherwise 256
-    chunk_size: int = 256  # the most glimpses that a network sees at once
-
-    def __post_init__(self) -> None:
-        if isinstance(self.ventral, dict):
-            object.__setattr__(self, "ventral", ClassifierConfig(**self.ventral))
-        require_positive(self, "width", "size", "cell", "glimpse_size", "steps", "chunk_size")
-        if self.ventral_size is not None:
-            require_positive(self, "ventral_size")
-        for name in ("threshold", "overlap"):
-            if not 0 < getattr(self, name) <= 1:
-                raise ValueError(f"{name} must be in (0, 1], not {getattr(self, name)}")
-        if self.size > min(_LARGEST_SIZE, _MOST_CELLS_A_SIDE * self.cell):
-            raise ValueError(
-                f"size must be at most {_LARGEST_SIZE} pixels and {_MOST_CELLS_A_SIDE} cells, not "
-                f"{self.size} pixels in cells of {self.cell}"
-            )
 
 
 class FalconPrediction(NamedTuple):
@@ -67,11 +26,12 @@ class FalconPrediction(NamedTuple):
 
     Attributes:
         logits: `[B, classes]`, those of the first box. Their argmax is the paper's Top.
-        boxes: `[B, K, 4]`.
-        points: `[B, K, 2]`, the fixation from which each box grew.
-        labels, confidences: `[B, K]`, each box's likeliest class and its probability.
+        boxes: `[B, K, 4]`, as (x0, y0, x1, y1).
+        points: `[B, K, 2]`, the fixation (x, y) from which each box grew.
+        labels: `[B, K]`, each box's likeliest class.
+        confidences: `[B, K]`, the probability of that class.
         fallback: `[B]`, true where no cell survived, so that the one box is the whole image.
-        search: Every cell's fate.
+        search: What became of every cell, as `Falcon.locate` describes it.
     """
 
     logits: Tensor
@@ -83,29 +43,40 @@ class FalconPrediction(NamedTuple):
     search: Search
 
     def any_bound(self, labels: Tensor) -> Tensor:
-        """The paper's Any, `[B]`: whether some box has the true label.
+        """The paper's Any: whether some box has the true label.
 
         It needs that label, so it is an upper bound on Top and not a classifier's accuracy.
+
+        Args:
+            labels: The true labels, int64 `[B]`.
+
+        Returns:
+            bool `[B]`.
         """
         return (self.labels == labels[:, None]).any(1)
 
 
 class Falcon(nn.Module):
-    """FALcon (Ibrayev et al. 2023) around `ventral`, any module from [0, 1] images to logits.
+    """FALcon (Ibrayev et al. 2023): a dorsal network boxes objects, and a classifier names them.
 
-    Images are `[B, 3, H, W]`, float in [0, 1] or uint8. Gradients reach them through the chosen
-    crops, and not through the choice. `ventral` is kept in evaluation mode. `changes` replace
-    fields of `config`.
+    Gradients reach the images through the chosen crops, and not through the choice. A new model's
+    dorsal network is untrained, and its predictions warn of that. To put a trained one around
+    another classifier, use `models.load(run).with_ventral(classifier)`.
 
-    A bare timm or torchvision classifier is given the normalisation that its weights expect. If it
-    was trained on [0, 1] images, pass `nn.Sequential(classifier)`.
+    Args:
+        ventral: Any module from [0, 1] images to logits. It is kept in evaluation mode. A bare timm
+            or torchvision classifier is given the normalisation that its weights expect; if it was
+            trained on [0, 1] images, pass `nn.Sequential(classifier)`.
+        config: What to build. By default, the authors' model for ImageNet.
+        **changes: Replace fields of `config`.
 
-    A new model's dorsal network is untrained, and its predictions warn of that. To put a trained
-    one around another classifier, use `models.load(run).with_ventral(classifier)`.
+    Attributes:
+        preset: How a loader should resize its images.
+        trained: A boolean tensor, true once the dorsal network has been trained or imported.
 
     Raises:
-        TypeError: If `ventral` is not a module, or images are not tensors of those types.
-        ValueError: For images of another shape, or as `FalconConfig` does.
+        TypeError: If `ventral` is not a module.
+        ValueError: As `FalconConfig` does.
     """
 
     preset = "squash"  # how a loader should size its images
@@ -127,13 +98,31 @@ class Falcon(nn.Module):
 
     @classmethod
     def from_config(cls, config: FalconConfig) -> "Falcon":
-        """Build the model, ventral classifier included, that a checkpoint describes."""
+        """Build the model that a checkpoint describes, ventral classifier included.
+
+        Args:
+            config: One whose `ventral` is a `ClassifierConfig`; any other is a ValueError.
+
+        Returns:
+            The model, with random weights.
+        """
         if not isinstance(config.ventral, ClassifierConfig):
             raise ValueError("To change the ventral classifier, use load(path).with_ventral(...)")
         return cls(Classifier(config.ventral), config)
 
     def with_ventral(self, ventral: nn.Module, **changes: Any) -> "Falcon":
-        """Return a model that shares this one's dorsal network, around another classifier."""
+        """Put this model's dorsal network around another classifier.
+
+        Args:
+            ventral: As for `Falcon`.
+            **changes: Replace fields of the config.
+
+        Returns:
+            A new model, which shares the dorsal network with this one.
+
+        Raises:
+            ValueError: For a change of `layers` or `width`.
+        """
         with torch.random.fork_rng(devices=[]):
             other = Falcon(ventral, self.config, **changes)
         for name in ("layers", "width"):
@@ -149,6 +138,7 @@ class Falcon(nn.Module):
 
     @property
     def why_unsaveable(self) -> str | None:
+        """Why `load` would not give this model back, if it would not."""
         ventral = self.ventral
         if type(ventral) is not Classifier or ventral.config != self.config.ventral:
             return "A Falcon can be saved only around the `Classifier` that it was built with"
@@ -159,6 +149,11 @@ class Falcon(nn.Module):
         return ventral.why_unsaveable
 
     def train(self, mode: bool = True) -> "Falcon":
+        """Set the dorsal network's mode. The ventral classifier stays in evaluation mode.
+
+        Args:
+            mode: True for training, and False for evaluation.
+        """
         super().train(mode)
         self.ventral.eval()
         return self
@@ -167,20 +162,45 @@ class Falcon(nn.Module):
         return "" if self.trained else "the dorsal network is untrained"
 
     def forward(self, images: Tensor) -> Tensor:
-        """Return the logits `[B, classes]` of each image's most confident box."""
+        """Classify a batch. The errors are those of `predict`.
+
+        Args:
+            images: `[B, 3, H, W]`, float in [0, 1] or uint8.
+
+        Returns:
+            The logits `[B, classes]` of each image's most confident box.
+        """
         return self.predict(images).logits
 
     def locate(self, images: Tensor) -> Search:
-        """Run the dorsal network's search alone. Its boxes are in the squashed images' pixels."""
+        """Run the dorsal network's search alone.
+
+        Args:
+            images: `[B, 3, H, W]`, float in [0, 1] or uint8.
+
+        Returns:
+            For each grid cell, its last box in `boxes` `[B, cells, 4]`, in the squashed images'
+                pixels; and its `objectness` and whether it `survived`, each `[B, cells]`.
+        """
         return self._search(self.squash(images))
 
     def predict(
         self, images: Tensor, all_survivors: bool = False, located: Search | None = None
     ) -> FalconPrediction:
-        """Find and classify the objects. `all_survivors` skips the suppression of overlaps.
+        """Find and classify the objects.
 
-        `located`, from `locate` on the same images, saves the search: several ventral classifiers
-        can share it.
+        Args:
+            images: `[B, 3, H, W]`, float in [0, 1] or uint8.
+            all_survivors: Keep every surviving box, rather than suppress those that overlap.
+            located: What `locate` gave for the same images. It saves the search, so several ventral
+                classifiers can share one.
+
+        Returns:
+            Each image's boxes, labels and logits.
+
+        Raises:
+            TypeError: If `images` is not a tensor of those types.
+            ValueError: For another shape.
         """
         if not self.trained:
             warn_untrained("FALcon", "train_falcon.py")
@@ -211,7 +231,14 @@ class Falcon(nn.Module):
         )
 
     def squash(self, images: Tensor) -> Tensor:
-        """Return `images` as the float squares in [0, 1] from which all glimpses are cut."""
+        """Resize images to the squares from which all glimpses are cut.
+
+        Args:
+            images: `[B, 3, H, W]`, float in [0, 1] or uint8.
+
+        Returns:
+            Float `[B, 3, size, size]` in [0, 1].
+        """
         images, side = as_float(images, self.normalise.mean.dtype), self.config.size
         if images.shape[2:] == (side, side):
             return images
@@ -219,11 +246,24 @@ class Falcon(nn.Module):
         return nn.functional.interpolate(wide, side, mode="bilinear", antialias=True).to(images)
 
     def retina(self, squares: Tensor) -> Tensor:
-        """Return what the dorsal network's glimpses are cut from, with 0 as the mean colour."""
+        """Normalise squares for the dorsal network, so that 0 is the mean colour.
+
+        Args:
+            squares: What `squash` gave. The result has the same shape.
+        """
         return self.normalise(squares).contiguous(memory_format=torch.channels_last)
 
     def classify(self, squares: Tensor, boxes: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the logits of the distinct `boxes` of `squares[index]`, and each box's row."""
+        """Run the ventral classifier on some boxes, once for each that is distinct.
+
+        Args:
+            squares: What `squash` gave.
+            boxes: int64 `[N, 4]`, in pixels of the squares.
+            index: int64 `[N]`, the image of each box.
+
+        Returns:
+            The distinct boxes' logits `[M, classes]`, and each box's row among them, `[N]`.
+        """
         config = self.config
         side = config.ventral_size or (config.ventral.size if config.ventral else 256)
         crops, source = torch.cat([index[:, None], boxes], 1).unique(dim=0, return_inverse=True)

@@ -1,52 +1,21 @@
 """GFNet: a glance at the whole image, then patches that a policy chooses."""
 
 import itertools
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from ..._utils.checks import require_positive
 from ...functional import glimpse
 from ..inputs import as_float
 from ..state import evaluating
 from .common import at_least_float32, warn_untrained
 from .dorsal import centres
+from .gfnet_config import GFNetConfig
 from .gfnet_parts import PatchPolicy, RecurrentClassifier, make_encoder
-
-
-@dataclass(frozen=True)
-class GFNetConfig:
-    """Everything but the weights. Checkpoints store these fields, so never rename one.
-
-    Sizes are in pixels, and thresholds are probabilities. A ValueError is raised for fewer than two
-    steps, a `size` below `patch_size`, or the wrong number of thresholds.
-    """
-
-    classes: tuple[str, ...] = ()  # without names, there are 1,000
-    encoder: str = "resnet50.tv_in1k"  # a convolutional timm model, or a list such as "16,M,32"
-    patch_size: int = 96
-    steps: int = 5  # the glance and the patches
-    width: int = 1024  # of both recurrent states
-    size: int = 224  # with `preset`, how a loader should crop its images
-    preset: str = "margin"
-    exit_thresholds: tuple[float, ...] = ()  # one for each step but the last; none: no early exit
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "classes", tuple(self.classes))
-        object.__setattr__(self, "exit_thresholds", tuple(map(float, self.exit_thresholds)))
-        require_positive(self, "patch_size", "width")
-        if self.steps < 2:
-            raise ValueError(f"steps counts the glance, so it must be at least 2: {self.steps}")
-        if self.size < self.patch_size:
-            raise ValueError(f"size {self.size} is smaller than patch_size {self.patch_size}")
-        exits = self.exit_thresholds
-        if len(exits) not in (0, self.steps - 1) or any(map(math.isnan, exits)):
-            raise ValueError(f"exit_thresholds must be {self.steps - 1} numbers or none: {exits}")
 
 
 class GFNetPrediction(NamedTuple):
@@ -56,9 +25,10 @@ class GFNetPrediction(NamedTuple):
 
     Attributes:
         logits: `[B, classes]`, from each image's last step.
-        boxes: `[B, T, 4]`, in the input's pixels. The glance's is the whole image.
+        boxes: `[B, T, 4]`, as (x0, y0, x1, y1) in the input's pixels. The first is the whole image.
         points: `[B, T, 2]`, their centres.
-        labels, confidences: `[B, T]`, each step's likeliest class and its probability.
+        labels: `[B, T]`, each step's likeliest class.
+        confidences: `[B, T]`, the probability of that class.
         steps: `[B]`, how many steps each image took.
     """
 
@@ -71,18 +41,21 @@ class GFNetPrediction(NamedTuple):
 
 
 class GFNet(nn.Module):
-    """The Glance and Focus network (Wang et al. 2020). `changes` replace fields of `config`.
+    """Glance and Focus (Wang et al. 2020): a glance at an image, then patches that it chooses.
 
-    Images are `[B, 3, H, W]`, float in [0, 1] or uint8, and no smaller than a patch. Gradients
-    reach them through the glance and the chosen patches, and not through the choice.
+    Gradients reach the images through the glance and the chosen patches, and not through the
+    choice. A new model's policy is untrained, and its predictions warn of that.
 
-    `pretrained` starts both encoders from timm's weights, if it has them. A new model's policy is
-    untrained, and its predictions warn of that.
+    Args:
+        config: What to build. By default, the authors' model for ImageNet.
+        pretrained: Start both encoders from timm's weights, unless `encoder` is a list of layers.
+        **changes: Replace fields of `config`.
+
+    Attributes:
+        trained: A boolean tensor, true once the policy has been trained or imported.
 
     Raises:
-        TypeError: For images that are not tensors of those types.
-        ValueError: For images of another shape, an encoder with no feature maps, or as
-            `GFNetConfig` does.
+        ValueError: For an encoder with no feature maps, or as `GFNetConfig` does.
     """
 
     trained: Tensor
@@ -120,7 +93,14 @@ class GFNet(nn.Module):
         return "" if self.trained else "the policy is untrained"
 
     def forward(self, images: Tensor) -> Tensor:
-        """Return the logits `[B, classes]` of each image's last step."""
+        """Classify a batch. The errors are those of `predict`.
+
+        Args:
+            images: `[B, 3, H, W]`, float in [0, 1] or uint8, and no smaller than a patch.
+
+        Returns:
+            The logits `[B, classes]` of each image's last step.
+        """
         return self.predict(images).logits
 
     def predict(
@@ -132,9 +112,16 @@ class GFNet(nn.Module):
         """Glance and focus. An image leaves the batch once its confidence reaches a threshold.
 
         Args:
-            images: `[B, 3, H, W]`.
+            images: `[B, 3, H, W]`, float in [0, 1] or uint8, and no smaller than a patch.
             exit_thresholds: Replaces the config's; `()` runs every step.
             places: `[B, T − 1, 2]`, to replace the policy's: each patch's (row, column) in [0, 1].
+
+        Returns:
+            What each step saw and concluded.
+
+        Raises:
+            TypeError: If `images` is not a tensor of those types.
+            ValueError: For other shapes, or the wrong number of thresholds.
         """
         config, images = self.config, self.prepare(images)
         if exit_thresholds is not None:
@@ -184,14 +171,25 @@ class GFNet(nn.Module):
         return GFNetPrediction(logits, boxes, centres(boxes), labels, confidences, steps)
 
     def prepare(self, images: Tensor) -> Tensor:
-        """Check images, and return them as `glance` and `focus` take them."""
+        """Check images as `predict` does, and convert them for `glance` and `focus`.
+
+        Args:
+            images: `[B, 3, H, W]`, float in [0, 1] or uint8. The result is float in [0, 1].
+        """
         images = as_float(images, self.normalise.mean.dtype)
         if min(images.shape[2:]) < (side := self.config.patch_size):
             raise ValueError(f"images must be at least {side}×{side}, not {list(images.shape)}")
         return images
 
     def glance(self, images: Tensor) -> Tensor:
-        """Return the feature maps of the whole images, shrunk to the size of a patch."""
+        """Encode whole images, shrunk to the size of a patch.
+
+        Args:
+            images: What `prepare` gave.
+
+        Returns:
+            The feature maps `[B, C, h, w]`.
+        """
         side = self.config.patch_size
         small = nn.functional.interpolate(images, side, mode="bicubic", align_corners=True)
         return self._encode(self.global_encoder, small)
@@ -199,7 +197,16 @@ class GFNet(nn.Module):
     def focus(
         self, images: Tensor, places: Tensor, index: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Return the feature maps and the boxes of the patches at `places` in `images[index]`."""
+        """Encode patches at full resolution.
+
+        Args:
+            images: What `prepare` gave.
+            places: `[N, 2]`, as (row, column), from 0 at the top or left to 1 at the far edge.
+            index: int64 `[N]`, the image of each patch. By default each image has one.
+
+        Returns:
+            The feature maps `[N, C, h, w]`, and the patches' boxes `[N, 4]` in pixels.
+        """
         side, (row, column) = self.config.patch_size, places.detach().clamp(0, 1).unbind(1)
         corners = torch.stack(
             [column * (images.shape[3] - side), row * (images.shape[2] - side)], 1

@@ -51,7 +51,19 @@ def draw_prediction(
     """Draw a row for each image: its boxes and fixations, then each glimpse with its label.
 
     FALcon's glimpses start with the most confident, and GFNet's with the glance. On FALcon's grid,
-    blue points survived and red ones were dropped. `titles` caption the images.
+    blue points survived and red ones were dropped.
+
+    Args:
+        images: `[B, 3, H, W]`, float in [0, 1] or uint8.
+        prediction: What the model's `predict` gave for them.
+        classes: The name of each label. Without them, labels are shown as numbers.
+        titles: A caption for each image.
+
+    Returns:
+        One RGB picture.
+
+    Raises:
+        ValueError: If there are no images, or not as many as were predicted.
     """
     if not 0 < len(images) == len(prediction.labels):
         raise ValueError(f"There are {len(images)} images for {len(prediction.labels)} predictions")

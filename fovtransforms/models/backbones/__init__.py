@@ -24,14 +24,23 @@ _TIMM_OPTIONS = "drop_rate", "drop_path_rate", "drop_block_rate", "global_pool",
 
 
 def register_backbone(name: str) -> Callable[[Builder], Builder]:
-    """Decorate a network's class, or a function that builds one, so that a config can name it.
+    """Register a backbone of your own, so that a config, a checkpoint or a command can name it.
 
-    A class is called with `num_classes` and the config's `backbone_options` as keywords, and a
-    function as `build(config, **options)`. The network maps the front end's float `[B, 3, H, W]`
-    output to `[B, classes]` logits. One of timm's or torchvision's own gets the normalisation that
-    its weights expect, and any other gets none.
+    Decorate a network's class, which is called with `num_classes` and the config's
+    `backbone_options` as keywords; or a function, which is called as `build(config, **options)`.
+
+    The network maps the front end's float `[B, 3, H, W]` output to `[B, classes]` logits. One of
+    timm's or torchvision's own gets the normalisation that its weights expect, and any other gets
+    none.
+
+    Args:
+        name: What to give as `ClassifierConfig.backbone`, or as `--backbone`.
+
+    Returns:
+        A decorator, which returns the class or function unchanged.
 
     Raises:
+        TypeError: If `name` is not a string, as when the decorator is used without one.
         ValueError: If `name` is the paper's or timm's, or another Python module has registered it.
     """
     add = BACKBONES.register(name)

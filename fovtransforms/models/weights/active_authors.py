@@ -20,10 +20,19 @@ _GFNET_ENTRIES = {
 
 
 def import_falcon(path: str | Path, ventral: nn.Module, **changes: Any) -> Falcon:
-    """Return FALcon around `ventral`, with the dorsal network in the authors' `model.pth`.
+    """Build FALcon from the file that its authors release. Nothing in the file is run.
 
-    Nothing in the file is run. `changes` replace fields of the config. Raises a ValueError that
-    names the keys that are missing, left over or of the wrong shape.
+    Args:
+        path: Their `model.pth`, which holds the dorsal network.
+        ventral: The classifier to put it around, as for `Falcon`.
+        **changes: Replace fields of `FalconConfig`.
+
+    Returns:
+        The model, in evaluation mode.
+
+    Raises:
+        ValueError: If the file is damaged; or naming the keys that are missing, left over or of the
+            wrong shape.
     """
     contents = read_weights(path, skip_objects=True)
     model = Falcon(ventral, **changes)
@@ -33,10 +42,19 @@ def import_falcon(path: str | Path, ventral: nn.Module, **changes: Any) -> Falco
 
 
 def import_gfnet(path: str | Path, **changes: Any) -> GFNet:
-    """Return the ResNet-50 GFNet in one of the authors' files. The rest is as in `import_falcon`.
+    """Build a ResNet-50 GFNet from a file that its authors release. Nothing in the file is run.
 
-    Released files state their patch size and steps. For those that the authors' training script
-    writes, give any that are not the default.
+    Args:
+        path: One of their released files, or one that their training script wrote.
+        **changes: Replace fields of `GFNetConfig`. A released file states its `patch_size` and
+            `steps`. For any other, give those that are not the default.
+
+    Returns:
+        The model, on the CPU and in evaluation mode.
+
+    Raises:
+        ValueError: If the file is damaged or has another encoder; or naming the keys that are
+            missing, left over or of the wrong shape.
     """
     contents = read_weights(path, skip_objects=True)
     stated = contents if isinstance(contents, dict) else {}

@@ -21,15 +21,18 @@ from .foreign import load_foreign
 def open_model(name: str | Path, size: int | None = None) -> nn.Module:
     """Open a model by any of the names that commands take, on the CPU and in evaluation mode.
 
+    A name is one of these:
+
+    - A run folder, a checkpoint or an exported folder, as for `load`.
+    - timm's name for ImageNet weights, which come with their own normalisation and crop.
+    - `ARCHITECTURE=FILE`: a timm architecture with the ImageNet weights in that file, and the usual
+      crop of 224 from 256.
+    - `MODULE:FUNCTION=FILE`: likewise for the network that `function(pretrained=False)` builds, at
+      224 pixels with ImageNet's normalisation. That module is imported.
+    - `FALCON+MODEL`: a saved FALcon around another of these.
+
     Args:
-        name: One of:
-            a run folder or a checkpoint, as for `load`;
-            timm's name for ImageNet weights, which come with their own normalisation and crop;
-            `ARCHITECTURE=FILE`, a timm architecture with the ImageNet weights in that file, and
-            the usual crop of 224 from 256;
-            `MODULE:FUNCTION=FILE`, likewise for the network that `function(pretrained=False)`
-            builds, at 224 pixels with ImageNet's normalisation. That module is imported;
-            `FALCON+MODEL`, a saved FALcon around another of these.
+        name: As above. A `Path` is always taken for a saved model.
         size: The side of the crops, in pixels, for a model that is not one of our checkpoints. By
             default, the one that its weights were trained at.
 

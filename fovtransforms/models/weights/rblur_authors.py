@@ -54,10 +54,15 @@ _BACKBONE_PREFIXES = {
 
 
 def import_published(path: str | Path, config: ClassifierConfig) -> Classifier:
-    """Return the classifier that `config` describes, with the weights in one of the authors' files.
+    """Build a classifier from a file of the R-Blur authors' weights. Nothing in the file is run.
 
-    The file is a state dict, bare or in a Lightning checkpoint. Nothing in it is run. The model is
-    on the CPU, in evaluation mode.
+    Args:
+        path: A state dict, bare or in a Lightning checkpoint.
+        config: The model that they trained, such as `training.paper_settings(...).model`, with its
+            classes. A file shows that it had a front end but not which, so this must be right.
+
+    Returns:
+        The classifier, on the CPU and in evaluation mode.
 
     Raises:
         ValueError: Naming the keys that are missing, left over or of the wrong shape; or if the

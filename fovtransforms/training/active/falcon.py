@@ -29,18 +29,35 @@ from ..weight_digests import weights_digest
 
 @dataclass(frozen=True)
 class FalconSettings:
-    """Everything that defines FALcon's training. The defaults are its authors' for ImageNet."""
+    """Everything that defines FALcon's training. The defaults are its authors' for ImageNet.
+
+    Attributes:
+        model: The FALcon to build.
+        dataset: Whose splits to use, as in `datasets.load_splits`.
+        epochs: Passes over the training images that have a box.
+        batch_size: Images in a step, over all ranks.
+        optimiser: "sgd", without momentum; or "adam", which suits a network that starts afresh.
+        lr: The first learning rate.
+        schedule: "tenfold", which falls after 30%, 60% and 90% of the run; or "cosine".
+        weight_decay: The optimiser's L2 penalty.
+        training_steps: Glimpses of each image.
+        pretrained: Whether the convolutions of a named VGG start from ImageNet's weights.
+        seed: Fixes the initial weights, the order of the images and all other draws.
+
+    Raises:
+        ValueError: For another choice, a count or a rate that is not above 0, or a negative seed.
+    """
 
     model: FalconConfig = field(default_factory=FalconConfig)
     dataset: str = "imagenet"
     epochs: int = 100
-    batch_size: int = 512  # over all ranks
-    optimiser: str = "sgd"  # without momentum; or "adam", which suits a network that starts afresh
+    batch_size: int = 512
+    optimiser: str = "sgd"
     lr: float = 0.01
-    schedule: str = "tenfold"  # falls after 30%, 60% and 90% of the run; or "cosine"
+    schedule: str = "tenfold"
     weight_decay: float = 1e-4
-    training_steps: int = 10  # glimpses of each image
-    pretrained: bool = True  # a named VGG's convolutions start from ImageNet
+    training_steps: int = 10
+    pretrained: bool = True
     seed: int = 16
 
     def __post_init__(self) -> None:
@@ -51,9 +68,11 @@ class FalconSettings:
 
 
 class Foveation(Objective):
-    """The dorsal network's loss on `(images, labels, boxes)`, summed over `steps` glimpses.
+    """The objective that teaches FALcon's dorsal network to grow boxes and to leave backgrounds.
 
-    Images have the model's size. Of an image's boxes `[B, K, 4]`, the largest is the target.
+    Args:
+        model: The FALcon. Its ventral classifier is frozen.
+        steps: Glimpses of each image.
     """
 
     model: Falcon
@@ -64,6 +83,13 @@ class Foveation(Objective):
         model.ventral.requires_grad_(False)
 
     def forward(self, images: Tensor, labels: Tensor, boxes: Tensor) -> Tensor:
+        """Compute the loss, as a sum over the glimpses of the batch's mean.
+
+        Args:
+            images: `[B, 3, size, size]` at the model's size, float in [0, 1] or uint8.
+            labels: `[B]`, which are not used.
+            boxes: `[B, K, 4]` in pixels, padded with NaN. Each image's largest is the target.
+        """
         model, config = self.model, self.model.config
         model.trained.fill_(True)
         retina, target = model.retina(model.squash(images)), largest(boxes)
@@ -89,7 +115,14 @@ class Foveation(Objective):
         return loss
 
     def draw_starts(self, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Draw a cell inside each box `[B, 4]`, a cell outside it, and whether to start outside."""
+        """Draw where the glimpses of each image start.
+
+        Args:
+            target: Each image's box `[B, 4]`, in pixels.
+
+        Returns:
+            A grid cell inside it `[B, 4]`, a cell outside it, and whether to start outside `[B]`.
+        """
         cells = grid_cells(self.model.config.size, self.model.config.cell, target.device)
         points = centres(cells) - 0.5  # as pixel indices, which is how the authors compare them
         within = ((points >= target[:, None, :2]) & (points <= target[:, None, 2:])).all(2)
@@ -99,6 +132,15 @@ class Foveation(Objective):
         return cells[inside], cells[outside], torch.rand(len(target), device=target.device) < 0.5
 
     def measure(self, *batch: Tensor) -> dict[str, Tensor]:
+        """Score a held-out batch.
+
+        Args:
+            *batch: The images, their labels and, if they have any, their boxes, as for `forward`.
+
+        Returns:
+            `[B]` scores: "accuracy", "any_bound" and "fallback", as in `FalconPrediction`. With
+                boxes also "localised": whether the first box has an IoU of 0.5 with one of them.
+        """
         images, labels, *boxes = batch
         prediction = self.model.predict(images)
         scores = {
@@ -118,7 +160,17 @@ def largest(boxes: Tensor) -> Tensor:
 
 
 def open_ventral(name: str | Path) -> models.Classifier:
-    """Return the classifier in a run folder or checkpoint, or else timm's for ImageNet."""
+    """Open a classifier for a FALcon to stand around.
+
+    Args:
+        name: Anything that `models.open_model` takes. timm's models get crops of 256 pixels.
+
+    Returns:
+        The classifier, on the CPU and in evaluation mode.
+
+    Raises:
+        ValueError: If `name` holds another kind of model, or as `models.open_model` does.
+    """
     return open_classifier(name, size=256)
 
 
@@ -133,11 +185,27 @@ def train_falcon(
     device: str = "auto",
     workers: int | None = None,
 ) -> dict[str, Any]:
-    """Train a dorsal network into the run folder `output`, or resume there. Call it on every rank.
+    """Train FALcon's dorsal network into a run folder, or resume there. Call it on every rank.
 
-    `ventral` is as for `open_ventral`; it is saved with the model, and used only to validate.
-    `boxes` is as for `read_boxes`; without it, the data must have its own. Returns what `train`
-    does.
+    Args:
+        settings: What defines the run.
+        ventral: As for `open_ventral`. It is saved with the model, and used only to validate.
+        data: Anything that `datasets.load_splits` takes.
+        output: The run folder.
+        options: How the job uses its machines.
+        boxes: A file or folder with a box for each training image: ImageNet's XML annotations,
+            PSOL's JSON files, or what `datasets/pseudo_boxes.py` writes. By default, the data's
+            own.
+        device: As for `join_ranks`.
+        workers: Decoding processes for each rank. By default, its share of the cores.
+
+    Returns:
+        Each checkpoint's scores, as `training.train` gives them.
+
+    Raises:
+        DataError: If the data is missing or damaged, has no boxes, or has classes that the ventral
+            classifier lacks.
+        TrainingError: As in `training.train`.
     """
     options = options or Options()
     with join_ranks(device) as on:

@@ -27,19 +27,39 @@ STAGES = ("glance", "random-patches", "policy", "fine-tuning")
 
 @dataclass(frozen=True)
 class GFNetSettings:
-    """Everything that defines GFNet's training. The defaults are its authors' for ImageNet."""
+    """Everything that defines GFNet's training. The defaults are its authors' for ImageNet.
+
+    Attributes:
+        model: The GFNet to build. The data supplies its classes.
+        dataset: Whose splits to use, as in `datasets.load_splits`.
+        epochs: Those of the four stages: "glance", "random-patches", "policy" and "fine-tuning". 0
+            skips one.
+        batch_size: Images in a step, over all ranks.
+        encoder_lr: The encoders' first learning rate, in the first two stages.
+        classifier_lr: The recurrent classifier's, on random patches.
+        policy_lr: The policy's, which is constant.
+        fine_tuning_lr: That of the encoders and the classifier, in the last stage.
+        weight_decay: The L2 penalty on all but the policy.
+        augmentation: As in `datasets.make_loader`.
+        pretrained: Whether timm's encoders start from their published weights.
+        seed: Fixes the initial weights, the order of the images and all other draws.
+
+    Raises:
+        ValueError: Unless there are four counts of epochs, not all 0, and the batch size and the
+            rates are above 0; or for a negative seed.
+    """
 
     model: GFNetConfig = field(default_factory=GFNetConfig)
     dataset: str = "imagenet"
-    epochs: tuple[int, ...] = (60, 60, 15, 60)  # for each of `STAGES`; 0 skips one
-    batch_size: int = 256  # over all ranks
-    encoder_lr: float = 0.01  # in the first two stages
-    classifier_lr: float = 0.1  # on random patches
+    epochs: tuple[int, ...] = (60, 60, 15, 60)
+    batch_size: int = 256
+    encoder_lr: float = 0.01
+    classifier_lr: float = 0.1
     policy_lr: float = 3e-4
     fine_tuning_lr: float = 0.01
     weight_decay: float = 1e-4
     augmentation: str = "resized-crop"
-    pretrained: bool = True  # timm's encoders start from their published weights
+    pretrained: bool = True
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -61,12 +81,26 @@ def train_gfnet(
     device: str = "auto",
     workers: int | None = None,
 ) -> dict[str, Any]:
-    """Train through all stages, or resume in whichever was stopped. Call it on every rank.
+    """Train GFNet through its stages, or resume in whichever was stopped. Call it on every rank.
 
-    Each stage starts from the weights that the one before kept. The last one's run folder is
-    `output`, and the others' lie inside it. Returns what `train` does, by stage.
+    Each stage starts from the weights that the one before kept.
 
-    With `encoder_from`, another GFNet's run or checkpoint, both encoders start from its global one.
+    Args:
+        settings: What defines the run.
+        data: Anything that `datasets.load_splits` takes.
+        output: The last stage's run folder. The other stages' lie inside it.
+        options: How the job uses its machines.
+        encoder_from: Another GFNet's run or checkpoint. Both encoders start from its global one.
+        device: As for `join_ranks`.
+        workers: Decoding processes for each rank. By default, its share of the cores.
+
+    Returns:
+        What `training.train` gives, under the name of each stage.
+
+    Raises:
+        DataError: If the data is missing or damaged.
+        ValueError: If `encoder_from` holds no GFNet with the same encoder.
+        TrainingError: As in `training.train`.
     """
     options, output = options or Options(), Path(output)
     planned = {name: count for name, count in zip(STAGES, settings.epochs, strict=True) if count}

@@ -58,9 +58,21 @@ def largest_region(masks: Tensor) -> Tensor:
 def ddt_boxes(
     samples: Samples, size: int | None = None, *, device: str = "auto", workers: int | None = None
 ) -> Samples:
-    """Give each sample DDT's box, from ImageNet's VGG16 at this size. Call it on every rank.
+    """Box what each class's images have in common, by DDT on VGG16. Call it on every rank.
 
-    The size is by default PSOL's 448, or 224 if most images are under 128 pixels on both sides.
+    Args:
+        samples: The labelled images.
+        size: The side to which they are squashed, in pixels; at least 96. By default PSOL's 448, or
+            224 if most images are under 128 pixels on both sides.
+        device: As for `join_ranks`.
+        workers: Decoding processes for each rank. By default, its share of the cores.
+
+    Returns:
+        The same samples, each with one box, which a loader gives as the field "boxes".
+
+    Raises:
+        ValueError: For a smaller `size`.
+        DataError: If an image cannot be read.
     """
     size = _ddt_size(samples) if size is None else size
     if size < 3 * _VGG_STRIDE:
@@ -116,12 +128,24 @@ def _outputs(
 
 @dataclass(frozen=True)
 class RegressorSettings:
-    """Everything that defines the box regressor's training. The defaults are PSOL's."""
+    """Everything that defines the box regressor's training. The defaults are PSOL's.
+
+    Attributes:
+        model: The regressor to build.
+        epochs: Passes over the images that have a rough box.
+        batch_size: Images in a step, over all ranks.
+        lr: The constant learning rate, which is doubled in the last two layers.
+        pretrained: Whether a timm backbone starts from its published weights.
+        seed: Fixes the initial weights, the order of the images and their crops.
+
+    Raises:
+        ValueError: For a count or a rate that is not above 0, or a negative seed.
+    """
 
     model: BoxRegressorConfig = field(default_factory=BoxRegressorConfig)
     epochs: int = 6
-    batch_size: int = 256  # over all ranks
-    lr: float = 1e-3  # doubled in the head
+    batch_size: int = 256
+    lr: float = 1e-3
     pretrained: bool = True
     seed: int = 0
 
@@ -148,10 +172,23 @@ def regressed_boxes(
     device: str = "auto",
     workers: int | None = None,
 ) -> Samples:
-    """Fit a regressor to the boxes of `rough`, and give each of `samples` its prediction.
+    """Fit a regressor to rough boxes, and box images with it. Call it on every rank.
 
-    `rough` comes from `ddt_boxes` or `read_boxes`. Training goes into the run folder `run`, or
-    resumes there. Call it on every rank.
+    Args:
+        settings: What defines the regressor's training.
+        rough: Samples with a box each, as from `ddt_boxes`.
+        samples: The images to box.
+        run: The run folder, in which a stopped training resumes.
+        options: How the job uses its machines.
+        device: As for `join_ranks`.
+        workers: Decoding processes for each rank. By default, its share of the cores.
+
+    Returns:
+        `samples`, each with one box, which a loader gives as the field "boxes".
+
+    Raises:
+        DataError: If an image cannot be read, or `rough` has no boxes.
+        TrainingError: As in `training.train`.
     """
     size, batch_size = settings.model.size, settings.batch_size
     with join_ranks(device) as on:
