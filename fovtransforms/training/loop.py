@@ -49,6 +49,7 @@ def train(
             of a loader from `make_loader`, or of a `DataLoader` over torchvision's folders, are
             recorded in `model.trained_on`.
         epochs: In all. A run that has had fewer goes on, from that point of the longer schedule.
+        output: The run folder.
         settings: Plain data that defines the run: a folder whose run has others is refused.
         validation, test: This rank's share of the held-out batches.
         seed: With the step and the rank, it seeds torch before each batch is fetched.

@@ -15,6 +15,7 @@ from ..samples import Store
 
 Interpolation = Literal["bilinear", "bicubic"]
 PRESETS = ("short-side", "margin", "squash")
+"""The ways to resize an image before its crop, which `make_loader` describes."""
 _LARGEST_SIZE = 4096
 _MOST_ELONGATED = 500
 

@@ -160,12 +160,23 @@ def make_ffcv_loader(
 ) -> Loader:
     """Make a training loader whose images `ffcv.Loader` decodes and crops, from an FFCV file.
 
-    The arguments and the result are those of `make_loader(..., train=True)`, but `workers` counts
-    FFCV's threads. Each step has the same samples, flips and operations too. FFCV draws the crops
-    from a generator that cannot be seeded, and it does not notice a damaged image.
+    Each step has the samples, flips and operations of `make_loader(..., train=True)`. FFCV draws
+    the crops from a generator that cannot be seeded, and it does not notice a damaged image.
+
+    Args:
+        path: An FFCV file, a pack of them, or samples from one.
+        batch_size: Images per step, over all ranks.
+        size: The side of the crop, or its (height, width), in pixels.
+        workers: FFCV's threads for this rank. By default, its share of the cores, up to 16.
+        augmentation: As in `make_loader`.
+        seed: Fixes the order, the flips and the operations. Give every rank the same one.
+        device: Where batches arrive.
+
+    Returns:
+        A loader of uint8 images `[B, 3, height, width]` and int64 labels `[B]`.
 
     Raises:
-        DataError: The samples are not in an FFCV file.
+        DataError: If the samples are not in an FFCV file.
     """
     crop = Crop.of(size)
     check_choice("augmentation", augmentation, AUGMENTATIONS)

@@ -16,10 +16,19 @@ Batches = Generator[Batch, None, None]
 
 
 class Loader:
-    """An iterable of batches; `make_loader` makes and describes it.
+    """An iterable of batches. `make_loader` makes one, and describes what it yields.
+
+    Args:
+        samples: What all the ranks together read.
+        steps: This rank's batches in an epoch.
+        batches: Given an epoch and a step, it yields the batches from there on.
+        policy: Any augmentation that is left to apply on the device.
+        device: Where batches arrive.
+        fields: What to yield after the images and labels.
+        most_bad: How many unreadable images this rank may go without.
 
     Attributes:
-        samples: What all the ranks together read.
+        samples: As above.
         classes: Class names, indexed by label.
         bad_images: The images that this rank has gone without, with the reasons, by id.
     """
@@ -41,9 +50,14 @@ class Loader:
         self._epoch, self._start_step, self._counts_epochs = 0, 0, True
 
     def set_epoch(self, epoch: int, start_step: int = 0) -> None:
-        """Choose the epoch of the next pass, and its first step. Skipping reads nothing.
+        """Choose where the next pass starts. Until this is first called, passes count as epochs.
 
-        Until this is first called, the loader counts its passes as epochs.
+        Args:
+            epoch: From 0. With the seed, it fixes the order and the augmentation.
+            start_step: How many of its batches to skip. Skipping reads nothing.
+
+        Raises:
+            ValueError: For a negative epoch, or a step outside it.
         """
         if epoch < 0 or not 0 <= start_step <= len(self):
             raise ValueError(f"No step {start_step} in epoch {epoch}, which has {len(self)} steps.")

@@ -17,6 +17,7 @@ from ...core.library import ops
 from .operations import Operation
 
 AUGMENTATIONS = ("randaugment", "autoaugment", "crop-flip", "resized-crop", "none")
+"""The augmentations for training, which `make_loader` describes."""
 _IDENTITY = Operation("Identity")
 _PART_BYTES = 2**20
 
