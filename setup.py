@@ -6,7 +6,6 @@ needs no GPU, no CUDA build of torch, and no match between the CUDA versions of 
 
 import importlib.util
 import os
-import platform
 import re
 import shlex
 import shutil
@@ -21,12 +20,14 @@ from setuptools.command.build_ext import build_ext
 CPP = Path("cpp")
 CPU_LIBRARY, CUDA_LIBRARY = "fovtransforms.core._cpu", "fovtransforms.core._cuda"
 CXX = shlex.split(os.environ.get("CXX", "c++"))
+CXXFLAGS = shlex.split(os.environ.get("CXXFLAGS", ""))
 
 # Narrowest first: the linker keeps the first copy of an inline function, and every CPU must run it.
-INSTRUCTION_SETS = {"baseline": "-DFOV_LANES=4"}
-if platform.machine() == "x86_64":
-    INSTRUCTION_SETS["avx2"] = "-DFOV_LANES=8 -mavx2 -mfma -mf16c"
-    INSTRUCTION_SETS["avx512"] = "-DFOV_LANES=16 -march=skylake-avx512 -mprefer-vector-width=512"
+BASELINE = {"baseline": "-DFOV_LANES=4"}  # SSE2 or NEON
+X86_INSTRUCTION_SETS = BASELINE | {
+    "avx2": "-DFOV_LANES=8 -mavx2 -mfma -mf16c",
+    "avx512": "-DFOV_LANES=16 -march=skylake-avx512 -mprefer-vector-width=512",
+}
 
 # Turing to Blackwell. Code for x.0 runs on every x.y.
 GPU_ARCHITECTURES = ("75", "80", "90", "100", "120")
@@ -63,6 +64,12 @@ def run(command: Sequence[object]) -> None:
     subprocess.run([str(word) for word in command], check=True)
 
 
+def predefined_macros() -> set[str]:
+    """They tell which system and CPU the compiler builds for, which need not be this machine's."""
+    listing = subprocess.check_output([*CXX, "-dM", "-E", "-xc++", "-"], input="", text=True)
+    return set(re.findall(r"#define (\w+)", listing))
+
+
 def common_flags() -> list[str]:
     target = "-DTORCH_TARGET_VERSION=0x020b000000000000"
     return ["-std=c++17", "-O3", f"-I{CPP}", "-isystem", f"{torch_folder()}/include", target]
@@ -89,14 +96,25 @@ class BuildCore(build_ext):
             self.build_cuda(nvcc, Path(self.get_ext_fullpath(CUDA_LIBRARY)), cpu)
 
     def build_cpu(self, library: Path) -> None:
+        macros = predefined_macros()
         command = [*CXX, *common_flags(), "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra"]
-        units = [("host", command, source) for source in sources("*.cpp", "operators/*.cpp")]
+        if "__clang__" in macros:  # `a & b ? x : y` is how vectors choose
+            command.append("-Wno-bitwise-conditional-parentheses")
+        command += CXXFLAGS
+        # Fused multiply-adds, the default on arm64, would make the tables differ between machines.
+        host = [*command, "-ffp-contract=off"]
+        units = [("host", host, source) for source in sources("*.cpp", "operators/*.cpp")]
         # Vectors wider than a register pass only between inlined functions, so no ABI is at stake.
         tuning = ["-fno-math-errno", "-ffp-contract=fast", "-Wno-psabi"]
-        for name, flags in INSTRUCTION_SETS.items():
+        for name, flags in (X86_INSTRUCTION_SETS if "__x86_64__" in macros else BASELINE).items():
             kernel_command = [*command, *tuning, f"-DFOV_ISA={name}", *flags.split()]
             units += [(name, kernel_command, source) for source in sources("cpu/*.cpp")]
-        link = [*CXX, "-shared", f"-Wl,-soname,{library.name}", "-o", library]
+        link = [*CXX, "-shared", "-o", library]
+        if "__APPLE__" in macros:
+            link += [f"-Wl,-install_name,@rpath/{library.name}"]
+            link += ["-Wl,-rpath,@loader_path/../../torch/lib"]
+        else:
+            link += [f"-Wl,-soname,{library.name}"]
         run([*link, *self.compile(units), f"-L{torch_folder()}/lib", "-ltorch_cpu"])
 
     def build_cuda(self, nvcc: str, library: Path, cpu: Path) -> None:
