@@ -30,7 +30,7 @@ CORRUPTION_GROUPS = {
 CORRUPTIONS = tuple(name for group in CORRUPTION_GROUPS.values() for name in group)
 """The names of all 19 common corruptions (Hendrycks and Dietterich 2019)."""
 SCORED_CORRUPTIONS = tuple(name for name in CORRUPTIONS if not name.startswith("gaussian"))
-"""The 17 that the R-Blur paper scores. It leaves out Gaussian noise and blur, which it trains on."""
+"""The 17 that the R-Blur paper scores: all but Gaussian noise and blur, which it trains on."""
 SEVERITIES = (1, 2, 3, 4, 5)
 """The strengths of each corruption, from the mildest."""
 
