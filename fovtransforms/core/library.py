@@ -13,7 +13,9 @@ from .batching import by_broadcasting, by_looping
 from .twins import TWINS, in_forward_mode
 
 CPU_LIBRARY = Path(__file__).with_name("_cpu.so")
+"""The file of the operators and their CPU kernels, which a C++ program can load too."""
 CUDA_LIBRARY = Path(__file__).with_name("_cuda.so")
+"""The file of the CUDA kernels. It exists only if nvcc was found when the core was built."""
 
 
 def _load_cuda() -> str | None:
@@ -35,8 +37,8 @@ if not CPU_LIBRARY.exists():
     )
 torch.ops.load_library(str(CPU_LIBRARY))
 
-#: Why the CUDA kernels are not in use, or None if they are.
 cuda_problem = _load_cuda()
+"""Why the CUDA kernels are not in use, or None if they are."""
 
 ops = torch.ops.fovtransforms
 _library = torch.library.Library("fovtransforms", "FRAGMENT")
