@@ -27,8 +27,8 @@ from fovtransforms.datasets.derived.canvases import write_canvases
 from fovtransforms.functional import glimpse
 from fovtransforms.models import active
 from fovtransforms.training.active import (
+    BoxGrowing,
     FalconSettings,
-    Foveation,
     GFNetSettings,
     ddt_boxes,
     train_falcon,
@@ -121,7 +121,7 @@ def falcon(cifar: Path, output: Path) -> Targets:
     model, rival = models.load(output / "falcon"), models.load(output / "rival")
 
     def measure(images: Tensor, labels: Tensor, boxes: Tensor) -> Tensor:
-        scores = Foveation(model).measure(images, labels, boxes)
+        scores = BoxGrowing(model).measure(images, labels, boxes)
         whole = torch.nn.functional.interpolate(
             images / 255, VENTRAL.model.size, mode="bilinear", antialias=True
         )

@@ -194,3 +194,10 @@ def gather(value: T) -> list[T]:
     if len(values) > 1:
         dist.all_gather_object(values, value)
     return values
+
+
+def adopt_buffers_of_rank_zero(model: torch.nn.Module) -> None:
+    """Give every rank the batch statistics of rank 0, which are the ones that are saved."""
+    if world_size() > 1:
+        for buffer in model.buffers():
+            dist.broadcast(buffer, 0)

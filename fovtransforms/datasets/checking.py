@@ -89,7 +89,9 @@ def _check_images(
         workers = 0  # Each would download all of it.
     count = min(available_cores(), len(chunks)) if workers is None else workers
     results = Workers(partial(_decode_all, samples.store, fields), count).map(chunks)
-    with tqdm(None, title, len(samples), unit=" images", leave=False, disable=not progress) as bar:
+    with tqdm(
+        desc=title, total=len(samples), unit=" images", leave=False, disable=not progress
+    ) as bar:
         for ids, (faults, notes) in zip(chunks, results, strict=True):
             found.faults += faults
             found.notes += notes

@@ -207,7 +207,9 @@ class _Writer:
         """Yield the samples in this order, noting in `header` when one has been shrunk."""
         chunks = np.split(order, range(_CHUNK, len(order), _CHUNK))
         count = min(available_cores(), len(chunks)) if self.workers is None else self.workers
-        with tqdm(None, self.title, len(order), unit=" images", disable=not self.progress) as bar:
+        with tqdm(
+            desc=self.title, total=len(order), unit=" images", disable=not self.progress
+        ) as bar:
             for chunk in Workers(self.encoder, count).map(chunks):
                 for sample, side in chunk:
                     if side:

@@ -20,7 +20,7 @@ from .coordinates import to_image
 from .eyelink import read_eyelink
 from .gaze import Gaze
 from .layouts import find_all
-from .recording import Origin, Recording, TimeUnit, Units, option
+from .recording import Clock, Origin, Recording, TimeUnit, Units, option
 from .tracker_tables import read_table, time_unit_in
 
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -83,7 +83,7 @@ def read_gaze(
         raise ValueError(f"{option('columns')} must name the time, x and y, not {columns!r}")
     if screen is not None and (np.shape(screen) != (2,) or not min(screen) > 0):
         raise ValueError(f"{option('screen')} must be a height and a width, not {screen!r}")
-    with _naming(path := Path(path)):
+    with _naming(path := Path(path).expanduser()):
         if ".asc" in map(str.lower, path.suffixes[-2:]):
             recording = read_eyelink(path, trial)
         elif is_bids(path) and columns is None:
@@ -93,7 +93,8 @@ def read_gaze(
         recording.time_unit = time_unit or recording.time_unit
         recording.units, recording.origin = units or recording.units, origin or recording.origin
         recording.screen = recording.screen if screen is None else (screen[0], screen[1])
-        recording.box = recording.box if box is None and size is not None else box
+        if box is not None or size is None:  # Without a size, points stay on the screen.
+            recording.box = box
         return _to_gaze(recording, size, blink_margin)
 
 
@@ -111,7 +112,7 @@ def read_frame_times(path: str | os.PathLike, gaze: Gaze) -> Tensor:
         ValueError: With the file's name, if it has no such column.
         OSError: If it cannot be opened.
     """
-    with _naming(path := Path(path)):
+    with _naming(path := Path(path).expanduser()):
         wanted = "a time with its unit, such as 'timestamp [ns]'"
         header, (at, *_) = find_header(path, lambda names: find_all(names, _FRAME_TIME), wanted)
         times = read_columns(path, header, at).times
@@ -153,17 +154,20 @@ def _to_gaze(recording: Recording, size: Sequence[int] | None, blink_margin: flo
     if durations is None:
         valid = _without_margins(valid, seconds, blink_margin)
     last_good = np.maximum.accumulate(np.where(valid, np.arange(len(valid)), valid.argmax()))
-    clock = recording.clock
     return Gaze(
         torch.from_numpy(seconds),
         torch.from_numpy(points.astype(np.float32))[last_good],
         torch.from_numpy(valid),
         start,
-        {"video": float(start), "trial": 0.0, "device": None}[clock]
-        if isinstance(clock, str)
-        else clock,
+        _offset_in_video(recording.clock, start),
         None if durations is None else torch.from_numpy(durations),
     )
+
+
+def _offset_in_video(clock: Clock | float, start: Fraction) -> float | None:
+    if isinstance(clock, str):
+        return {"video": float(start), "trial": 0.0, "device": None}[clock]
+    return clock
 
 
 def _from_the_first(times: np.ndarray, unit: str) -> tuple[Fraction, np.ndarray]:

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from .config import Interpolation, Preset
+from ..datasets.loading.crops import Interpolation
+from .config import Preset
 
 
-class Crop(NamedTuple):
+class StatedCrop(NamedTuple):
     """How a photograph becomes a model's input, as `make_loader`'s arguments of these names."""
 
     size: int | None  # None if the model does not say
@@ -27,20 +28,22 @@ def attribute(model: nn.Module, name: str, default: Any = None) -> Any:
     return default
 
 
-def crop_of(model: nn.Module) -> Crop:
+def crop_of(model: nn.Module) -> StatedCrop:
     """The crop that a model states: in attributes or a config, or else as timm's models do."""
-    stated = {name: attribute(model, name) for name in Crop._fields}
+    stated = {name: attribute(model, name) for name in StatedCrop._fields}
     stated = {name: value for name, value in stated.items() if value is not None}
-    crop = Crop(None)
+    crop = StatedCrop(None)
     if defaults := _timm_cfg(model):
         # A ratio belongs to its preset, so a model that states a preset takes none of timm's.
-        crop = Crop(timm_crop(defaults).size) if "preset" in stated else timm_crop(defaults)
+        crop = timm_crop(defaults)
+        if "preset" in stated:
+            crop = StatedCrop(crop.size)
     return crop._replace(**stated)
 
 
-def timm_crop(defaults: dict[str, Any]) -> Crop:
+def timm_crop(defaults: dict[str, Any]) -> StatedCrop:
     """The crop of a timm model's `pretrained_cfg`."""
-    return Crop(
+    return StatedCrop(
         defaults["input_size"][-1],
         "squash" if defaults.get("crop_mode") == "squash" else "short-side",
         defaults["crop_pct"],

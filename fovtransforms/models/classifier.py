@@ -213,7 +213,7 @@ class Classifier(nn.Module):
             noisy = images.add(self.frozen_noise(images), alpha=self.test_noise_std)
         if not self.foveated:
             return self.front_end(noisy)[:, None]
-        # which TorchScript compiles only if the front end has `at`
+        # `foveated` is a constant, so TorchScript compiles the rest only if there is an `at`.
         points = self.policy(images) if fixations is None else fixations
         return self.front_end.at(noisy[:, None], points)  # type: ignore[operator]
 

@@ -2,16 +2,14 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from .._utils.checks import check_amount, check_choice, check_count
+from ..datasets.loading.crops import Crop, Interpolation
 from ..functional._rblur import check_viewing_distance
 from .fixations import POLICIES
 
 Preset = Literal["short-side", "margin", "squash"]
-Interpolation = Literal["bilinear", "bicubic"]
-
-_LARGEST_SIZE = 4096  # as for the loader
 
 
 @dataclass(frozen=True)
@@ -80,15 +78,10 @@ class ClassifierConfig:
             name = f"{part}_options"
             object.__setattr__(self, name, _as_json(name, getattr(self, name)))
         check_count("size", self.size)
-        if self.size > _LARGEST_SIZE:
-            raise ValueError(f"size must be at most {_LARGEST_SIZE} pixels, not {self.size}")
+        Crop.of(self.size, self.preset, self.interpolation, self.crop_ratio)  # which checks them
         check_amount("noise_std", self.noise_std)
         check_choice("fixations", self.fixations, POLICIES)
         check_viewing_distance(self.viewing_distance)
-        check_choice("preset", self.preset, get_args(Preset))
-        check_choice("interpolation", self.interpolation, get_args(Interpolation))
-        if self.crop_ratio is not None and not 0.1 <= self.crop_ratio <= 2:
-            raise ValueError(f"crop_ratio is from 0.1 to 2, such as 0.875, not {self.crop_ratio}")
 
 
 def _as_json(name: str, options: dict[str, Any]) -> dict[str, Any]:

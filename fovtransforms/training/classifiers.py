@@ -13,9 +13,10 @@ from .._utils.distributed import join_ranks
 from ..datasets import Data, DataError, Samples, Splits, make_ffcv_loader, make_loader
 from ..models import Classifier
 from .engine import Engine, Options
-from .loop import Batches, train
+from .loop import train
 from .objectives import Classification
 from .recorded_splits import keeps_best, open_splits
+from .run import Batches
 from .run_folder import require_same_on_all_ranks
 from .settings import Settings
 from .starting_weights import start_classifier

@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim.lr_scheduler import LRScheduler
 
 from .._utils.checks import check_choice
-from .._utils.distributed import from_every_rank, world_size
+from .._utils.distributed import adopt_buffers_of_rank_zero, from_every_rank, world_size
 from .._utils.foreign_batches import each_sample_once
 from .logs import Callback
 from .moving_average import MovingAverage
@@ -170,9 +169,7 @@ class Engine:
         Raises:
             ValueError: If the loader drops samples, or a measure lacks a value for each sample.
         """
-        if world_size() > 1:  # rank 0's statistics are the ones saved, so score those
-            for buffer in self.objective.buffers():
-                dist.broadcast(buffer, 0)
+        adopt_buffers_of_rank_zero(self.objective)
         self.objective.eval()
         try:
             # Ranks may have different numbers of batches, or none, so they meet only at the end.

@@ -18,8 +18,9 @@ from ..models import GazeModel
 from ..models.checkpoints import LAST
 from ..models.fixations import centre
 from .engine import Engine, Options
-from .loop import Batches, train
+from .loop import train
 from .objectives import Objective
+from .run import Batches
 from .starting_weights import open_classifier
 from .weight_digests import weights_digest
 

@@ -7,8 +7,8 @@ from torch.nn.functional import interpolate
 from fovtransforms import datasets, models, training
 from fovtransforms.models.active import calibrate
 from fovtransforms.training.active import (
+    BoxGrowing,
     FalconSettings,
-    Foveation,
     GFNetSettings,
     train_falcon,
     train_gfnet,
@@ -42,7 +42,7 @@ def test_falcon_learns_to_box_objects_and_beats_its_ventral(tmp_path):
     model = models.load(tmp_path / "falcon" / "last.pt")
     images, labels, boxes = batch(canvases / "test", 40)
     with torch.no_grad():
-        scores = Foveation(model).measure(images, labels, boxes)
+        scores = BoxGrowing(model).measure(images, labels, boxes)
         whole = model.ventral(interpolate(images / 255, 16, mode="bilinear", antialias=True))
     assert share(scores["localised"]) >= 0.7
     assert share(scores["accuracy"]) > share(whole.argmax(1) == labels) + 0.2

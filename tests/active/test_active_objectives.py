@@ -7,7 +7,7 @@ from support.active_models import blobs, small_falcon, small_gfnet
 from torch.distributions import MultivariateNormal
 from torch.nn.functional import cross_entropy
 
-from fovtransforms.training.active import FalconSettings, Foveation, GFNetSettings
+from fovtransforms.training.active import BoxGrowing, FalconSettings, GFNetSettings
 from fovtransforms.training.active.falcon import make_schedule
 from fovtransforms.training.active.gfnet import make_stage
 from fovtransforms.training.active.gfnet_objectives import PatchChoice, Recognition
@@ -27,7 +27,7 @@ def test_falcons_loss_equals_the_plain_loops():
     corners = torch.randint(12, (16, 2)).double()
     targets = torch.cat([corners, corners + torch.randint(6, 15, (16, 2))], 1)
     small, padding = torch.cat([corners, corners + 1], 1), torch.full_like(targets, torch.nan)
-    objective = Foveation(model, steps=4)
+    objective = BoxGrowing(model, steps=4)
     torch.manual_seed(1)
     ours = objective(images, None, torch.stack([small, targets, padding], 1))
     torch.manual_seed(1)
@@ -37,7 +37,7 @@ def test_falcons_loss_equals_the_plain_loops():
 
 
 def test_starts_are_uniform_inside_and_outside_or_anywhere_if_none_is():
-    objective = Foveation(small_falcon(size=12))
+    objective = BoxGrowing(small_falcon(size=12))
     # The points are at 1.5, 5.5 and 9.5, and one on the border is inside.
     target = torch.tensor([[1.5, 2, 5.5, 6]]).expand(7000, 4)
     inside, outside, astray = objective.draw_starts(target)

@@ -16,7 +16,7 @@ from torchvision.ops import box_convert, box_iou
 from fovtransforms import models
 from fovtransforms.datasets import make_loader, pack
 from fovtransforms.models.active import draw_prediction
-from fovtransforms.training.active import Foveation, open_ventral, pseudo_boxes
+from fovtransforms.training.active import BoxGrowing, open_ventral, pseudo_boxes
 from fovtransforms.training.active.gfnet_objectives import PatchChoice
 
 JOB = "--batch-size 8 --workers 0 --device cpu --no-tensorboard --checkpoint-minutes 0"
@@ -46,7 +46,7 @@ def weights(folder):
     return torch.load(folder / "last.pt")["weights"]
 
 
-@pytest.mark.parametrize(("kind", "objective"), [("falcon", Foveation), ("gfnet", PatchChoice)])
+@pytest.mark.parametrize(("kind", "objective"), [("falcon", BoxGrowing), ("gfnet", PatchChoice)])
 def test_a_stopped_job_resumes_exactly_and_its_model_is_usable(
     kind, objective, few_stripes, tmp_path, monkeypatch, run
 ):

@@ -213,7 +213,7 @@ def test_images_in_another_range_are_pointed_out_but_noisy_ones_are_not(recwarn)
         ({"backbone": "test_resnet", "backbone_options": {"checkpoint_path": "a"}}, "not checkp"),
         ({"front_end": torch.nn.Identity()}, r"Classifier\(config, front_end=module\)"),
         ({"preset": "centre"}, "preset must be one of"),
-        ({"crop_ratio": 87.5}, "such as 0.875"),
+        ({"crop_ratio": 87.5}, "crop_ratio must be from 0.1 to 2"),
     ],
 )
 def test_options_that_cannot_act_are_refused(changes, reason):

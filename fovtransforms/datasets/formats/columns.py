@@ -54,5 +54,6 @@ def arrow_labels(column: Any, names: Sequence[str] | None) -> tuple[np.ndarray, 
     if not all(isinstance(value, str) for value in values):
         raise ValueError(f"a label must be one whole number or name, not {values[0]!r}")
     encoded = column.cast("large_string").combine_chunks().dictionary_encode()
-    classes, labels = np.unique(list(map(composed, encoded.dictionary.to_pylist())), False, True)
+    spellings = list(map(composed, encoded.dictionary.to_pylist()))
+    classes, labels = np.unique(spellings, return_inverse=True)
     return labels[np.array(encoded.indices)].astype(np.int64), classes.tolist()

@@ -39,7 +39,7 @@ def is_image(name: str) -> bool:
 
 
 def only_images(files: Sequence[str]) -> list[str]:
-    return [name for name in files if name.lower().endswith(SUFFIXES)]
+    return list(filter(is_image, files))
 
 
 def holds_images(folder: Path) -> bool:

@@ -34,7 +34,9 @@ def open_parquet(files: list[Path]) -> Samples:
     tables, columns = [], None
     for file in files:
         with reading(f"{file} as parquet"), _open(file) as reader:
-            if (found := _columns(reader, file)) != (columns := columns or found):
+            found = _columns(reader, file)
+            columns = columns or found
+            if found != columns:
                 raise ValueError(f"its columns or classes are not those of {files[0].name}")
             tables.append(reader.read([columns.label], use_threads=False))
     assert columns is not None

@@ -161,11 +161,12 @@ def _pair(members: list[_Member], where: object) -> Iterator[_Sample]:
     for image in (member for member in members if is_image(member.name)):
         key = image.name
         while key not in labels:
-            if key == (key := _stem(key)):
+            if _stem(key) == key:
                 raise (DataError if labels else UnlabelledError)(
                     f"{key} in {where} has no label, as a .cls file of the same name or a "
                     '"label" in its .json. If this is an archive of image folders, unpack it.'
                 )
+            key = _stem(key)
         images[key].append(image)
     for key, found in images.items():
         found = [image for image in found if _stem(image.name) == key] or found

@@ -51,7 +51,11 @@ class Recurrence(nn.GRU):
             state = inputs.new_zeros(inputs.shape[1], self.hidden_size) if state is None else state
             options = True, 1, 0, False, False, False  # biases, one layer, and nothing else
             return torch.gru(inputs, state[None], self._weights(), *options)[0]
-        return torch.stack([state := self(step, state) for step in inputs])
+        states = []
+        for step in inputs:
+            state = self(step, state)
+            states.append(state)
+        return torch.stack(states)
 
     def _weights(self) -> list[Any]:
         # By name, since DataParallel's replicas list no parameters, and pruning reorders them.

@@ -8,7 +8,7 @@ from torch import nn
 from ..active.falcon import Falcon
 from ..active.gfnet import GFNet
 from .files import read_weights
-from .foreign import is_state_dict
+from .foreign import fill, is_state_dict
 
 # Their entry for each of our parts.
 _GFNET_ENTRIES = {
@@ -75,7 +75,5 @@ def _load(part: nn.Module, contents: Any, entry: str, path: str | Path) -> None:
     weights = contents.get(entry) if isinstance(contents, dict) else None
     if not is_state_dict(weights):
         raise ValueError(f"{path} has no state dict under {entry!r}")
-    try:
-        part.load_state_dict({key.removeprefix("module."): w for key, w in weights.items()})
-    except RuntimeError as error:
-        raise ValueError(f"{entry!r} in {path} does not fit. {error}") from None
+    renamed = {key.removeprefix("module."): weight for key, weight in weights.items()}
+    fill(part, renamed, f"{entry!r} in {path}")

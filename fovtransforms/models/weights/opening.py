@@ -9,7 +9,7 @@ from torch import nn
 from ..._utils.imagenet import imagenet_classes
 from ..._utils.user_modules import user_object
 from ..active import Falcon
-from ..attributes import Crop, crop_of, takes_one_size, timm_crop
+from ..attributes import StatedCrop, crop_of, takes_one_size, timm_crop
 from ..backbones import timm_defaults
 from ..checkpoints import load
 from ..classifier import Classifier
@@ -88,7 +88,7 @@ def _from_timm(name: str, size: int | None, pretrained: bool) -> Classifier:
         )
     crop = timm_crop(stated.to_dict())
     if not pretrained:
-        crop = Crop(crop.size, "margin")
+        crop = StatedCrop(crop.size, "margin")
     fields = crop._replace(size=size or crop.size)._asdict()
     return Classifier(ClassifierConfig(classes, name, **fields), pretrained)
 

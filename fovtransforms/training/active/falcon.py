@@ -67,7 +67,7 @@ class FalconSettings:
         check_amount("seed", self.seed)
 
 
-class Foveation(Objective):
+class BoxGrowing(Objective):
     """The objective that teaches FALcon's dorsal network to grow boxes and to leave backgrounds.
 
     Args:
@@ -242,7 +242,7 @@ def train_falcon(
         }
         keep_best = keeps_best(settings.dataset, splits, output)
         return train(
-            Engine(Foveation(model, settings.training_steps), schedule, on, options),
+            Engine(BoxGrowing(model, settings.training_steps), schedule, on, options),
             loader,
             epochs=settings.epochs,
             output=output,

@@ -1,5 +1,6 @@
 """Boxes without annotations, after PSOL (Zhang et al. 2020): DDT, then a regressor fitted to it."""
 
+import math
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from torchvision.ops import box_area, box_convert, masks_to_boxes
 from tqdm import tqdm
 
 from ..._utils.checks import check_amount, require_positive
-from ..._utils.distributed import gather, join_ranks, rank, world_size
+from ..._utils.distributed import adopt_buffers_of_rank_zero, gather, join_ranks, rank, world_size
 from ...datasets import Samples, make_loader
 from ...datasets.boxes import with_boxes
 from ...models.active import BoxRegressor, BoxRegressorConfig
@@ -218,11 +219,10 @@ def regressed_boxes(
             settings=asdict(settings),
             seed=settings.seed,
         )
-        for buffer in model.buffers() if world_size() > 1 else ():
-            torch.distributed.broadcast(buffer, 0)  # rank 0's statistics are the ones saved
+        adopt_buffers_of_rank_zero(model)
         boxes, own = np.zeros((len(samples), 4), np.float32), slice(rank(), None, world_size())
         if rank() < len(samples):
-            share = -(-batch_size // world_size())
+            share = math.ceil(batch_size / world_size())
             found = _outputs(model.eval(), samples.select(own), size, share, on, workers)
             boxes[own] = box_convert(found, "xywh", "xyxy").clamp(0, 1).cpu().numpy()
         return with_boxes(samples, np.sum(gather(boxes), axis=0))
