@@ -12,7 +12,6 @@ time too. Peak memory is what one call adds on the device, its result included.
 import argparse
 import importlib
 import platform
-import re
 import shlex
 import sys
 import tempfile
@@ -87,9 +86,9 @@ def parse_options(argv: Sequence[str]) -> argparse.Namespace:
 def describe_hardware(options: argparse.Namespace) -> str:
     if options.on_gpu:
         return torch.cuda.get_device_name(options.device)
-    names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
     threads = "One core" if options.threads == 1 else f"{options.threads} threads"
-    return f"{threads} of {(names or [platform.machine()])[0]} ({core.cpu_kernels()[0]})"
+    return f"{threads} of {name} ({core.cpu_kernels()[0]})"
 
 
 def run_suites(run: Run, options: argparse.Namespace) -> int:

@@ -1,4 +1,8 @@
-"""The CPU time and memory that this process and its children use, on Linux."""
+"""The CPU time and memory that this process and its children use.
+
+Only Linux tells exact peaks and shares of pages. Elsewhere peaks are polled, and shared pages count
+in each process.
+"""
 
 import contextlib
 import ctypes
@@ -13,7 +17,6 @@ from threading import Event
 import psutil
 import torch
 
-_C_LIBRARY = ctypes.CDLL(None)
 _POLL_SECONDS = 0.05
 
 
@@ -29,7 +32,7 @@ def held() -> int:
     total = 0
     for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
         with contextlib.suppress(psutil.NoSuchProcess):
-            total += process.memory_full_info().pss
+            total += process.memory_full_info().pss if psutil.LINUX else process.memory_info().rss
     return total
 
 
@@ -40,11 +43,19 @@ def peak(call: Callable[[], object], device: torch.device) -> int:
         before = torch.cuda.memory_allocated(device)
         call()
         return torch.cuda.max_memory_allocated(device) - before
-    _C_LIBRARY.malloc_trim(0)  # or the call would reuse freed pages unseen
+    if not psutil.LINUX:
+        return peak_of_processes(call)
+    _return_freed_pages()
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = _status("VmRSS")
     call()
     return max(_status("VmHWM") - before, 0)
+
+
+def _return_freed_pages() -> None:
+    """Or a call would reuse them unseen."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _status(field: str) -> int:
@@ -53,7 +64,7 @@ def _status(field: str) -> int:
 
 def peak_of_processes(call: Callable[[], object]) -> int:
     """The most bytes that a call adds to `held`, as far as polling sees."""
-    _C_LIBRARY.malloc_trim(0)
+    _return_freed_pages()
     before, finished = held(), Event()
 
     def watch() -> int:

@@ -1,6 +1,7 @@
 """The package outside this checkout and outside Python."""
 
 import os
+import re
 import shutil
 import site
 import subprocess
@@ -38,7 +39,7 @@ def test_a_cpp_program_runs_a_saved_module(tmp_path):
     libraries = f"-L{libtorch}/lib", f"-Wl,-rpath,{libtorch}/lib", "-ltorch_cpu", "-lc10", "-ldl"
     source = ROOT / "cpp" / "example" / "run_module.cpp"
     run("c++", "-std=c++20", source, f"-I{libtorch}/include", *libraries, "-o", program)
-    assert "python" not in run("readelf", "-d", program).replace(str(libtorch), "")
+    assert not re.search(rb"lib(torch_)?python", program.read_bytes())
 
     transform, image = RBlur((70, 50), 2, noise_seed=1), demo.photograph().crop((0, 0, 201, 150))
     torch.jit.script(transform).save(tmp_path / "rblur.pt")

@@ -17,7 +17,8 @@ pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="the GPU runs 
 
 def run_on_second_device(*paths):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "second_device.plugin", "-m", "not slow"]
-    environment = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": loopback}
     job = subprocess.run(
         [*command, *paths], cwd=ROOT, env=environment, capture_output=True, text=True, check=False
     )

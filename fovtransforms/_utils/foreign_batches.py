@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.utils.data import DistributedSampler
 
+from .devices import upload
+
 
 def as_tensors(batch: Any, device: torch.device) -> tuple[Tensor, ...]:
     """Return a batch's fields on `device`, without its text, such as file names.
@@ -23,8 +25,7 @@ def as_tensors(batch: Any, device: torch.device) -> tuple[Tensor, ...]:
     if len({len(tensor) for tensor in tensors}) != 1:
         shapes = [list(tensor.shape) for tensor in tensors]
         raise ValueError(f"A batch's fields need a row for each sample, not the shapes {shapes}")
-    # Only a copy to a GPU may be left to finish later.
-    return tuple(tensor.to(device, non_blocking=device.type == "cuda") for tensor in tensors)
+    return tuple(upload(tensor, device) for tensor in tensors)
 
 
 def as_labels(labels: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._utils.devices import upload
 from . import noise
 from .images import (
     adjoint_of,
@@ -30,7 +31,7 @@ def _whole_distances(size: int, fixations: Tensor) -> Tensor:
 
 
 def _on_device(numbers: list[Any], dtype: torch.dtype, like: Tensor) -> Tensor:
-    return torch.tensor(numbers, dtype=dtype, device="cpu").to(like.device, non_blocking=True)
+    return upload(torch.tensor(numbers, dtype=dtype, device="cpu"), like.device)
 
 
 def _levels(far: Tensor, shift: Tensor, rings: Rings, pathway: int, quantize: bool) -> Tensor:

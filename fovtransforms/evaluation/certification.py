@@ -78,7 +78,8 @@ def certify(
     looks = {samples: alpha} if radii is None else _looks(samples, alpha)
 
     predictions = torch.full([len(images)], ABSTAIN, device=images.device)
-    certified = torch.zeros_like(predictions, dtype=torch.float64)
+    place = "cpu" if images.is_mps else images.device  # Apple's GPUs have no float64.
+    certified = torch.zeros(len(images), dtype=torch.float64, device=place)
     with evaluating(model):
         for row, image in enumerate(images):
             vote = partial(_votes, model, image, sigma, batch_size)

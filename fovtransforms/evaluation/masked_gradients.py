@@ -71,7 +71,7 @@ def probe(ledger: Ledger) -> Probe:
 
 def _probe_randomness(model: PreparedModel, batch: Batch) -> Columns:
     """Whether each image's logits change from call to call."""
-    logits = torch.stack([model.scored(batch.images) for _ in range(_REPEATS)]).double()
+    logits = torch.stack([model.scored(batch.images) for _ in range(_REPEATS)]).cpu().double()
     logits = logits.nan_to_num(0, 0, 0)  # Masked classes are infinite.
     change = (logits - logits[0]).abs().amax((0, 2))
     return {"varies": change > _ROUNDING * (logits[0].amax(1) - logits[0].amin(1))}

@@ -6,6 +6,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from .._utils.devices import upload
+
 FixationPolicy = Callable[[Tensor], Tensor]
 
 
@@ -22,7 +24,7 @@ class SeeingPolicy(ABC):
 
 def _for_each(images: Tensor, points: list[list[int]]) -> Tensor:
     on_host = torch.tensor(points, dtype=torch.float32)
-    return on_host.to(images.device, non_blocking=True).expand(images.shape[0], -1, -1)
+    return upload(on_host, images.device).expand(images.shape[0], -1, -1)
 
 
 def centre(images: Tensor) -> Tensor:

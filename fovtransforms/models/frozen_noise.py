@@ -6,6 +6,8 @@ from functools import lru_cache
 import torch
 from torch import Tensor, nn
 
+from .._utils.devices import upload
+
 
 def _draw(shape: list[int]) -> Tensor:
     generator = torch.Generator(device="cpu")
@@ -18,7 +20,7 @@ def _draw(shape: list[int]) -> Tensor:
 def _kept_draw(shape: torch.Size, device: torch.device, dtype: torch.dtype) -> Tensor:
     with ThreadPoolExecutor(1) as thread:  # out of reach of vmap, which forbids any draw
         pattern = thread.submit(_draw, list(shape)).result()
-    return pattern.to(device, dtype, non_blocking=True)
+    return upload(pattern.to(dtype), device)
 
 
 class FrozenNoise(nn.Module):

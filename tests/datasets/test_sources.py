@@ -114,6 +114,7 @@ def test_a_random_transform_does_not_hide_an_image_folders_files(animals):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_memory_does_not_grow_with_the_images_of_a_parquet_file(tmp_path):
     arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
     count, image = 1_000_000, bytes(300)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import platform
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,13 +14,15 @@ from fovtransforms import core
 
 HERE = Path(__file__).parent
 CPP = HERE.parent.parent / "cpp"
+TORCH = Path(torch.__file__).parent
+OWN_CPU = ["-march=native"] if platform.machine() == "x86_64" else []
 
 # Sources and flags. This folder comes first on the include path, so its cuda/runtime.h wins.
 VARIANTS = {
     "cuda-on-host": (sorted(CPP.glob("cuda/*.cu")), ["-pthread", "-Wno-unknown-pragmas"]),
     "sixteen-lanes": (
         [*sorted(CPP.glob("cpu/*.cpp")), HERE / "sixteen_lanes.cpp"],
-        ["-DFOV_ISA=sixteen_lanes", "-DFOV_LANES=16", "-march=native", "-Wno-psabi"],
+        ["-DFOV_ISA=sixteen_lanes", "-DFOV_LANES=16", *OWN_CPU, "-Wno-psabi"],
     ),
 }
 
@@ -30,7 +33,7 @@ def build(name):
     flags = [*flags, "-std=c++17", "-O1", "-fPIC", "-fvisibility=hidden"]
     if sanitizers := os.environ.get("SANITIZE"):
         flags += ["-g1", f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"]
-    flags += [f"-I{HERE}", f"-I{CPP}", "-isystem", f"{Path(torch.__file__).parent}/include"]
+    flags += [f"-I{HERE}", f"-I{CPP}", "-isystem", f"{TORCH}/include"]
     inputs = [*sources, *sorted([*CPP.rglob("*.h"), *HERE.rglob("*.h")])]
     digest = hashlib.sha256(b"".join(map(Path.read_bytes, inputs)) + str(flags).encode())
     library = CPP.parent / "build" / "emulation" / digest.hexdigest()[:16] / f"{name}.so"
@@ -49,5 +52,5 @@ def _compile(sources, flags, library):
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         objects = list(pool.map(compile_one, sources))
-    link = ["c++", *flags, "-shared", *objects, core.CPU_LIBRARY, "-o", library]
-    subprocess.run(link, check=True)
+    needed = core.CPU_LIBRARY, f"-L{TORCH}/lib", "-ltorch_cpu"
+    subprocess.run(["c++", *flags, "-shared", *objects, *needed, "-o", library], check=True)

@@ -50,7 +50,7 @@ def test_a_rank_gets_the_device_that_it_names(current_gpu, monkeypatch, asked, l
 
 
 @pytest.mark.usefixtures("current_gpu")
-@pytest.mark.parametrize("name", ["cuda:4", "mps", "gpu"])
+@pytest.mark.parametrize("name", ["cuda:4", "xpu", "gpu"])
 def test_a_device_that_is_not_there_is_refused(name):
     with pytest.raises(TrainingError, match=name), join_ranks(name):
         pass

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import resource
 import weakref
 import zlib
 from collections.abc import Iterable, Sequence
@@ -143,7 +144,8 @@ class _OpenFiles:
     """Keeps files open, since opening is slow on network file systems. Reads survive a fork."""
 
     def __init__(self) -> None:
-        self.open = lru_cache(_MOST_OPEN_FILES)(_OpenFile)
+        allowed, _ = resource.getrlimit(resource.RLIMIT_NOFILE)  # only 256 on macOS
+        self.open = lru_cache(min(_MOST_OPEN_FILES, allowed // 4))(_OpenFile)
 
     def __reduce__(self) -> tuple:
         return type(self), ()

@@ -34,7 +34,8 @@ def ddt(maps: Tensor) -> Tensor:
     descriptors = maps.movedim(1, -1)
     centred = descriptors - descriptors.mean((0, 1, 2))
     rows = centred.flatten(0, 2)
-    heat = centred @ torch.linalg.eigh((rows.T @ rows).double()).eigenvectors[:, -1].to(maps.dtype)
+    scatter = (rows.T @ rows).cpu().double()  # Apple's GPUs have no float64.
+    heat = centred @ torch.linalg.eigh(scatter).eigenvectors[:, -1].to(maps.dtype).to(maps.device)
     # The component's sign is arbitrary, and objects are rarer at the border than within it.
     if heat.sum() - heat[:, 1:-1, 1:-1].sum() > 0:
         heat = -heat

@@ -2,13 +2,13 @@
 // with a thread for each CUDA thread and a barrier for __syncthreads.
 #pragma once
 
-#include <pthread.h>
-
 #include <mutex>
+#include <optional>
 #include <stdexcept>
 #include <thread>
 #include <vector>
 
+#include "barrier.h"
 #include "common/kernels.h"
 
 #define __global__
@@ -24,9 +24,9 @@ struct dim3 {
 };
 
 inline thread_local dim3 threadIdx, blockIdx;
-inline pthread_barrier_t block_barrier;
+inline std::optional<Barrier> block_barrier;
 
-inline void __syncthreads() { pthread_barrier_wait(&block_barrier); }
+inline void __syncthreads() { block_barrier->wait(); }
 
 template <class T>
 void atomicAdd(T* sum, std::common_type_t<T> term) {
@@ -50,7 +50,7 @@ void launch(void (*kernel)(Arguments), dim3 blocks, int threads, const Arguments
   if (blocks.x - 1 >= (1u << 31) - 1 || blocks.y - 1 >= 65535 || blocks.z - 1 >= 65535) {
     throw std::runtime_error("invalid launch configuration");
   }
-  pthread_barrier_init(&block_barrier, nullptr, threads);
+  block_barrier.emplace(threads);
   std::vector<std::thread> block;
   for (int thread = 0; thread < threads; ++thread) {
     block.emplace_back([&, thread] {
@@ -66,7 +66,6 @@ void launch(void (*kernel)(Arguments), dim3 blocks, int threads, const Arguments
     });
   }
   for (std::thread& thread : block) thread.join();
-  pthread_barrier_destroy(&block_barrier);
 }
 
 // Filled with NaN, so that reading what was never written spoils the result.
