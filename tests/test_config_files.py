@@ -78,6 +78,8 @@ def test_a_flag_with_an_optional_value_is_also_a_switch(tmp_path, text, value):
         ("data: a.tar::pipe:echo b.tar", "data would run code"),
         ("data: python:this:s", "data would run code"),
         ("name: [a, 'falcon+this:s=weights.pt']", "name would run code"),
+        ("name: my-network.py:build=weights.pt", "name would run code"),
+        ("name: this:no such name=weights.pt", "name would run code"),
         ("lr = 1", "expected lines such as"),
         ("lr: !!python/object/apply:builtins.float [x]", "invalid number value: 'x'"),
         ("data: café".encode("latin-1"), "not YAML in UTF-8"),

@@ -12,7 +12,7 @@ from .extras import require
 _LARGEST = 1 << 20  # bytes
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 # Data from a command or a Python module, and a model that is MODULE:FUNCTION=FILE.
-_NAMES_CODE = re.compile(r"(^|::)\s*(pipe|python):|(^|\+)[\w.]+:[\w.]*=")
+_NAMES_CODE = re.compile(r"(^|::)\s*(pipe|python):|(^|\+)[^/=]*:[^/=]*=")
 
 
 def flags_in(path: Path, parser: argparse.ArgumentParser, typed: Sequence[str]) -> list[str]:
