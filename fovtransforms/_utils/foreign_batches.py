@@ -9,23 +9,32 @@ from torch.utils.data import DistributedSampler
 
 from .devices import upload
 
+_LABEL_NAMES = "label", "labels", "target", "targets", "class", "cls", "fine_label", "y"
+
 
 def as_tensors(batch: Any, device: torch.device) -> tuple[Tensor, ...]:
     """Return a batch's fields on `device`, without its text, such as file names.
 
     A batch is a sequence of tensors, arrays or lists of numbers, or a dict of them. Of a dict, the
-    field with the most dimensions comes first, as its images.
+    field with the most dimensions comes first, as its images, and any with a usual name for labels
+    comes second.
     """
     if not isinstance(batch, Mapping | tuple | list):
         raise TypeError(f"A batch must be a tuple such as (images, labels), not a {type(batch)}")
-    fields = batch.values() if isinstance(batch, Mapping) else batch
-    tensors = [torch.atleast_1d(torch.as_tensor(f)) for f in fields if not _is_text(f)]
-    if isinstance(batch, Mapping):
-        tensors.sort(key=lambda tensor: -tensor.ndim)
+    fields = batch.items() if isinstance(batch, Mapping) else enumerate(batch)
+    named = {name: torch.atleast_1d(torch.as_tensor(f)) for name, f in fields if not _is_text(f)}
+    tensors = _images_then_labels(named) if isinstance(batch, Mapping) else list(named.values())
     if len({len(tensor) for tensor in tensors}) != 1:
         shapes = [list(tensor.shape) for tensor in tensors]
         raise ValueError(f"A batch's fields need a row for each sample, not the shapes {shapes}")
     return tuple(upload(tensor, device) for tensor in tensors)
+
+
+def _images_then_labels(fields: dict[Any, Tensor]) -> list[Tensor]:
+    """An index or an id may come before the labels in a dict, and would pass for them."""
+    names = sorted(fields, key=lambda name: -fields[name].ndim)
+    names[1:] = sorted(names[1:], key=lambda name: str(name).lower() not in _LABEL_NAMES)
+    return [fields[name] for name in names]
 
 
 def as_labels(labels: Tensor) -> Tensor:

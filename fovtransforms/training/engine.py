@@ -192,6 +192,11 @@ class Engine:
                 with self._autocast():
                     measures = self.objective.measure(*piece)
                 for name, values in measures.items():
+                    if values.numel() != len(piece[0]):
+                        raise ValueError(
+                            f"The measure {name!r} needs a value for each of {len(piece[0])} "
+                            f"samples, not the shape {list(values.shape)}"
+                        )
                     sums[name] += values.sum(dtype=self._widest)
         return count, {name: total.item() for name, total in sums.items()}
 

@@ -118,8 +118,9 @@ class Classification(Objective):
         """
         images, labels = batch[0], as_labels(batch[1])
         logits = self.model(images)
+        likeliest = labels.argmax(1) if labels.ndim == 2 else labels
         return {
-            "accuracy": logits.argmax(1) == labels,
+            "accuracy": logits.argmax(1) == likeliest,
             "loss": nn.functional.cross_entropy(logits, labels, reduction="none"),
         }
 

@@ -39,6 +39,21 @@ def test_accumulating_uneven_pieces_takes_the_same_step(pieces):
     torch.testing.assert_close(cut.model.state_dict(), whole.model.state_dict())
 
 
+def test_soft_labels_score_as_their_likeliest_class():
+    engine, (images, labels) = make_engine(), make_batch(3)  # as many samples as classes
+    labels = engine.model.eval()(images).argmax(1)
+    labels[0] = (labels[0] + 1) % 3
+    soft = nn.functional.one_hot(labels, 3).float()
+    assert engine.score([(images, soft)]) == pytest.approx(engine.score([(images, labels)]))
+
+
+def test_a_measure_that_is_already_a_mean_is_refused():
+    engine = make_engine()
+    engine.objective.measure = lambda *_: {"error": torch.tensor(0.5)}
+    with pytest.raises(ValueError, match=r"'error' needs a value for each of 7 samples"):
+        engine.score([make_batch()])
+
+
 def test_scores_weigh_each_sample_once():
     engine, (images, labels) = make_engine(), make_batch()
     scores = engine.score([(images[:5], labels[:5]), (images[5:], labels[5:])])

@@ -11,6 +11,7 @@ from support.training_jobs import assert_same_run, flags, records, run_ranks
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
 from fovtransforms import datasets, models
+from fovtransforms._utils.foreign_batches import as_tensors
 from fovtransforms.cli import train as command
 from fovtransforms.training import Classification, Engine, Options, TrainingError, join_ranks, train
 
@@ -168,6 +169,14 @@ def test_a_sampler_is_told_the_epoch(tmp_path):
 def test_every_form_of_a_batch_trains_alike(tmp_path, form):
     plain, other = [tensors(6)], [form(*tensors(6))]
     assert fit(tmp_path / "other", other, other) == fit(tmp_path / "plain", plain, plain)
+
+
+@pytest.mark.parametrize("name", ["label", "Targets", "cls"])
+def test_an_index_in_a_dict_is_not_taken_for_its_labels(name):
+    images, labels = tensors(4)
+    batch = {"index": torch.arange(4), "mask": images[:, 0], "pixels": images, name: labels}
+    first, second, *_ = as_tensors(batch, torch.device("cpu"))
+    assert (first.shape, second.tolist()) == (images.shape, [0, 1, 0, 1])
 
 
 def test_a_generator_is_cut_into_epochs(tmp_path):
