@@ -2,6 +2,7 @@
 
 import hashlib
 import posixpath
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,6 +20,7 @@ SPLIT_VERSION = 2
 
 _SPLIT_SEED = 625130565
 _HELD_OUT_SHARE = 0.1
+_ECOSET_CLASSES = 565
 
 
 @dataclass(frozen=True)
@@ -206,12 +208,26 @@ def _hold_out(samples: Samples, protocol: _Protocol, version: int) -> tuple[Samp
 
 
 def may_validate(train: Samples, has_val: bool) -> np.ndarray:
-    """A mask of the images of a training part that "imagenet" or "folder" would validate on."""
+    """A mask of the images of a training part that `load_splits` may validate on.
+
+    The paper's data sets are known by their classes. Holding back what lies beyond their quotas in
+    any other data would leave most of a large set unshrunk.
+    """
     mask = np.zeros(len(train), bool) if has_val else _tenth_by_name(train)
     if is_imagenet(train) or _counts_to_1000(train):
         _, validation = _hold_out(train, _PROTOCOLS["imagenet"], SPLIT_VERSION)
         mask |= np.isin(train.ids, validation.ids)
+    if _is_ecoset(train):
+        ten = _within(train, _largest_classes(train, 10))
+        _, validation = _hold_out(ten, _PROTOCOLS["ecoset10"], SPLIT_VERSION)
+        mask |= np.isin(train.ids, validation.ids)
     return mask
+
+
+def _is_ecoset(samples: Samples) -> bool:
+    """Its 565 folders are named like 0001_man. A subset keeps the names, and a copy the count."""
+    names = samples.classes
+    return len(names) == _ECOSET_CLASSES or all(re.match(r"\d{4}_", name) for name in names)
 
 
 def _tenth_by_name(samples: Samples) -> np.ndarray:

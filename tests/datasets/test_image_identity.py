@@ -2,13 +2,21 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
 
 from fovtransforms import PatchShuffle
-from fovtransforms.datasets import DataError, distort, load_splits, open_samples, write_distorted
+from fovtransforms.datasets import (
+    DataError,
+    distort,
+    load_splits,
+    open_samples,
+    splits,
+    write_distorted,
+)
 from fovtransforms.datasets.boxes import read_boxes
 from fovtransforms.datasets.derived.corrupted import Generated, open_corrupted
 from fovtransforms.datasets.derived.corrupted_copies import write_corrupted
@@ -70,6 +78,21 @@ def test_held_out_images_are_packed_exactly(tmp_path, write_classes, pack_as, fo
     shutil.copytree(tmp_path / "data/test", undivided := tmp_path / "photos")
     alone = open_samples(pack_as(format, undivided, tmp_path / "alone"))
     assert np.array_equal(alone.digests(), folder.test.digests())
+
+
+@pytest.mark.parametrize("quota", [2, 4800])
+def test_ecoset_10_validates_on_exact_images(tmp_path, write_classes, pack_as, monkeypatch, quota):
+    protocol = replace(splits._PROTOCOLS["ecoset10"], train_quota=quota)
+    monkeypatch.setitem(splits._PROTOCOLS, "ecoset10", protocol)
+    names = [f"{number:04d}_thing" for number in range(12)]
+    write_classes(tmp_path / "data/train", dict(zip(names, [1, 2, *[4] * 10], strict=True)))
+    for part in ("val", "test"):
+        write_classes(tmp_path / "data" / part, dict.fromkeys(names, 1))
+    packed = pack_as("webdataset", tmp_path / "data", tmp_path / "packed", short_side=8)
+    ours, exact = (load_splits("ecoset10", root) for root in (packed, tmp_path / "data"))
+    assert len(exact.validation)
+    assert np.array_equal(ours.validation.digests(), exact.validation.digests())
+    assert {min(ours.train.store.pixels(id).shape[:2]) for id in ours.train.ids} == {8}
 
 
 @PACKS
