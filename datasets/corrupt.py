@@ -1,14 +1,12 @@
 """Write corrupted copies of test images, for `recipes/evaluate.py --corrupted OUTPUT`."""
 
-import argparse
-
-from fovtransforms._utils.arguments import given_arguments, plain_errors
+from fovtransforms._utils.arguments import given_arguments, make_parser, plain_errors
 from fovtransforms.datasets.arguments import add_copy_arguments, choose_images, copy_options
 from fovtransforms.evaluation import CORRUPTIONS, SEVERITIES, write_corrupted
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = make_parser(__doc__)
     add = parser.add_argument
     add("--corruptions", nargs="+", metavar="NAME", help=f"(all: {', '.join(CORRUPTIONS)})")
     add("--severities", type=int, nargs="+", choices=SEVERITIES, help="(all)")

@@ -1,17 +1,16 @@
 """Write a class folder of shuffled or composite copies of test images."""
 
-import argparse
 import sys
 from pathlib import Path
 
 from fovtransforms import ForegroundComposite, PatchShuffle
-from fovtransforms._utils.arguments import given_arguments, plain_errors
+from fovtransforms._utils.arguments import given_arguments, make_parser, plain_errors
 from fovtransforms.datasets import write_distorted
 from fovtransforms.datasets.arguments import add_copy_arguments, choose_images, copy_options
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = make_parser(__doc__)
     kinds = parser.add_subparsers(required=True, metavar="DISTORTION")
     shuffle = kinds.add_parser("shuffle", help="permute a grid of patches")
     shuffle.add_argument("--grid", type=int, default=4, help="patches a side (4)")

@@ -71,7 +71,8 @@ def test_each_image_has_its_own_permutation(clean):
 
 
 def test_a_loader_reads_the_scripts_copies_without_loss(clean, tmp_path, script):
-    script("shuffle", tmp_path / "clean", tmp_path / "out", "--grid", 3, "--workers", 2)
+    (flags := tmp_path / "flags.yaml").write_text("grid: 3")
+    script("shuffle", tmp_path / "clean", tmp_path / "out", "--config", flags, "--workers", 2)
     copies = open_samples(tmp_path / "out")
     assert copies.classes == clean.classes
     [(images, labels)] = make_loader(copies, batch_size=12, train=False, workers=0, **CROP)
