@@ -11,6 +11,8 @@ import torch
 from fovtransforms import datasets, models
 from fovtransforms._utils.arguments import make_parser, new_path, number, plain_errors
 from fovtransforms.models.active import calibrate
+from fovtransforms.models.image_records import trained_on
+from fovtransforms.training.recorded_splits import open_splits
 
 
 def main() -> None:
@@ -30,8 +32,10 @@ def main() -> None:
         model = models.load(arguments.model).to(arguments.device)
         if not isinstance(model, models.GFNet):
             raise ValueError(f"{arguments.model} holds a {type(model).__name__}, not a GFNet")
+        # It is surer of its training images, so they would promise too low a cost.
+        splits = open_splits(arguments.dataset, arguments.data, arguments.model, trained_on(model))
         loader = datasets.make_loader(
-            datasets.load_splits(arguments.dataset, arguments.data).validation,
+            splits.validation,
             batch_size=arguments.batch_size,
             train=False,
             size=model.config.size,

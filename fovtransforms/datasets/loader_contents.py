@@ -21,12 +21,16 @@ def fingerprints_of(loader: Any) -> np.ndarray:
     """The fingerprints of those of a loader's images that can be known without decoding them."""
     if (samples := samples_of(loader)) is not None:
         return samples.fingerprints()
-    files = _files(getattr(loader, "dataset", None))
-    for owner in (loader, getattr(loader, "batch_sampler", None)):
-        if isinstance(sampler := getattr(owner, "sampler", None), SubsetRandomSampler):
-            files = _files(Subset(loader.dataset, sampler.indices))
-    names = [name for name in files if name]
+    names = [name for name in _files_read_by(loader) if name]
     return Samples.of(Folder(Path.cwd(), names, [""] * len(names))).fingerprints()
+
+
+def tells_every_image(loader: Any) -> bool:
+    """Whether `fingerprints_of` misses none of the loader's images."""
+    if samples_of(loader) is not None:
+        return True
+    files = _files_read_by(loader)
+    return bool(files) and all(files)
 
 
 def classes_of(loader: Any) -> list[str]:
@@ -44,6 +48,13 @@ def classes_of(loader: Any) -> list[str]:
 def lists_files(dataset: Any) -> bool:
     """Whether it is one of torchvision's folders, with an item for each file."""
     return isinstance(dataset, DatasetFolder) and len(dataset) == len(dataset.samples)
+
+
+def _files_read_by(loader: Any) -> list[str]:
+    for owner in (getattr(loader, "batch_sampler", None), loader):
+        if isinstance(sampler := getattr(owner, "sampler", None), SubsetRandomSampler):
+            return _files(Subset(loader.dataset, sampler.indices))
+    return _files(getattr(loader, "dataset", None))
 
 
 def _files(dataset: Any) -> list[str]:

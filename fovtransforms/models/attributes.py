@@ -2,8 +2,7 @@
 
 from typing import Any, NamedTuple
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
 from ..datasets.loading.crops import Interpolation
 from .config import Preset
@@ -58,22 +57,6 @@ def takes_one_size(model: nn.Module) -> bool:
     if hasattr(model, "config"):  # FALcon and GFNet resize for their networks
         return False
     return bool(attribute(model, "fixed_size") or _timm_cfg(model).get("fixed_input_size"))
-
-
-def trained_on(model: nn.Module) -> Tensor | None:
-    """The fingerprints of the images on which any part of the model is known to have trained."""
-    return _fingerprints(model, "trained_on")
-
-
-def chosen_on(model: nn.Module) -> Tensor | None:
-    """The fingerprints of the validation images that chose the epoch of any part of the model."""
-    return _fingerprints(model, "chosen_on")
-
-
-def _fingerprints(model: nn.Module, name: str) -> Tensor | None:
-    parts = (getattr(module, name, None) for module in model.modules())
-    known = [part for part in parts if part is not None]
-    return torch.cat(known).unique() if known else None
 
 
 def _timm_cfg(model: nn.Module) -> dict[str, Any]:

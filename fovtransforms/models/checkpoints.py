@@ -17,6 +17,7 @@ from .classifier import Classifier
 from .config import ClassifierConfig
 from .fixations import POLICIES
 from .gaze import GazeConfig, GazeModel
+from .image_records import image_records, restore_image_records, unflattened
 from .scanpaths import Scanpaths, use_scanpaths
 from .weights.files import read_weights
 from .weights.foreign import fill
@@ -24,9 +25,9 @@ from .weights.foreign import fill
 FORMAT_VERSION = 1
 BEST = "best.pt"
 LAST = "last.pt"
-DESCRIPTION = "config.json"  # with the next, an exported folder
+DESCRIPTION = "config.json"  # with the next two, an exported folder
 SAFETENSORS = "model.safetensors"
-IMAGE_RECORDS = "trained_on", "chosen_on"  # attributes of any module, which hold fingerprints
+FINGERPRINTS = "fingerprints.safetensors"
 _GAZE = "gaze_model."  # before the names of the weights of a classifier's scanpath policy
 
 # What a checkpoint can hold. Each model is built from one dataclass, which it keeps as `.config`.
@@ -143,9 +144,7 @@ def save(model: nn.Module, path: str | Path, **extras: Any) -> None:
         "weights": model.state_dict(),
         "gaze_weights": _gaze_weights(model),
     }
-    for record in IMAGE_RECORDS:
-        parts = {name: getattr(part, record, None) for name, part in model.named_modules()}
-        checkpoint[record] = {name: known for name, known in parts.items() if known is not None}
+    checkpoint |= image_records(model)
     contents = io.BytesIO()  # writing to a file, torch hides a full disk behind its own error
     torch.save(without_numpy(checkpoint | extras), contents)
     contents.seek(0)
@@ -203,14 +202,15 @@ def load(path: str | Path, **changes: Any) -> Any:
         path = found[0]
     if path.name == SAFETENSORS:
         description = _checked(json.loads(path.with_name(DESCRIPTION).read_bytes()), path)
-        return rebuild(description, read_weights(path), **changes)
+        model = rebuild(description, read_weights(path), **changes)
+        if (file := path.with_name(FINGERPRINTS)).exists():
+            restore_image_records(model, unflattened(read_weights(file)))
+        return model
 
     checkpoint = read_checkpoint(path)
     checkpoint["weights"].update(checkpoint.get("gaze_weights", {}))
     model = rebuild(checkpoint, checkpoint["weights"], **changes)
-    for record in IMAGE_RECORDS:
-        for name, known in checkpoint.get(record, {}).items():
-            setattr(model.get_submodule(name), record, known)
+    restore_image_records(model, checkpoint)
     match checkpoint:  # Up to 0.2.0 a run kept no fingerprints. They can be found from this.
         case {"settings": {"dataset": dataset, "data": {"data_digest": digest} as data}} if (
             "trained_on" not in checkpoint

@@ -10,10 +10,11 @@ from torch import nn
 from .._utils.atomic_files import replacing, write_atomically
 from .._utils.extras import require
 from .attributes import crop_of
-from .checkpoints import DESCRIPTION, SAFETENSORS, describe, weights_of
+from .checkpoints import DESCRIPTION, FINGERPRINTS, SAFETENSORS, describe, weights_of
 from .classifier import Classifier
 from .fixations import SeeingPolicy
 from .graph_formats import FORMATS, Run
+from .image_records import flattened, image_records
 from .model_card import model_card
 from .state import private_copy
 
@@ -32,7 +33,8 @@ def export(
     Args:
         model: A `Classifier`, on any device; for a folder, anything that `save` takes.
         path: A file that ends in .onnx, .pt2 (`torch.export`) or .ts (TorchScript). Or a folder,
-            for safetensors, a config and a model card, which `load` opens.
+            which `load` opens, for safetensors, a config and a model card. Only a folder keeps the
+            fingerprints by which evaluation leaves out the model's training images.
         native: Keep fovtransforms' own kernels in a .pt2 or .ts file. Its front end is then many
             times faster, but fovtransforms must be imported before the file is loaded.
         overwrite: Replace an earlier export.
@@ -73,11 +75,12 @@ def _write_folder(model: nn.Module, folder: Path) -> None:
         description = describe(model)
     except TypeError as error:
         raise ValueError(str(error)) from None
-    weights = {  # copies, since safetensors refuses weights that are tied
-        name: weight.to("cpu", copy=True).contiguous() for name, weight in weights_of(model).items()
-    }
     folder.mkdir(parents=True, exist_ok=True)
-    write_atomically(folder / SAFETENSORS, safetensors.save(weights, {"format": "pt"}))
+    files = {SAFETENSORS: weights_of(model), FINGERPRINTS: flattened(image_records(model))}
+    for file, tensors in files.items():
+        # Copies, since safetensors refuses tensors that are tied.
+        copies = {name: t.to("cpu", copy=True).contiguous() for name, t in tensors.items()}
+        write_atomically(folder / file, safetensors.save(copies, {"format": "pt"}))
     write_atomically(folder / DESCRIPTION, json.dumps(description, indent=2).encode())
     write_atomically(folder / "README.md", model_card(description).encode())
 

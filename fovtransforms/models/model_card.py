@@ -21,6 +21,10 @@ library_name: fovtransforms
 no code from this folder. If the config names a front end or a backbone that is not built in, first
 import the module that registers it.
 
+`fingerprints.safetensors` has a hash of each training image that is on record, so that evaluation
+can leave those out. It tells anyone who has an image whether it was among them, and the model loads
+without it.
+
 ```python
 from fovtransforms import models
 

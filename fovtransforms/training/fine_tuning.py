@@ -14,9 +14,10 @@ from ..datasets import Data
 from ..models import Classifier, ClassifierConfig
 from ..models.backbones import family, timm_defaults
 from ..models.checkpoints import without_numpy
+from ..models.image_records import with_unknown_images
 from .classifiers import LoaderKind, fit, require_classes
 from .engine import Options
-from .older_runs import require_unseen_validation, version_1_training_images
+from .older_runs import may_have_seen, require_own_validation_part, version_1_training_images
 from .optimisers import Optimisation
 from .recorded_splits import open_splits, recorded_split
 from .settings import MODELS, Settings, find_method, require_effect, take_changes
@@ -104,8 +105,9 @@ def fine_tune(
             trained_on = version_1_training_images(start.weights, data)
         splits = open_splits(dataset, data, output, trained_on)
         require_classes(splits)
-        if trained_on is None:
-            require_unseen_validation(start.weights, splits)
+        if trained_on is None and may_have_seen(start.weights, splits):
+            require_own_validation_part(splits)
+            trained_on = with_unknown_images(None)
         torch.manual_seed(left.get("seed", 0))
         config = replace(config, classes=tuple(splits.classes))
         model = start_classifier(config, start.weights, **parts)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from .._utils.foreign_batches import require_every_sample
 from ..datasets.loader_contents import classes_of
 from ..models import Classifier
-from ..models.attributes import trained_on
+from ..models.image_records import trained_on
 from .logs import announce
 
 

@@ -5,12 +5,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from ..datasets import Data
 from ..models.checkpoints import describe
 from .engine import Engine
 from .epochs import Epochs
 from .loader_checks import check_loaders, say_if_trained_on
 from .progress import Progress
-from .recorded_splits import images_of
+from .recorded_splits import images_of, record_training_images
 from .run import Batches, Run
 from .run_folder import RunFolder, require_same_on_all_ranks
 
@@ -27,6 +28,7 @@ def train(
     seed: int = 0,
     steps_per_epoch: int | None = None,
     keep_best: bool = True,
+    training_data: Data | None = None,
     after_step: Callable[[int], None] | None = None,
 ) -> dict[str, Any]:
     """Train into the folder `output`, or resume the run that is there. Call it on every rank.
@@ -36,9 +38,7 @@ def train(
         loader: Any iterable of this rank's batches, on any device. Each is a tuple or a dict of
             tensors or arrays, with a row for each sample. The epoch is passed to any `set_epoch` of
             the loader, its sampler or its data set, and to FFCV's `next_epoch`. Resuming reads past
-            the batches that are done, unless there is a `set_epoch(epoch, start_step)`. The images
-            of a loader from `make_loader`, or of a `DataLoader` over torchvision's folders, are
-            recorded in `model.trained_on`.
+            the batches that are done, unless there is a `set_epoch(epoch, start_step)`.
         epochs: In all. A run that has had fewer goes on, from that point of the longer schedule.
         output: The run folder.
         settings: Plain data that defines the run: a folder whose run has others is refused.
@@ -47,7 +47,11 @@ def train(
         steps_per_epoch: By default the loader's length, or else a count of one pass, on the rank
             that has most. A rank whose loader ends sooner goes over it again.
         keep_best: Keep the weights that validate best, as best.pt. The images that chose them are
-            recorded likewise, in `chosen_on`.
+            recorded in the model's `chosen_on`, if the loader says which they are.
+        training_data: The images that `loader` reads, as anything that `datasets.open_samples`
+            takes. They are recorded in the model's `trained_on`, so that evaluation leaves them
+            out. A loader from `make_loader`, or a `DataLoader` over torchvision's folders, says
+            this itself. For any other, the model records that its images are not known.
         after_step: Called on every rank with the count of steps so far, before any checkpoint holds
             that step, so a resumed run may repeat a call but never misses one.
 
@@ -67,6 +71,7 @@ def train(
     batches = Epochs(loader, steps_per_epoch, seed, engine.device)
     if epochs < 1 or batches.steps < 1:
         raise ValueError(f"Nothing to train: {epochs} epochs of {batches.steps} steps")
+    record_training_images(engine.model, loader, training_data)
 
     with ExitStack() as cleanup:
         folder = RunFolder(output, settings, engine.options.extend)

@@ -21,10 +21,14 @@ def version_1_training_images(model: object, data: Data) -> Tensor | None:
     return torch.tensor(splits.train.fingerprints()) if splits else None
 
 
-def require_unseen_validation(model: Any, splits: Splits) -> None:
+def may_have_seen(model: Any, splits: Splits) -> bool:
+    """Whether it is from such a run, and shares a class with this data."""
+    return hasattr(model, "version_1_data") and bool(set(model.classes) & set(splits.classes))
+
+
+def require_own_validation_part(splits: Splits) -> None:
     """Refuse to validate on a tenth of data that such a run may have trained on, unknown to us."""
-    is_drawn = splits.validation.store is splits.train.store
-    if hasattr(model, "version_1_data") and is_drawn and set(model.classes) & set(splits.classes):
+    if splits.validation.store is splits.train.store:
         raise DataError(
             "The run to start from began before version 0.3.0, and did not record its training "
             f"images. {splits.train.store.path} is not the data that it had, but has its classes, "

@@ -11,10 +11,11 @@ from torch import Tensor, nn
 
 from .._utils.digests import digest
 from .._utils.distributed import TrainingError, from_rank_zero, gather
-from ..datasets import SPLIT_VERSION, Data, Samples, Splits, load_splits
+from ..datasets import SPLIT_VERSION, Data, Samples, Splits, load_splits, open_samples
 from ..datasets.boxes import BoxedStore
-from ..datasets.loader_contents import fingerprints_of, samples_of
+from ..datasets.loader_contents import fingerprints_of, samples_of, tells_every_image
 from ..models.checkpoints import LAST, read_checkpoint
+from ..models.image_records import trained_on, with_unknown_images
 from .logs import announce
 from .older_runs import require_version_1_data
 from .run_folder import require_same_on_all_ranks
@@ -25,12 +26,12 @@ _FEW_HELD_OUT = 50  # below which a 95% interval can be wider than ±14 points
 
 
 def open_splits(
-    dataset: str, data: Data, output: str | Path, trained_on: Tensor | None = None
+    dataset: str, data: Data, output: str | Path, seen_before: Tensor | None = None
 ) -> Splits:
     """Return the data's splits, as any run in `output` had them. Call it on every rank.
 
     No validation or test image is one that the run trains on, or among the fingerprints
-    `trained_on`, which are those of the model that it starts from.
+    `seen_before`, which are those of the model that it starts from.
     """
     recorded = recorded_split(output)
     splits = load_splits(dataset, data, version=recorded.get("version", SPLIT_VERSION))
@@ -41,7 +42,7 @@ def open_splits(
     if "train" in recorded:
         splits = _as_recorded(splits, recorded)
 
-    known = splits.train.fingerprints(), recorded.get("train"), trained_on
+    known = splits.train.fingerprints(), recorded.get("train"), seen_before
     seen = np.concatenate([np.asarray(part) for part in known if part is not None])
     validation = _unseen(splits.validation, "validation", seen)
     test = _unseen(splits.test_subset, "test", seen)
@@ -126,18 +127,36 @@ def images_of(loader: Any) -> Tensor | None:
     return torch.tensor(np.unique(known)) if len(known) else None
 
 
+def record_training_images(model: nn.Module, loader: Any, data: Data | None) -> None:
+    """Add to `model.trained_on` the images of `data`, or else those that the loader tells of."""
+    images: Tensor | None
+    if data is not None:
+        samples = data if isinstance(data, Samples) else open_samples(data, train=True)
+        images = torch.tensor(np.concatenate(gather(samples.fingerprints())))
+    else:
+        images = images_of(loader)
+        if not all(gather(tells_every_image(loader))):
+            images = with_unknown_images(images)
+            if hasattr(model, "classes"):
+                announce(
+                    "This loader does not say which images it reads, so evaluation cannot leave "
+                    "them out. Name them with train(..., training_data=)"
+                )
+    _set_union(model, "trained_on", [trained_on(model), images])
+
+
 def record_split(
     model: nn.Module, loader: Any, validation: Any, checkpoint: dict[str, Any] | None
 ) -> dict[str, Any] | None:
-    """Return the split for a run's checkpoints, if its loader tells, and set `model.trained_on`.
+    """Return the split for a run's checkpoints, if its loader tells.
+
+    A run that resumes also adds the images of its earlier jobs to `model.trained_on`.
 
     Raises:
         TrainingError: The run in `checkpoint` had other images.
     """
     samples, held_out = samples_of(loader), samples_of(validation)
     recorded = checkpoint.get("split") if checkpoint else None
-    seen = [getattr(module, "trained_on", None) for module in model.modules()]
-    seen.append(checkpoint.get("trained_on", {}).get("") if checkpoint else None)
     if samples is not None:
         is_older = checkpoint is not None and "split" not in checkpoint
         if checkpoint and is_older:
@@ -153,8 +172,8 @@ def record_split(
         if recorded:
             _require_nearly_same(recorded["identities"].numpy(), _identities(samples))
         recorded = recorded or split
-    seen.append(images_of(loader))
-    _set_union(model, "trained_on", seen)
+    earlier = checkpoint.get("trained_on", {}).get("") if checkpoint else None
+    _set_union(model, "trained_on", [trained_on(model), earlier])
     return recorded
 
 

@@ -13,6 +13,19 @@ CLASSES = "classes.json"
 RESULTS = "results.json"
 LOG = "log.jsonl"
 _LOCK = ".lock"
+# Runs of 0.2.0 and before do not list these settings, and were trained as if with these values.
+_IMPLIED_SETTINGS = {
+    "label_smoothing": 0.0,
+    "mixup": 0.0,
+    "cutmix": 0.0,
+    "ema": 0.0,
+    "attack_steps": 1,
+    "front_end_options": {},
+    "backbone_options": {},
+    "preset": "short-side",
+    "crop_ratio": None,
+    "interpolation": "bilinear",
+}
 
 
 class RunFolder:
@@ -101,9 +114,10 @@ def require_same_on_all_ranks(settings: dict[str, Any]) -> None:
 
 
 def _differences(stored: dict[str, Any], wanted: dict[str, Any], may_grow: str = "") -> list[str]:
-    """Describe each change. A setting that is newer than the stored run is none."""
+    """Describe each change. A setting that the run neither stored nor implied is none."""
+    implied = {name: value for name, value in _IMPLIED_SETTINGS.items() if name in wanted}
     found = []
-    for name, old in stored.items():
+    for name, old in (implied | stored).items():
         new = wanted.get(name)
         if name == may_grow and isinstance(old, int) and isinstance(new, int) and new > old:
             continue

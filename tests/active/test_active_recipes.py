@@ -14,7 +14,7 @@ from support.training_jobs import RECIPES, torchrun
 from torchvision.ops import box_convert, box_iou
 
 from fovtransforms import models
-from fovtransforms.datasets import make_loader, pack
+from fovtransforms.datasets import make_loader, open_samples, pack
 from fovtransforms.models.active import draw_prediction
 from fovtransforms.training.active import BoxGrowing, open_ventral, pseudo_boxes
 from fovtransforms.training.active.gfnet_objectives import PatchChoice
@@ -97,11 +97,14 @@ def test_evaluation_takes_the_model_as_it_is(kind, few_stripes, tmp_path, run):
 
 def test_gfnets_encoders_can_start_from_another_run(few_stripes, tmp_path, run):
     source = small_gfnet(encoder="4,M,4").float()
+    source.trained_on = torch.tensor(open_samples(few_stripes / "canvases").fingerprints())
     models.save(source, tmp_path / "source.pt")
     more = f"--epochs 0 0 1 0 --encoder-from {tmp_path / 'source.pt'}"
     run("train_gfnet.py", *flags("gfnet", few_stripes, tmp_path / "run", more))
     started = models.load(tmp_path / "run").local_encoder
     torch.testing.assert_close(started.state_dict(), source.global_encoder.state_dict())
+    # That run trained on all the validation images.
+    assert json.loads((tmp_path / "run/results.json").read_text())["last"]["validation"] == {}
 
 
 def test_falcon_takes_boxes_from_elsewhere_and_notices_a_change(few_stripes, tmp_path, run, capsys):
@@ -144,6 +147,15 @@ def test_calibration_writes_a_model_that_exits_early(few_stripes, tmp_path, run)
         0,
     )
     assert models.load(tmp_path / "early.pt").predict(blobs(4, 24, 24)).steps.tolist() == [1] * 4
+
+
+def test_calibration_uses_no_training_image(few_stripes, tmp_path, run):
+    model, data = small_gfnet().float(), few_stripes / "canvases"
+    model.trained_on = torch.tensor(open_samples(data).fingerprints()[1:])
+    models.save(model, tmp_path / "full.pt")
+    flags = f"--data {data} --dataset folder --output {tmp_path}/early.pt --budget 1e9 --workers 0"
+    with pytest.raises(SystemExit, match="at least two images"):
+        run("calibrate_gfnet.py", tmp_path / "full.pt", *flags.split())
 
 
 def test_ddts_script_boxes_each_image_of_each_class(few_stripes, tmp_path, run, monkeypatch):

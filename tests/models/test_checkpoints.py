@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from fovtransforms import models
-from fovtransforms.models.attributes import trained_on
 from fovtransforms.models.fixations import centre
+from fovtransforms.models.image_records import is_complete, trained_on
 
 
 @pytest.fixture
@@ -120,6 +120,34 @@ def test_each_part_remembers_its_training_images(model, tmp_path):
     loaded = models.load(tmp_path / "model.pt")
     assert loaded.ventral.trained_on.tolist() == [3, -1]
     assert trained_on(loaded).tolist() == [-1, 3, 5]
+
+
+def test_an_exported_folder_remembers_them_until_another_model_replaces_it(model, tmp_path):
+    falcon = models.Falcon(model, layers="4", width=4)
+    falcon.trained_on = falcon.chosen_on = torch.tensor([5, 3])
+    model.trained_on = torch.tensor([3, -1])
+    models.export(falcon, tmp_path)
+    loaded = models.load(tmp_path)
+    assert (trained_on(loaded).tolist(), loaded.chosen_on.tolist()) == ([-1, 3, 5], [5, 3])
+    models.export(models.Classifier(model.config), tmp_path, overwrite=True)
+    assert trained_on(models.load(tmp_path)) is None
+    (tmp_path / "fingerprints.safetensors").unlink()
+    assert models.load(tmp_path).config == model.config
+
+
+def test_a_dorsal_network_takes_its_images_to_another_ventral(model):
+    falcon = models.Falcon(model, layers="4", width=4)
+    falcon.trained_on, falcon.chosen_on = torch.tensor([5]), torch.tensor([7])
+    other = falcon.with_ventral(torch.nn.Flatten())
+    assert (trained_on(other).tolist(), other.chosen_on.tolist()) == ([5], [7])
+
+
+def test_a_run_of_0_2_is_saved_with_the_doubt_about_its_images(tmp_path):
+    older = models.load(Path(__file__).parents[1] / "training/format_1/run")
+    falcon = models.Falcon(older, layers="4", width=4)
+    falcon.trained_on = torch.tensor([5])
+    models.save(falcon, tmp_path / "model.pt")
+    assert not is_complete(trained_on(models.load(tmp_path / "model.pt")))
 
 
 def test_a_field_from_a_later_release_is_named(model, tmp_path):

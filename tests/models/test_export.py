@@ -149,7 +149,7 @@ def test_a_folder_opens_again_and_its_card_keeps_names_as_text(tmp_path):
     model.trained_on = torch.tensor([7])
     assert models.export(model.to(memory_format=torch.channels_last), tmp_path / "v1.2") is None
     loaded = models.load(tmp_path / "v1.2")
-    assert (loaded.config, loaded.trained_on) == (model.config, None)
+    assert (loaded.config, loaded.trained_on.tolist()) == (model.config, [7])
     assert_close(loaded(images), model(images))
 
     before, _, between, config, after = (tmp_path / "v1.2/README.md").read_text().split("\n```")

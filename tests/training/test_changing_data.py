@@ -13,6 +13,7 @@ from support.training_jobs import assert_same_run, plant, records, train_here, w
 
 from fovtransforms import datasets, models
 from fovtransforms.datasets import splits as split_rules
+from fovtransforms.models.image_records import is_complete
 from fovtransforms.training import Classification, Options, fine_tune
 
 STOPPED = Path(__file__).with_name("stopped_0_2_0")
@@ -195,6 +196,13 @@ def test_a_run_of_0_2_0_refuses_other_images(tmp_path):
         train_here(photos, run, OLD_FLAGS)
 
 
+@pytest.mark.parametrize("flags", ["--cutmix 1", "--ema 0.9", "--front-end-options quantize=False"])
+def test_a_run_of_0_2_0_does_not_take_on_newer_settings(tmp_path, flags):
+    photos, run = (shutil.copytree(STOPPED / name, tmp_path / name) for name in ("photos", "run"))
+    with pytest.raises(SystemExit, match=r"other settings: \w+ was (0.0|{}) and is now"):
+        train_here(photos, run, f"{OLD_FLAGS} {flags}")
+
+
 def test_fine_tuning_a_run_of_0_2_0_validates_on_nothing_that_it_saw(tmp_path):
     job = {"options": Options(tensorboard=False), "workers": 0, "epochs": 1}
     found = fine_tune(STOPPED / "photos", tmp_path, pretrained=STOPPED / "run", **job)
@@ -208,6 +216,10 @@ def test_fine_tuning_a_run_of_0_2_0_does_not_guess_what_it_saw(tmp_path):
     (photos / "dark/0.png").unlink()
     with pytest.raises(datasets.DataError, match="Divide the data into train/ and val/"):
         fine_tune(photos, tmp_path / "run", pretrained=models.load(STOPPED / "run"))
+    job = {"options": Options(tensorboard=False), "workers": 0, "epochs": 1}
+    parts = {"train": photos, "val": Path(__file__).with_name("format_1") / "data/val"}
+    fine_tune(parts, tmp_path / "run", pretrained=STOPPED / "run", **job)
+    assert not is_complete(models.load(tmp_path / "run").trained_on)
 
 
 def test_one_class_is_no_task(data, tmp_path):

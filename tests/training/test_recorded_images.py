@@ -16,7 +16,8 @@ from torchvision.transforms import v2
 from fovtransforms import models
 from fovtransforms._utils.distributed import rank
 from fovtransforms.datasets import DataError, open_samples
-from fovtransforms.models.attributes import chosen_on
+from fovtransforms.evaluation import Protocol, evaluate
+from fovtransforms.models.image_records import chosen_on, is_complete
 from fovtransforms.training import Classification, Engine, Options, join_ranks, train
 
 CROP = v2.Compose([v2.RandomResizedCrop(8), v2.PILToTensor()])
@@ -30,8 +31,8 @@ def fingerprints(folder, positions=slice(None)):
     return sorted(open_samples(folder).fingerprints()[positions])
 
 
-def fit(output, loader, classes=tuple(COLOURS), **more):
-    model = models.Classifier(models.ClassifierConfig(classes, "wideresnet-10-0.125", 8))
+def fit(output, loader, classes=tuple(COLOURS), model=None, **more):
+    model = model or models.Classifier(models.ClassifierConfig(classes, "wideresnet-10-0.125", 8))
     schedule = torch.optim.lr_scheduler.ConstantLR(torch.optim.SGD(model.parameters(), 0.01))
     options = Options(tensorboard=False)
     engine = Engine(Classification(model), schedule, torch.device("cpu"), options)
@@ -75,13 +76,39 @@ def _among_tensors(photos):
         (lambda photos: DataLoader(Subset(Subset(photos, range(1, 40)), [0, 20]), 2), [1, 21]),
         (lambda photos: DataLoader(Subset(photos, torch.tensor([1, 21])), 2), [1, 21]),
         (lambda photos: DataLoader(photos, 2, sampler=SubsetRandomSampler([1, 21])), [1, 21]),
-        (_among_tensors, [1, 21]),
     ],
 )
 def test_a_data_loaders_files_are_recorded(four_colours, tmp_path, make_loader, positions):
     fit(tmp_path, make_loader(Photos(four_colours / "train", CROP)))
     recorded = models.load(tmp_path).trained_on
     assert recorded.tolist() == fingerprints(four_colours / "train", positions)
+
+
+def test_a_loader_that_tells_of_some_images_leaves_the_record_open(four_colours, tmp_path):
+    recorded = fit(tmp_path, _among_tensors(Photos(four_colours / "train", CROP))).trained_on
+    assert set(fingerprints(four_colours / "train", [1, 21])) < set(recorded.tolist())
+    assert not is_complete(recorded)
+
+
+def _batches_of(folder):
+    return list(DataLoader(ImageFolder(folder, CROP), 20))
+
+
+def test_the_images_of_any_other_loader_can_be_named(four_colours, tmp_path, capsys):
+    fit(tmp_path, _batches_of(four_colours / "train"), training_data=four_colours)
+    assert models.load(tmp_path).trained_on.tolist() == fingerprints(four_colours / "train")
+    assert "does not say" not in capsys.readouterr().err
+
+
+def test_unnamed_images_never_pass_for_held_out_ones(four_colours, tmp_path, capsys):
+    photos = shutil.copytree(four_colours / "val", tmp_path / "photos")
+    known = fit(tmp_path / "known", DataLoader(ImageFolder(four_colours / "train", CROP), 20))
+    fit(tmp_path / "tuned", _batches_of(photos), model=known)
+    assert "does not say which images it reads" in capsys.readouterr().err
+    job = {"device": "cpu", "workers": 0, "progress": False}
+    for run, held_out in (("known", True), ("tuned", False)):
+        result = evaluate(tmp_path / run, photos, Protocol(), tmp_path / "results", **job)
+        assert result.data["held_out"] == held_out
 
 
 def _fit_own_share(folder, output):

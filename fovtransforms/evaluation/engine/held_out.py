@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ...datasets import DataError, Samples
 from ...datasets.formats.part_names import part_of_folder
 from ...datasets.splits import version_1_splits
-from ...models.attributes import trained_on
+from ...models.image_records import is_complete, trained_on
 
 REQUEST = "--training-images, or Protocol(training_images=True)"
 _PROBED_IMAGES = 1024
@@ -80,7 +80,7 @@ def kind_of_images(
             return "training"
         # A training part of which it knows nothing may be its own, resized or saved again.
         around = Samples.of(samples.store).spread(_PROBED_IMAGES)
-        if part != "train" or were_trained_on(around, [record]).any():
+        if is_complete(record) and (part != "train" or were_trained_on(around, [record]).any()):
             return "held out"
     if requested or part == "train":
         return "training"

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..._utils.digests import digest
 from ..._utils.distributed import from_rank_zero, rank
-from ...models.attributes import chosen_on
+from ...models.image_records import chosen_on
 from ..protocol import Protocol
 from ..results import SUFFIX, Finding, Result, current_versions
 from .evaluation_set import EvaluationSet

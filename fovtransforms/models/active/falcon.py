@@ -10,6 +10,7 @@ from ...functional import glimpse
 from ..classifier import Classifier
 from ..config import ClassifierConfig
 from ..fixations import POLICIES
+from ..image_records import copy_image_records
 from ..inputs import as_float
 from ..normalisation import imagenet_normalise, with_own_normalisation
 from ..registry import is_given
@@ -129,6 +130,7 @@ class Falcon(nn.Module):
             if getattr(other.config, name) != getattr(self.config, name):
                 raise ValueError(f"{name} cannot change, since the dorsal network is shared")
         other.normalise, other.dorsal, other.trained = self.normalise, self.dorsal, self.trained
+        copy_image_records(self, other)
         return other.train(self.training)
 
     @property

@@ -13,6 +13,7 @@ from ..._utils.checks import check_amount, require_positive
 from ..._utils.distributed import from_rank_zero, join_ranks
 from ...datasets import Data, make_loader
 from ...models.active import GFNet, GFNetConfig
+from ...models.image_records import copy_image_records, trained_on
 from ...models.weights.opening import open_model
 from ..classifiers import held_out_loader
 from ..engine import Engine, Options
@@ -107,7 +108,8 @@ def train_gfnet(
     folders = {stage: output / stage for stage in planned} | {list(planned)[-1]: output}
     with join_ranks(device) as on:
         first = next(iter(folders.values()))
-        splits = open_splits(settings.dataset, data, first)
+        source = _open_source(encoder_from, settings.model.encoder) if encoder_from else None
+        splits = open_splits(settings.dataset, data, first, trained_on(source) if source else None)
         config = replace(settings.model, classes=tuple(splits.classes))
         record = asdict(replace(settings, model=config))
         record["classes"] = record["model"].pop("classes")
@@ -116,8 +118,8 @@ def train_gfnet(
         record["keep_best"] = keeps_best(settings.dataset, splits, first)
 
         torch.manual_seed(settings.seed)
-        model = GFNet(config, pretrained=settings.pretrained and not encoder_from)
-        record["encoder_from"] = encoder_from and _copy_encoder(encoder_from, model)
+        model = GFNet(config, pretrained=settings.pretrained and source is None)
+        record["encoder_from"] = _copy_encoder(source, model) if source else None
         from_rank_zero(partial(_check_folder, output, record))
         if options.compile:
             for encoder in (model.global_encoder, model.local_encoder):
@@ -150,13 +152,16 @@ def train_gfnet(
         return results
 
 
-def _copy_encoder(path: str | Path, model: GFNet) -> str:
-    """Start both encoders from the global one at `path`, and return its digest."""
+def _open_source(path: str | Path, encoder: str) -> GFNet:
     source = open_model(path)
-    if not isinstance(source, GFNet) or source.config.encoder != model.config.encoder:
-        raise ValueError(f"{path} holds no GFNet with the encoder {model.config.encoder}")
-    if hasattr(source, "trained_on"):
-        model.trained_on = source.trained_on
+    if not isinstance(source, GFNet) or source.config.encoder != encoder:
+        raise ValueError(f"{path} holds no GFNet with the encoder {encoder}")
+    return source
+
+
+def _copy_encoder(source: GFNet, model: GFNet) -> str:
+    """Start both encoders from the global one of `source`, and return its digest."""
+    copy_image_records(source, model)
     for encoder in (model.global_encoder, model.local_encoder):
         own = encoder.state_dict()
         # The head fits only if there are as many classes.
