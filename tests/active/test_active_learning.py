@@ -19,8 +19,9 @@ COUNTS = {"train": 1200, "val": 30, "test": 300}
 
 
 def batch(folder, size):
+    samples = datasets.open_samples(folder)
     options = {"train": False, "size": size, "workers": 0, "fields": "boxes"}
-    return next(iter(datasets.make_loader(folder, batch_size=300, **options)))
+    return next(iter(datasets.make_loader(samples, batch_size=len(samples), **options)))
 
 
 def share(hits):
@@ -49,7 +50,7 @@ def test_falcon_learns_to_box_objects_and_beats_its_ventral(tmp_path):
 
 
 def test_gfnets_policy_learns_to_beat_random_patches_within_a_budget(tmp_path):
-    canvases = write_stripes(tmp_path, COUNTS | {"val": 150}) / "canvases"
+    canvases = write_stripes(tmp_path, COUNTS | {"val": 150, "test": 1500}) / "canvases"
     config = models.GFNetConfig(
         encoder="8,M,16", patch_size=8, steps=3, width=32, size=32, preset="squash"
     )
@@ -62,12 +63,15 @@ def test_gfnets_policy_learns_to_beat_random_patches_within_a_budget(tmp_path):
     with torch.no_grad():
         learned, random = (
             share(model.predict(images, places=places).labels == labels[:, None])
-            for places in (None, torch.rand(300, 2, 2))
+            for places in (None, torch.rand(len(images), 2, 2))
         )
         costs = torch.tensor(model.costs(), dtype=torch.float64)
         budget = 0.75 * costs[-1].item()
-        early = model.predict(images, calibrate(model, [batch(canvases / "val", 32)], budget))
+        # A budget holds for images like those that set it. Each part shows only 24 objects, and
+        # one part's can be a tenth dearer than another's, so both sets come from the same part.
+        seen, fresh = torch.randperm(len(images)).split([150, len(images) - 150])
+        early = model.predict(images[fresh], calibrate(model, [(images[seen],)], budget))
     assert learned[-1] > random[-1] + 0.1
     assert learned[0] + 0.2 < min(learned[1:])
     assert costs[early.steps - 1].mean() <= budget
-    assert share(early.logits.argmax(1) == labels) > learned[0] + 0.2
+    assert share(early.logits.argmax(1) == labels[fresh]) > learned[0] + 0.2
