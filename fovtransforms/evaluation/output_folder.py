@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .results import SUFFIX, Result, current_versions, group_by
+from .results import OWN_ATTACK_VERSION, SUFFIX, Result, current_versions, group_by
 
 
 def load_results(folder: str | Path, superseded: bool = False) -> list[Result]:
@@ -13,8 +13,8 @@ def load_results(folder: str | Path, superseded: bool = False) -> list[Result]:
 
     Args:
         folder: The `output` of `evaluate`.
-        superseded: Also return those whose model or images have changed since, or that were made
-            with a measure that has since been fixed.
+        superseded: Also return those whose model, images or attack have changed since, or that
+            were made with a measure that has since been fixed.
 
     Raises:
         ValueError: Naming a file that is damaged, or from a later release.
@@ -39,8 +39,9 @@ def why_superseded(results: Sequence[Result]) -> dict[Result, str]:
     either = [about for r in oldest_first for about in (r.model, r.surrogate) if about]
     surrogates = {_named(about): about["digest"] for about in either}
     names = {result.model["name"] for result in oldest_first}
-    stored = [result for result in reversed(oldest_first) if result.data.get("stored")]
-    changed = {result for same in group_by(stored, _source) for result in _outdated(same)}
+    attacks = {_attack(r): r.versions.get(OWN_ATTACK_VERSION) for r in oldest_first}
+    sources = group_by(oldest_first[::-1], _source)
+    changed = {result for same in sources for result in _outdated(same)}
     # A corrupted copy changes with its clean image.
     changed_originals = {_originals(r) for r in changed if not r.protocol.corruption}
 
@@ -56,6 +57,8 @@ def why_superseded(results: Sequence[Result]) -> dict[Result, str]:
             reasons[result] = "the model has changed since"
         elif (source := result.surrogate) and surrogates[_named(source)] != source["digest"]:
             reasons[result] = "the surrogate has changed since"
+        elif attacks[_attack(result)] != result.versions.get(OWN_ATTACK_VERSION):
+            reasons[result] = "your attack has changed since"
         elif result in changed or (
             result.protocol.corruption and _originals(result) in changed_originals
         ):
@@ -68,6 +71,11 @@ def _named(about: dict) -> Hashable:
     return about["name"], about["lineage"]
 
 
+def _attack(result: Result) -> Hashable:
+    """Equal for results in which one name should stand for one attack."""
+    return result.protocol.attack, result.data["path"]
+
+
 def _originals(result: Result) -> Hashable:
     return _named(result.model), result.data["path"], result.data["clean_digest"]
 
@@ -75,6 +83,8 @@ def _originals(result: Result) -> Hashable:
 def _source(result: Result) -> Hashable:
     """Equal for results in which an id should stand for the same image and label."""
     data, protocol = result.data, result.protocol
+    if not data.get("stored"):  # Other images may come under its path, so only labels can change.
+        return _named(result.model), data["path"], data["digest"]
     source = _named(result.model), data["path"], data["part"]
     if not protocol.corruption:
         return source

@@ -2,8 +2,10 @@
 
 import json
 import math
+import zlib
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +19,7 @@ FORMAT_VERSION = 3
 # Raise one when a fix changes what it measures: that retires stored results. "scoring" covers how
 # images are read and cropped, and how our own models run.
 MEASURE_VERSIONS = {"scoring": 1, "certify": 1, "check": 1}
+OWN_ATTACK_VERSION = "function"  # The version of a user's attack is a digest of its code.
 SUFFIX = ".result.json"
 Z_95 = 1.959963984540054
 
@@ -95,7 +98,8 @@ class Result:
         surrogate: The "name" and "digest" of the model on which a transfer attack was made.
         notes: Options that could not act, and training images that were left out.
         reused: For each pass, the number of images that were taken from earlier work.
-        versions: Of the measures that it was made with.
+        versions: Of the measures that it was made with. That of your own attack, under "function",
+            is a digest of its code.
         finished: In seconds since 1970; 0 in formats 1 and 2.
     """
 
@@ -115,6 +119,11 @@ class Result:
     def is_bound(self) -> bool:
         """Whether the label chose the fixation, which makes every accuracy an upper bound."""
         return self.protocol.fixations == "oracle"
+
+    @cached_property
+    def labels_digest(self) -> int:
+        """Equal for results whose images have the same labels."""
+        return zlib.crc32(np.asarray(self.records["label"], np.int64).tobytes())
 
     def accuracy(self, eps: float = 0.0) -> Accuracy:
         """Return the top-1 accuracy.
@@ -174,27 +183,14 @@ class Result:
             raise ValueError(f"Only the radii {list(radii)} were decided, and not {radius}")
         return Accuracy.of(self.records["correct"] & (self.records["radius"] >= radius))
 
-    def save(self, path: Path) -> None:
+    def save(self, path: str | Path) -> None:
         """Write the result as JSON. A file that is there is replaced whole or not at all.
 
         Args:
             path: In a folder that exists. `load_results` reads names that end in ".result.json".
         """
-        contents = {
-            "fovtransforms_format": FORMAT_VERSION,
-            "protocol": asdict(self.protocol),
-            "model": self.model,
-            "surrogate": self.surrogate,
-            "data": self.data,
-            "findings": [finding._asdict() for finding in self.findings],
-            "notes": self.notes,
-            "reused": self.reused,
-            "versions": self.versions,
-            "finished": self.finished,
-            "records": self.records,
-            "attacked": [{"eps": eps, "records": rows} for eps, rows in self.attacked.items()],
-        }
-        write_atomically(path, json.dumps(contents, default=lambda array: array.tolist()).encode())
+        text = json.dumps(self._contents(), default=lambda array: array.tolist())
+        write_atomically(Path(path).expanduser(), text.encode())
 
     @classmethod
     def load(cls, path: str | Path) -> "Result":
@@ -209,26 +205,46 @@ class Result:
         try:
             stored = json.loads(Path(path).expanduser().read_bytes())
             if (version := stored["fovtransforms_format"]) <= FORMAT_VERSION:
-                return cls(
-                    Protocol(**stored["protocol"]),
-                    stored["model"],
-                    stored["data"],
-                    _as_arrays(stored["records"]),
-                    {entry["eps"]: _as_arrays(entry["records"]) for entry in stored["attacked"]},
-                    tuple(Finding(**finding) for finding in stored["findings"]),
-                    stored.get("surrogate"),
-                    tuple(stored.get("notes", ())),
-                    stored.get("reused", {}),
-                    stored.get("versions", {}),
-                    stored.get("finished", 0.0),
-                )
+                return cls._from_contents(stored)
         except (ValueError, KeyError, TypeError) as error:
             raise ValueError(f"{path} is damaged, or is not a result: {error}") from error
         raise ValueError(f"{path} is in format {version}: upgrade fovtransforms")
 
+    def _contents(self) -> dict[str, Any]:
+        return {
+            "fovtransforms_format": FORMAT_VERSION,
+            "protocol": asdict(self.protocol),
+            "model": self.model,
+            "surrogate": self.surrogate,
+            "data": self.data,
+            "findings": [finding._asdict() for finding in self.findings],
+            "notes": self.notes,
+            "reused": self.reused,
+            "versions": self.versions,
+            "finished": self.finished,
+            "records": self.records,
+            "attacked": [{"eps": eps, "records": rows} for eps, rows in self.attacked.items()],
+        }
+
+    @classmethod
+    def _from_contents(cls, stored: dict[str, Any]) -> "Result":
+        return cls(
+            Protocol(**stored["protocol"]),
+            stored["model"],
+            stored["data"],
+            _as_arrays(stored["records"]),
+            {entry["eps"]: _as_arrays(entry["records"]) for entry in stored["attacked"]},
+            tuple(Finding(**finding) for finding in stored["findings"]),
+            stored.get("surrogate"),
+            tuple(stored.get("notes", ())),
+            stored.get("reused", {}),
+            stored.get("versions", {}),
+            stored.get("finished", 0.0),
+        )
+
 
 def _as_arrays(columns: dict[str, list]) -> Records:
-    return {name: np.array(column) for name, column in columns.items()}
+    return {name: np.asarray(column) for name, column in columns.items()}
 
 
 def group_by(results: Sequence[Result], key: Callable[[Result], Hashable]) -> list[list[Result]]:

@@ -12,16 +12,17 @@ from ..._utils.digests import digest
 from ..._utils.distributed import from_rank_zero, rank
 from ...models.image_records import chosen_on
 from ..protocol import Protocol
-from ..results import SUFFIX, Finding, Result, current_versions
+from ..results import OWN_ATTACK_VERSION, SUFFIX, Finding, Result, current_versions
+from .behaviour import behaviour_digest
 from .evaluation_set import EvaluationSet
 from .held_out import kind_of_images, were_trained_on
-from .identity import behaviour_digest
 from .images import Batch, as_float
 from .journal import Outcome, Task
 from .prepared_model import PreparedModel
 from .resizing import crop_fields
 from .scoring import Columns
 from .session import Session
+from .user_code import code_digest
 
 _PROBED_IMAGES = 4
 _KNOWN_BY = "name", "digest", "lineage"
@@ -38,10 +39,13 @@ class Ledger:
         self._journals = session.output / "journals"
         self._unfinished = self._journals / "unfinished"
         self._to_delete: list[Path] = []
+        self._own_versions = {}
+        if callable(asked.attack):
+            self._own_versions[OWN_ATTACK_VERSION] = int(code_digest(asked.attack)[:12], 16)
 
         known_by = model.identity.digest
         if model.has_own_code:
-            known_by = digest(known_by, from_rank_zero(self._behaviour))
+            known_by = digest(known_by, from_rank_zero(self._own_code))
         # A type may name many models at once, but a name that was given stands for one.
         lineage = "named" if model.is_named else model.identity.digest
         self.about: dict[str, Any] = {"name": model.name, "digest": known_by, "lineage": lineage}
@@ -52,19 +56,21 @@ class Ledger:
         else:
             self.about |= crop_fields(model.crop)
 
-    def _behaviour(self) -> str:
+    def _own_code(self) -> tuple[str, str]:
+        """Each digest misses some edits: one sees few images, and the other not every setting."""
+        code = code_digest(self.model.given)
         images = as_float(self.data.images.example(_PROBED_IMAGES), self.model.protocol)
         folder = self._journals / "behaviours" / self.model.identity.digest
-        return behaviour_digest(self.model.given, self.model.scored.resize(images), folder)
+        return code, behaviour_digest(self.model.given, self.model.scored.resize(images), folder)
 
-    def _key(self, protocol: Protocol, surrogate: "Ledger | None") -> str:
+    def _key(self, protocol: Protocol, surrogate: "Ledger | None" = None) -> str:
         """The name of what this model does under `protocol`, with today's measures."""
         about = {name: value for name, value in self.about.items() if name != "lineage"}
         if not self.model.has_own_code:
             del about["name"]  # It is known for certain without.
-        origin = surrogate and surrogate._key(
-            surrogate.model.protocol.unattacked().without("diagnostics"), None
-        )
+        origin = None
+        if surrogate is not None:
+            origin = surrogate._key(surrogate.model.protocol.unattacked().without("diagnostics"))
         # Fields at their defaults stay out of the key, so a new field leaves old work usable.
         return digest(about, protocol.as_data().changes(), current_versions(protocol), origin)
 
@@ -76,7 +82,7 @@ class Ledger:
         surrogate: "Ledger | None" = None,
     ) -> Task:
         """A measure under a protocol with at most one budget, and the journal that it may use."""
-        if callable(protocol.attack):  # Nothing can tell whether it has been edited.
+        if callable(protocol.attack):  # Not every edit of it can be noticed.
             return Task(None, self.labels, measure)
         name = f"{kind or title_of(protocol)} {self._key(protocol, surrogate)}".replace(" ", "-")
         if not (self.model.has_own_code or (surrogate and surrogate.model.has_own_code)):
@@ -114,7 +120,7 @@ class Ledger:
             None if surrogate is None else {name: surrogate.about[name] for name in _KNOWN_BY},
             (*notes, *self.data.notes_for(self.model)),
             {title: outcome.reused for title, outcome in passes.items() if outcome.reused},
-            current_versions(protocol),
+            current_versions(protocol) | self._own_versions,
             time.time(),
         )
         if rank() == 0:
@@ -124,8 +130,9 @@ class Ledger:
             key = digest(self._key(protocol, surrogate), result.data["digest"], names)
             self.session.output.mkdir(parents=True, exist_ok=True)
             result.save(self.session.output / f"{kind}-{key}{SUFFIX}")
-            for title, count in result.reused.items() if self.session.progress else ():
-                print(f"{self.model.name}, {title}: reused {count:,} images", file=sys.stderr)
+            if self.session.progress:
+                for title, count in result.reused.items():
+                    print(f"{self.model.name}, {title}: reused {count:,} images", file=sys.stderr)
         for job in self._to_delete:
             shutil.rmtree(job, ignore_errors=True)  # Another rank may be at it too.
         return result
