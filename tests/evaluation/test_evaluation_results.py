@@ -9,6 +9,8 @@ from scipy import stats
 from support.evaluation_toys import Colours, columns, run
 
 from fovtransforms.evaluation import Accuracy, Protocol, Result, load_results, report, write_report
+from fovtransforms.evaluation.reporting import plots
+from fovtransforms.evaluation.reporting.report import update_report
 
 STORED = Path(__file__).parent / "format_1.result.json"
 
@@ -90,6 +92,36 @@ def test_the_mean_over_corruptions_leaves_out_the_gaussian_ones():
     text = report([variant(Protocol(corruption=n, severity=1), o) for n, o in outcomes.items()])
     assert "| Mean of 2, less the Gaussian ones | 25.0 (" in text
     assert "ready-made" in text
+
+
+def test_a_corruption_that_was_scored_twice_does_not_stand_in_for_another():
+    cells = [("fog", 1, False), ("snow", 1, False), ("fog", 2, False), ("fog", 2, True)]
+    results = [variant(Protocol(corruption=n, severity=s, diagnostics=d)) for n, s, d in cells]
+    [curve] = plots._corruption_curves(results)
+    assert list(curve.points) == [1]
+
+
+def test_a_large_result_is_parsed_once_for_the_reports_of_its_folder(tmp_path, monkeypatch):
+    def store(share):
+        stored = Result.load(STORED.with_name("format_3.result.json"))
+        ids = np.arange(10_000)
+        records = {"id": ids, "digest": -ids, "label": ids % 3, "correct": ids < share * len(ids)}
+        result = replace(stored, records=records, attacked={0.03: records})
+        result.save(tmp_path / "large.result.json")
+        return report([result])
+
+    def reported():
+        return update_report(tmp_path).read_text(encoding="utf-8")
+
+    monkeypatch.setattr("fovtransforms.evaluation.reporting.report.draw_plots", lambda _: {})
+    assert store(0.25) == reported()
+    expected = store(0.5)
+    assert reported() == expected
+    [copy] = tmp_path.glob("journals/*/*.npz")
+    copy.write_bytes(copy.read_bytes()[:-50])
+    assert reported() == expected
+    monkeypatch.delattr(Result, "load")
+    assert reported() == expected
 
 
 def test_the_oracle_is_labelled_as_a_bound():

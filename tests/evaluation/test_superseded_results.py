@@ -11,7 +11,7 @@ from support.evaluation_toys import SIDE, Colours, Rounding, classifier, run
 
 from fovtransforms import PatchShuffle, attacks, models
 from fovtransforms.datasets import distort
-from fovtransforms.evaluation import Protocol, Result, load_results, report
+from fovtransforms.evaluation import Protocol, Result, evaluate_transfer, load_results, report
 
 PGD = Protocol(attack="pgd", budgets=(0.01,), steps=1, check=False)
 FOG = Protocol(corruption="fog", severity=1)
@@ -76,7 +76,32 @@ def test_the_settings_of_a_users_attack_keep_its_results_apart(tinted, tmp_path)
 def test_a_repeat_without_the_check_lifts_no_doubt(tinted, tmp_path):
     masked = Colours(front_end=Rounding())
     both = [run(masked, tinted, replace(PGD, check=check), tmp_path) for check in (True, False)]
-    assert f"{both[0].accuracy(0.01)} †" in report(both)
+    options = {"workers": 0, "progress": False, "device": "cpu"}
+    transfer = evaluate_transfer(Colours(), [masked], tinted, PGD, tmp_path, **options)
+    text = report([*both, *transfer.values()])
+    for table in text.split("## Transfer"):
+        assert f"{both[0].accuracy(0.01)} †" in table
+
+
+def test_two_labellings_of_the_same_images_are_both_shown(tinted_folder, tmp_path):
+    files = sorted(tinted_folder.glob("*/*.png"))
+    labels = [file.parent.name for file in files]
+    for name, column in {"true": labels, "noisy": labels[::-1]}.items():
+        rows = [f"{file},{label}" for file, label in zip(files, column, strict=True)]
+        (tmp_path / f"{name}.csv").write_text("\n".join(["path,label", *rows]))
+        run(Colours(), tmp_path / f"{name}.csv", Protocol(), tmp_path / "results")
+    results = load_results(tmp_path / "results")
+    assert len({result.accuracy() for result in results}) == 2
+    assert all(str(result.accuracy()) in report(results).split("##")[0] for result in results)
+
+
+def test_results_on_batches_lapse_with_their_labels(tinted_batch, tmp_path):
+    images, labels = tinted_batch
+    run(Colours(), [(images, labels)], PGD, tmp_path)
+    run(Colours(), [(images[:5], labels[:5].flip(0))], Protocol(), tmp_path)
+    assert len(load_results(tmp_path)) == 2
+    run(Colours(), [(images, labels.flip(0))], Protocol(), tmp_path)
+    assert [result.protocol.attack for result in load_results(tmp_path)] == [None, None]
 
 
 def test_a_result_of_version_0_2_gives_way_to_a_new_one_of_its_name(tinted, tmp_path):

@@ -11,9 +11,10 @@ NORM_NAMES = {"linf": "L∞", "l2": "L2"}
 
 
 def same_subject(result: Result) -> Hashable:
-    """Equal for results of one model, looking in one way, at the same images."""
+    """Equal for results of one model, looking in one way, at the same labelled images."""
     views = describe_views(result.protocol)
-    return result.model["name"], describe_model(result), views, result.data["clean_digest"]
+    images = result.data["clean_digest"], result.labels_digest
+    return result.model["name"], describe_model(result), views, images
 
 
 def may_be_training_images(result: Result) -> bool:
@@ -94,7 +95,11 @@ def describe_attack(protocol: Protocol, transfer: bool = False, with_norm: bool 
         name = f"{attack.title}-{protocol.steps}"
     else:
         name = re.sub(r"[^\w .=-]", "", str(protocol.attack))  # which is then safe in any format
-    frozen = "frozen scanpaths" if protocol.fixations == "scanpath" else ""
+    looking = ""
+    if not transfer and not protocol.freeze_fixations:
+        looking = "fixations chosen anew"
+    elif not transfer and protocol.fixations == "scanpath":
+        looking = "frozen scanpaths"
     parts = [
         name,
         NORM_NAMES[protocol.norm] if with_norm else "",
@@ -103,7 +108,7 @@ def describe_attack(protocol: Protocol, transfer: bool = False, with_norm: bool 
         f"EOT-{protocol.eot}" if protocol.eot > 1 else "",
         "" if protocol.precision == "float32" else f"in {protocol.precision}",
         "straight-through" if protocol.straight_through else "",
-        "" if transfer else frozen if protocol.freeze_fixations else "fixations chosen anew",
+        looking,
     ]
     return ", ".join(filter(None, parts))
 

@@ -115,6 +115,11 @@ def mark_doubt(result: Result, eps: float) -> str:
     return f"{result.accuracy(eps)} †" if result.findings else str(result.accuracy(eps))
 
 
+def precedence(result: Result) -> tuple[bool, float]:
+    """Sorts the results for one cell. The newest wins, but one without the check lifts no doubt."""
+    return bool(result.protocol.known_attack and result.findings), result.finished
+
+
 def _title(result: Result) -> tuple[str, ...]:
     return result.model["name"], describe_views(result.protocol), result.data["clean_digest"]
 
@@ -122,10 +127,6 @@ def _title(result: Result) -> tuple[str, ...]:
 def _rows(subject: list[Result]) -> list[_Row]:
     def attack(result: Result) -> str:
         return describe_attack(result.protocol, with_norm=False)
-
-    def precedence(result: Result) -> tuple[bool, float]:
-        """The last has its way, but a repeat without the check cannot lift that one's doubt."""
-        return bool(result.protocol.known_attack and result.findings), result.finished
 
     attacked = sorted((r for r in subject if r.protocol.attack), key=precedence)
     rows = [

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._utils.extras import require
-from ...datasets.derived.corrupted import SCORED_CORRUPTIONS
-from ..results import Accuracy, Result, group_by
-from .captions import NORM_NAMES, describe_attack, describe_views, same_subject
+from ..results import Accuracy, Result
+from .captions import NORM_NAMES, describe_attack, describe_views
+from .corruptions import corruption_grids
 
 PLOTS = "attacks-linf", "attacks-l2", "corruptions", "certified"
 FORMATS = "png", "pdf"
@@ -56,19 +56,13 @@ def _attack_curves(results: Sequence[Result], norm: str) -> Iterator[Curve]:
 
 
 def _corruption_curves(results: Sequence[Result]) -> Iterator[Curve]:
-    plain = [r for r in results if not (r.protocol.attack or r.protocol.certify_sigma)]
-    corrupted = [result for result in plain if result.protocol.corruption]
-    for group in group_by(corrupted, lambda r: (same_subject(r), r.data["corruptions"])):
-        group = [r for r in group if r.protocol.corruption in SCORED_CORRUPTIONS] or group
-        names = {str(result.protocol.corruption) for result in group}
-        points: dict[float, Accuracy] = {}
-        for cells in group_by(group, lambda result: result.protocol.severity):
-            if len(cells) == len(names):  # A mean of fewer corruptions would not be comparable.
-                correct = np.stack([cell.records["correct"] for cell in cells], 1)
-                points[cells[0].protocol.severity or 0] = Accuracy.of(correct)
-        what = f"mean of {len(names)} corruptions" if len(names) > 1 else min(names)
+    for grid in corruption_grids(results):
+        names = grid.scored or grid.names
+        means = {severity: grid.mean(names, [severity]) for severity in grid.severities}
+        points: dict[float, Accuracy] = {severity: m for severity, m in means.items() if m}
+        what = f"mean of {len(names)} corruptions" if len(names) > 1 else names[0]
         if points:
-            yield Curve(_label(group[0], what), dict(sorted(points.items())))
+            yield Curve(_label(grid.first, what), points)
 
 
 def _certified_curves(results: Sequence[Result]) -> Iterator[Curve]:

@@ -7,9 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from ..._utils.atomic_files import write_atomically
-from ...datasets.derived.corrupted import CORRUPTIONS, SCORED_CORRUPTIONS
-from ..output_folder import load_results, result_files, why_superseded
-from ..results import Accuracy, Result, group_by
+from ..output_folder import result_files, why_superseded
+from ..results import Result, group_by
 from .captions import (
     describe_attack,
     describe_budget,
@@ -19,7 +18,9 @@ from .captions import (
     same_subject,
 )
 from .comparison import ACCURACY, Comparison
+from .corruptions import CorruptionGrid, corruption_grids
 from .plots import FORMATS, PLOTS, draw_plots
+from .quick_copies import load_quickly
 from .tables import code, table
 from .transfer_tables import matrices
 
@@ -83,7 +84,7 @@ def update_report(folder: str | Path) -> Path:
     """`write_report` on all of a folder's results, to which other jobs may be adding."""
     reported = None
     while (files := {f: f.stat().st_mtime_ns for f in result_files(folder)}) != reported:
-        results = load_results(folder, superseded=True)
+        results = map(load_quickly, files)
         write_report(sorted(results, key=lambda result: result.model["name"]), folder)
         reported = files
     return Path(folder).expanduser() / REPORT
@@ -92,7 +93,7 @@ def update_report(folder: str | Path) -> Path:
 def _current(results: Sequence[Result]) -> list[Result]:
     superseded = why_superseded(results)
     standing = [result for result in results if result not in superseded]
-    # A FALcon's result in format 1 lies beside its successor, which adds Any.
+    # Of repeats the newest counts. Formats 1 and 2 have no time, but a later one has more columns.
     repeats = group_by(standing, _same_measurement)
     return [max(group, key=lambda r: (r.finished, len(r.records))) for group in repeats]
 
@@ -110,17 +111,15 @@ def _section(results: list[Result]) -> Iterator[str]:
     yield from notes(results)
     if first.is_bound:
         yield "**These are upper bounds, not a defence**: the label picks each image's fixation."
-    plain = [result for result in results if not result.protocol.certify_sigma]
-    if clean := [result for result in plain if not result.protocol.corruption]:
+    if clean := [r for r in results if not (r.protocol.certify_sigma or r.protocol.corruption)]:
         yield from _clean(max(clean, key=lambda result: len(result.records)))
     for result in results:
         if result.protocol.attack:
             yield from _attack(result)
         elif result.protocol.certify_sigma:
             yield from _certification(result, result.protocol.certify_sigma)
-    corrupted = [r for r in plain if r.protocol.corruption and not r.protocol.attack]
-    for same_source in group_by(corrupted, lambda result: result.data["corruptions"]):
-        yield from _corruptions(same_source)
+    for grid in corruption_grids(results):
+        yield from _corruptions(grid)
 
 
 def _clean(result: Result) -> Iterator[str]:
@@ -165,25 +164,16 @@ def _certification(result: Result, sigma: float) -> Iterator[str]:
     yield f"It abstained on {np.mean(result.records['prediction'] < 0):.1%} of the images."
 
 
-def _corruptions(results: list[Result]) -> Iterator[str]:
-    cells = {(r.protocol.corruption, r.protocol.severity): r.records["correct"] for r in results}
-    names = [name for name in CORRUPTIONS if any(name == found for found, _ in cells)]
-    severities = sorted({severity or 0 for _, severity in cells})
-
-    def mean(names: Sequence[str], severities: Sequence[int]) -> Accuracy | str:
-        keys = [(name, severity) for name in names for severity in severities]
-        if not all(key in cells for key in keys):
-            return ""
-        return Accuracy.of(np.stack([cells[key] for key in keys], 1))
-
-    groups = {name: [name] for name in names}
-    if len(scored := [name for name in names if name in SCORED_CORRUPTIONS]) > 1:
-        less = ", less the Gaussian ones" if scored != names else ""
-        groups[f"Mean of {len(scored)}{less}"] = scored
+def _corruptions(grid: CorruptionGrid) -> Iterator[str]:
+    groups = {name: [name] for name in grid.names}
+    if len(grid.scored) > 1:
+        less = ", less the Gaussian ones" if grid.scored != grid.names else ""
+        groups[f"Mean of {len(grid.scored)}{less}"] = grid.scored
+    columns = [*([severity] for severity in grid.severities), grid.severities]
     rows = [
-        [title, *(mean(group, [severity]) for severity in severities), mean(group, severities)]
-        for title, group in groups.items()
+        [title, *(grid.mean(names, severities) or "" for severities in columns)]
+        for title, names in groups.items()
     ]
     yield "### Corruptions"
-    yield f"Images: {code(results[0].data['corruptions'])}."
-    yield table(["Corruption", *(f"Severity {n}" for n in severities), "Mean"], rows)
+    yield f"Images: {code(grid.first.data['corruptions'])}."
+    yield table(["Corruption", *(f"Severity {n}" for n in grid.severities), "Mean"], rows)

@@ -13,7 +13,7 @@ from .captions import (
     notes,
     same_subject,
 )
-from .comparison import DOUBT, mark_doubt
+from .comparison import DOUBT, mark_doubt, precedence
 from .tables import code, table
 
 _NOT_A_DEFENCE = (
@@ -65,7 +65,7 @@ def _matrix(results: list[Result], white_box: dict[Hashable, list[Result]]) -> I
     transferred = [(result, eps) for result in ordered for eps in result.attacked]
     columns = list(dict.fromkeys(_column(*cell) for cell in transferred + beside))
     cells: dict[Hashable, dict[str, tuple[Result, float]]] = {target: {} for target in targets}
-    for result, eps in transferred + beside:
+    for result, eps in sorted(transferred + beside, key=lambda cell: precedence(cell[0])):
         cells[_target(result)][_column(result, eps)] = result, eps
     uses = Counter(_label(target, with_digest=False) for target in targets.values())
 
