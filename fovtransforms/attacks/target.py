@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from .._utils.checks import check_count
+from .ball import per_image
 
 _LINEAR_BELOW = -20.0  # Here log(softplus(x)) and x agree to 1e-9.
 
@@ -25,6 +26,14 @@ def as_logits(output: object, count: int) -> Tensor:
             f"The model must give [B, classes] logits, but {count} images gave {given}"
         )
     return logits
+
+
+def check_labels(labels: Tensor, count: int) -> None:
+    """Raise a ValueError unless there is one whole label for each of `count` images."""
+    if labels.shape != (count,) or labels.is_floating_point():
+        raise ValueError(
+            f"labels must be [{count}] integers, not {list(labels.shape)} of {labels.dtype}"
+        )
 
 
 def log_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
@@ -66,7 +75,7 @@ def pooled(draws: Iterable[Response]) -> Response:
     for draw in remaining:
         loss = torch.logaddexp(loss, draw.loss)
         share = (draw.loss - loss).exp().nan_to_num().to(gradient.dtype)
-        gradient = gradient.lerp(draw.gradient, share[:, None, None, None])
+        gradient = gradient.lerp(draw.gradient, per_image(share))
         fooled = fooled & draw.fooled
     return Response(loss, gradient, fooled)
 
@@ -94,10 +103,7 @@ class Target:
         if torch.is_inference_mode_enabled():
             raise ValueError("Attacks need gradients: use torch.no_grad(), not inference_mode()")
         count = len(images)
-        if labels.shape != (count,) or labels.is_floating_point():
-            raise ValueError(
-                f"labels must be [{count}] integers, not {list(labels.shape)} of {labels.dtype}"
-            )
+        check_labels(labels, count)
         if fixations is not None:
             if fixations.ndim != 3 or len(fixations) not in (1, count):
                 raise ValueError(

@@ -1,11 +1,13 @@
 """Accuracy on clean, attacked and corrupted images, and certified accuracy.
 
-A `Protocol` says what to measure, `evaluate` measures it, and a `Result` holds it::
+A `Protocol` says what to measure, `evaluate` measures it, and a `Result` holds it:
 
-    data = load_splits("imagenet", root)
-    protocol = Protocol(fixations="five", attack="apgd", budgets=(0.002, 0.004))
-    result = evaluate("runs/rblur", data.test_subset, protocol, "results")
-    print(result.accuracy(), result.accuracy(0.004), result.findings)
+```python
+data = load_splits("imagenet", root)
+protocol = Protocol(fixations="five", attack="apgd", budgets=(0.002, 0.004))
+result = evaluate("runs/rblur", data.test_subset, protocol, "results")
+print(result.accuracy(), result.accuracy(0.004), result.findings)
+```
 
 `evaluate_transfer` makes the attack on a surrogate instead, and shows it to several models.
 """

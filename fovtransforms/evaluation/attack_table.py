@@ -30,6 +30,13 @@ class Attack:
     takes_snapshots: bool = False
     version: int = 1
 
+    @property
+    def default_steps(self) -> int | None:
+        """On the model itself, if it is made there, and otherwise on a surrogate."""
+        if self.white_box_steps is None and self.transfer is not None:
+            return self.transfer[1]
+        return self.white_box_steps
+
 
 def _lgv(title: str, base: str) -> Attack:
     function, options = partial(attacks.lgv, base=base), ("step_size", "seeds")

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from .._utils.checks import check_amount, check_count
 from .._utils.extras import require
 from ..attacks.ball import check_pixels
-from ..attacks.target import as_logits
+from ..attacks.target import as_logits, check_labels
 from ..models.state import evaluating
 
 ABSTAIN = -1
@@ -48,7 +48,8 @@ def certify(
         images: `[B, C, H, W]`, float in [0, 1].
         sigma: The noise's standard deviation, in units of [0, 1] pixels.
         samples: The most draws that bound each image's probability.
-        labels: `[B]`. An image whose class comes out wrong takes no more draws, and has radius 0.
+        labels: `[B]` class indices. An image whose class comes out wrong takes no more draws, and
+            has radius 0.
         radii: Stop once the image is certified at each of these, or plainly cannot be. The votes
             are looked at each time that the draws double. The last look has half of `alpha`, and
             the others share the rest, so the guarantee holds wherever it stops. The radius that is
@@ -68,8 +69,8 @@ def certify(
     check_count("batch_size", batch_size)
     if not (0 < sigma < math.inf and 0 < alpha < 1):
         raise ValueError(f"sigma must be positive and alpha in (0, 1), not {sigma} and {alpha}")
-    if labels is not None and labels.shape != images.shape[:1]:
-        raise ValueError(f"labels must be [{len(images)}], not {list(labels.shape)}")
+    if labels is not None:
+        check_labels(labels, len(images))
     special = require("scipy.special", "evaluate")
     needed = [0.5]
     for radius in () if radii is None else radii:

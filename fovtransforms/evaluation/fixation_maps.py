@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import torch
 from PIL import Image
 from torch import Tensor
 
 from .._utils.checks import check_choice
+from ..attacks.target import check_labels
 from ..models import Falcon
 from ..models.active.dorsal import centres
 from ..models.active.pictures import DROPPED, SURVIVED, Sketch, as_picture
 from ..models.state import evaluating
 
-STAGES = ("all", "potential", "evaluated")
+Stage = Literal["all", "potential", "evaluated"]
 _RIGHT, _WRONG = "#19e057", "#ff2bf0"
 
 
@@ -84,8 +85,7 @@ def fixation_maps(model: Falcon, images: Tensor, labels: Tensor) -> FixationMaps
     """
     if not isinstance(model, Falcon):
         raise TypeError(f"Only a Falcon has fixation maps, not a {type(model).__name__}")
-    if labels.shape != images.shape[:1]:
-        raise ValueError(f"labels must be [{len(images)}], not {list(labels.shape)}")
+    check_labels(labels, len(images))
     with evaluating(model):
         seen = model.predict(images, all_survivors=True)
     points, potential = centres(seen.search.starts), seen.search.survived
@@ -128,7 +128,7 @@ def draw_fixation_map(
     images: Tensor,
     maps: FixationMaps,
     index: int = 0,
-    stage: str = "evaluated",
+    stage: Stage = "evaluated",
     glimpses: Sequence[int] = (),
     side: int = 384,
 ) -> Image.Image:
@@ -146,14 +146,11 @@ def draw_fixation_map(
     Raises:
         ValueError: For another stage, maps of another batch, or a point with no final glimpse.
     """
-    check_choice("stage", stage, STAGES)
+    check_choice("stage", stage, get_args(Stage))
     if len(images) != len(maps.potential):
         raise ValueError(f"There are {len(images)} images for {len(maps.potential)} maps")
     potential, right = maps.potential[index].tolist(), maps.right[index].tolist()
-    colours = [DROPPED] * len(potential)
-    for point in range(len(potential)):
-        if potential[point] and stage != "all":
-            colours[point] = SURVIVED if stage == "potential" else (_WRONG, _RIGHT)[right[point]]
+    colours = [_colour(stage, *fate) for fate in zip(potential, right, strict=True)]
 
     sketch = Sketch(as_picture(images[index]), side)
     radius = 0.22 * min(sketch.picture.size) / math.sqrt(len(colours))
@@ -165,3 +162,11 @@ def draw_fixation_map(
         sketch.box(maps.glimpses[index, point], colours[point])
         sketch.dot(maps.points[point], 1.6 * radius, colours[point], "white")
     return sketch.picture
+
+
+def _colour(stage: Stage, is_potential: bool, is_right: bool) -> str:
+    if stage == "all" or not is_potential:
+        return DROPPED
+    if stage == "potential":
+        return SURVIVED
+    return _RIGHT if is_right else _WRONG

@@ -130,7 +130,8 @@ def _gradient_findings(probe: Records, random: bool) -> Iterator[Finding]:
             f"{correct} correct images. This library's APGD and PGD are not misled by that, but "
             "attacks that compute it in the usual way will overstate robustness.",
         )
-    if (survivors := int(probe["survives"].sum())) > random * _LUCKY_SHARE * images:
+    lucky = _LUCKY_SHARE * images if random else 0
+    if (survivors := int(probe["survives"].sum())) > lucky:
         yield Finding(
             "survives-large-eps",
             f"{survivors} of {images} images stay correct at a budget that can turn any image into "
@@ -144,7 +145,8 @@ def budget_findings(by_budget: dict[float, Records], random: bool) -> Iterator[F
         before, after = by_budget[small]["correct"], by_budget[large]["correct"]
         gained, lost = int((after & ~before).sum()), int((before & ~after).sum())
         # McNemar's test tells a random model's rise from its luck.
-        if gained - lost > random * _SIGNIFICANT_Z * math.sqrt(gained + lost):
+        luck = _SIGNIFICANT_Z * math.sqrt(gained + lost) if random else 0
+        if gained - lost > luck:
             yield Finding(
                 "rises-with-eps",
                 f"Accuracy rises from {before.mean():.2%} at ε = {small:.4g} to {after.mean():.2%} "

@@ -7,6 +7,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from .._utils.checks import check_count
+from ..attacks.target import as_logits, check_labels
 from ..models.active.common import at_least_float32
 from ..models.active.pictures import as_picture
 from ..models.inputs import as_float
@@ -51,24 +52,25 @@ def occlusion_map(
     if stride > side:
         raise ValueError(f"A stride of {stride} leaves gaps between squares of side {side}")
     images = as_float(images, images.dtype if images.is_floating_point() else torch.float32)
-    if labels is not None and (labels.shape != images.shape[:1] or labels.is_floating_point()):
-        raise ValueError(
-            f"labels must be [{len(images)}] integers, not {list(labels.shape)} of {labels.dtype}"
-        )
+    if labels is not None:
+        check_labels(labels, len(images))
     fills = images.mean((2, 3)) if colour is None else _checked_colour(colour, images)
     rows, columns = (_covers(length, side, stride, images.device) for length in images.shape[2:])
     left = at_least_float32(images.new_empty(len(images), len(rows), len(columns)))
     if not len(images):
         return left.new_empty(0, *images.shape[2:])
 
+    def classify(chunk: Tensor) -> Tensor:
+        return as_logits(model(chunk), len(chunk))
+
     with evaluating(model):
         if labels is None:
-            labels = torch.cat([model(chunk).argmax(1) for chunk in images.split(chunk_size)])
+            labels = torch.cat([classify(chunk).argmax(1) for chunk in images.split(chunk_size)])
         labels = labels.to(images.device, torch.int64)
         for places in torch.arange(left.numel(), device=images.device).split(chunk_size):
             index, row, column = torch.unravel_index(places, left.shape)
             hidden = rows[row, None, :, None] & columns[column, None, None, :]
-            logits = model(torch.where(hidden, fills[index, :, None, None], images[index]))
+            logits = classify(torch.where(hidden, fills[index, :, None, None], images[index]))
             probabilities = logits.to(left.dtype).softmax(1)
             left.view(-1)[places] = probabilities.gather(1, labels[index, None])[:, 0]
 

@@ -132,7 +132,9 @@ class Protocol:
 
     def __post_init__(self) -> None:
         for name in ("budgets", "certify_radii"):
-            object.__setattr__(self, name, tuple(sorted(set(map(float, getattr(self, name))))))
+            if isinstance(values := getattr(self, name), int | float):
+                raise ValueError(f"{name} must be a list of numbers: write [{values:g}]")
+            object.__setattr__(self, name, tuple(sorted(set(map(float, values)))))
         if self.budgets and self.attack is None:
             object.__setattr__(self, "attack", "adaptive")
         if not (callable(self.attack) or str(self.attack).startswith(OWN_ATTACK)):
@@ -217,9 +219,8 @@ class Protocol:
         if not self.attack:
             protocol = self.unattacked()
         elif attack := self.known_attack:
-            steps = self.steps or attack.white_box_steps or (attack.transfer and attack.transfer[1])
             idle = {"step_size", "queries"}.difference(attack.options)
-            protocol = replace(self.without(*idle), steps=steps)
+            protocol = replace(self.without(*idle), steps=self.steps or attack.default_steps)
         else:
             protocol = self.without("steps", "step_size", "queries", "eot")
         if self.fixations != "scanpath":

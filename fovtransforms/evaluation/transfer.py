@@ -87,7 +87,7 @@ def evaluate_transfer(
         seen = asked.unattacked()
         if crop := attacked.crop:
             seen = replace(seen, **crop_fields(crop))
-        models = [prepare(m, seen, stored, on, name, gaze, compile) for name, m in named]
+        models = [prepare(m, seen, stored, on, its_name, gaze, compile) for its_name, m in named]
         stored, notes = held_out(data, stored, models, asked)
         # The targets are not probed, and choose their own fixations.
         made = attacked.protocol.without("freeze_fixations", "check")

@@ -1,11 +1,13 @@
 """The papers' tables and figures, as rows of data over the training and evaluation code.
 
 An `Experiment` is panels of cells. Each cell is a `Measure`, which names the models and trials that
-it needs, and a `Study` trains and runs those that its folder does not yet hold::
+it needs, and a `Study` trains and runs those that its folder does not yet hold:
 
-    study = Study("paper", {"ecoset": "/data/ecoset", "imagenet": ..., "salicon": ...})
-    print(plan([EXPERIMENTS["table1"]], study))
-    print(reproduce(EXPERIMENTS["table1"], study))
+```python
+study = Study("paper", {"ecoset": "/data/ecoset", "imagenet": ..., "salicon": ...})
+print(plan([EXPERIMENTS["table1"]], study))
+print(reproduce(EXPERIMENTS["table1"], study))
+```
 
 Before reproducing several, give `study.expect` the `needs` of them all, so that they share attacks.
 """

@@ -88,7 +88,9 @@ class Inputs:
 
 def flag(source: str) -> str:
     """How the command line gives one of a study's `data`."""
-    return f"--{source} {'FILE' if source in WEIGHTS else 'PATH' if source == 'boxes' else 'DIR'}"
+    if source in WEIGHTS:
+        return f"--{source} FILE"
+    return f"--{source} PATH" if source == "boxes" else f"--{source} DIR"
 
 
 def source_of(dataset: Dataset) -> str:

@@ -57,7 +57,7 @@ class Scale:
                 check_count(name, value)
 
     def settings(self, model: Model) -> Settings:
-        """The training settings of one of the R-Blur paper's classifiers."""
+        """The training settings of `model`, one of the R-Blur paper's classifiers."""
         backbone = self.backbones.get(family(model.settings().model.backbone))
         given = _given(backbone=backbone, size=self.size, epochs=self.epochs)
         return model.settings(**given | _given(batch_size=self.batch_size))
@@ -67,7 +67,7 @@ class Scale:
         return GazeSettings(**_given(epochs=self.epochs))
 
     def stand_in_settings(self, model: Published) -> Settings:
-        """The training settings of the small model that stands in for a pretrained one."""
+        """The training settings of the small stand-in for `model`, which is a pretrained one."""
         settings = self.settings(Model("imagenet", "plain"))
         config = replace(settings.model, backbone=self.stand_ins[model.name])
         seed = zlib.crc32(model.name.encode()) % 1000  # keeps the stand-ins of one backbone apart
@@ -84,10 +84,10 @@ class Scale:
         return replace(settings, model=model, optimiser="adam", lr=0.002, training_steps=4)
 
     def gfnet_settings(self, job: GlanceFocus) -> GFNetSettings:
-        """The training settings of a GFNet."""
+        """The training settings of the GFNet that `job` names."""
         small: dict = {"encoder": _SMALL_LAYERS, "width": 32} if self.stand_ins else {}
         model = GFNetConfig(patch_size=self.side(job.patch_size), size=self.side(_CROP), **small)
-        epochs = self.epochs and (self.epochs,) * 4
+        epochs = None if self.epochs is None else (self.epochs,) * 4
         return GFNetSettings(model, **_given(epochs=epochs, batch_size=self.batch_size))
 
     def lgv_settings(self) -> LGVSettings:
@@ -96,11 +96,11 @@ class Scale:
         return LGVSettings(**given, per_epoch=1 if self.stand_ins else LGVSettings.per_epoch)
 
     def side(self, pixels: int) -> int:
-        """A length in the papers' 224-pixel crops, at this scale."""
+        """A length of `pixels` in the papers' 224-pixel crops, at this scale."""
         return max(round(pixels * (self.size or _CROP) / _CROP), 1)
 
     def protocol(self, protocol: Protocol) -> Protocol:
-        """One of the papers' protocols, with this scale's sizes, steps and draws."""
+        """A paper's `protocol`, with this scale's sizes, steps and draws."""
         return replace(
             protocol,
             size=protocol.size and self.side(protocol.size),
@@ -111,7 +111,7 @@ class Scale:
         ).canonical()
 
     def skips(self, job: Job) -> bool:
-        """Whether a job is an evaluation on a corruption that this scale leaves out."""
+        """Whether `job` is an evaluation on a corruption that this scale leaves out."""
         return isinstance(job, Trial) and job.protocol.corruption not in (None, *self.corruptions)
 
     def departures(self) -> Iterator[str]:

@@ -98,7 +98,7 @@ class Study:
         return distinct(in_order(job for job in distinct(wanted) if not self.scale.skips(job)))
 
     def sources(self, jobs: Iterable[Job]) -> list[str]:
-        """Return the keys of `data` that these jobs read."""
+        """Return the keys of `data` that these `jobs` read."""
         keys = set()
         for job in jobs:
             if isinstance(job, Published) and self.networks.status(job) == "published":
@@ -164,21 +164,21 @@ class Study:
                 self._expected[job.shared_work].append(job)
 
     def protocol(self, trial: Trial) -> Protocol:
-        """The trial's protocol at this scale and precision."""
+        """Return the protocol of `trial`, at this scale and precision."""
         protocol = self.scale.protocol(trial.protocol)
         if protocol.attack and self.options.precision != "auto":
             return replace(protocol, precision=cast(Precision, self.options.precision))
         return protocol
 
     def subject(self, trial: Trial) -> nn.Module | Path | str:
-        """Return the model that the trial tests."""
+        """Return the model that `trial` tests, once it is trained."""
         model = self.networks.trained(trial.model)
         if trial.ventral is None:
             return model
         return around(models.load(model), open_model(self.networks.trained(trial.ventral)))
 
     def result(self, trial: Trial) -> Result:
-        """Return the trial's result. The expected trials that share its work are done with it."""
+        """Return the result of `trial`. Expected trials that share its work are done with it."""
         if trial not in self._results:
             self.expect([trial])
             sharing = self._expected[trial.shared_work]
@@ -186,7 +186,7 @@ class Study:
         return self._results[trial]
 
     def has_finished(self, trial: Trial) -> bool:
-        """Whether this folder has the trial's result, for the models that it now holds."""
+        """Whether this folder has the result of `trial`, for the models that it now holds."""
         return self._marker(trial).exists()
 
     def _run(self, left: list[Trial]) -> None:

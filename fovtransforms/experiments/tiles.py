@@ -34,9 +34,8 @@ def best_fits(
     figure.supxlabel(
         f"Chosen: {rule}, as on {fits:,} of {len(met):,} images.{others}", size="small"
     )
-    return np.lexsort([-np.broadcast_to(rank, met.shape), -met])[
-        : np.clip(fits, count, count + spare)
-    ]
+    best_first = np.lexsort([-np.broadcast_to(rank, met.shape), -met])
+    return best_first[: np.clip(fits, count, count + spare)]
 
 
 def in_words(classes: Sequence[str]) -> list[str]:

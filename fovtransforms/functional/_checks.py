@@ -171,6 +171,11 @@ def check_deviation(name: str, value: float) -> None:
         raise ValueError(f"{name} must be finite and not negative, got {value}")
 
 
+def check_positive(name: str, value: float | None) -> None:
+    if value is not None and not (value > 0 and value < float("inf")):
+        raise ValueError(f"{name} must be positive and finite, got {value}")
+
+
 def as_tensor(name: str, values: object) -> Tensor:
     """A plain tensor from a tensor, an array or nested numbers. Eager code only."""
     if isinstance(values, Tensor):

@@ -1,9 +1,7 @@
-import math
-
 import torch
 from torch import Tensor
 
-from ._checks import check_images
+from ._checks import check_images, check_positive
 from ._types import is_plain, on_pixels
 
 
@@ -24,7 +22,7 @@ def uniform_blur(images: Tensor, sigma: float = 10.5) -> Tensor:
     if not torch.jit.is_scripting() and not is_plain(images):
         return on_pixels(uniform_blur, images, sigma)
     check_images(images)
-    check_sigma(sigma)
+    check_positive("sigma", sigma)
     radius = 2 * int(sigma + 1)
     if min(images.size(-2), images.size(-1)) <= radius:
         raise ValueError(
@@ -32,11 +30,6 @@ def uniform_blur(images: Tensor, sigma: float = 10.5) -> Tensor:
             f"got {images.size(-2)}x{images.size(-1)}"
         )
     return torch.ops.fovtransforms.uniform_blur(images, sigma, radius, False)
-
-
-def check_sigma(sigma: float) -> None:
-    if not (sigma > 0 and sigma < math.inf):
-        raise ValueError(f"sigma must be positive and finite, got {sigma}")
 
 
 def grey(images: Tensor) -> Tensor:

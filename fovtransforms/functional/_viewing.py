@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 from ._acuity import acuity_cutoff, check_curve, knots_of, meridians_of, sigma_at_one_cycle
+from ._checks import check_positive
 
 
 def pixels_per_degree(
@@ -40,7 +41,7 @@ def pixels_per_degree(
     if field_of_view is None:
         if screen_diagonal is None or distance is None:
             raise ValueError("give both screen_diagonal and distance, or field_of_view")
-        _check_positive("screen_diagonal", screen_diagonal)
+        check_positive("screen_diagonal", screen_diagonal)
         if not (distance >= 0.01 * screen_diagonal and distance <= 1000 * screen_diagonal):
             raise ValueError(
                 f"distance must be 0.01 to 1000 times screen_diagonal, in its unit; got {distance}"
@@ -59,11 +60,6 @@ def pixels_per_degree(
 def _check_projection(projection: str) -> None:
     if projection not in ["pinhole", "equidistant"]:
         raise ValueError(f'projection must be "pinhole" or "equidistant", got {projection}')
-
-
-def _check_positive(name: str, value: float | None) -> None:
-    if value is not None and not (value > 0 and value < float("inf")):
-        raise ValueError(f"{name} must be positive and finite, got {value}")
 
 
 class Viewing(NamedTuple):
@@ -185,8 +181,8 @@ def _geometry(viewing: Viewing, height: int, width: int) -> tuple[float, bool]:
 def edges_of_loss(viewing: Viewing) -> list[float]:
     """Where a lost field's blur starts and ends: over a degree, on the lost side of its radius."""
     scotoma, tunnel = viewing.scotoma, viewing.tunnel
-    _check_positive("scotoma", scotoma)
-    _check_positive("tunnel", tunnel)
+    check_positive("scotoma", scotoma)
+    check_positive("tunnel", tunnel)
     edges: list[float] = []
     if scotoma is not None:
         edges += [max(scotoma - 1, 0.0), scotoma]

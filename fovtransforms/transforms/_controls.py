@@ -4,8 +4,7 @@ import torch
 from torch import Tensor
 
 from ..functional import add_noise, grey, uniform_blur
-from ..functional._checks import check_deviation
-from ..functional._controls import check_sigma
+from ..functional._checks import check_deviation, check_positive
 from ._seeds import draw_seeds, parse_seed
 from ._transform import Transform
 
@@ -47,7 +46,7 @@ class UniformBlur(Transform):
 
     def __init__(self, sigma: float = 10.5) -> None:
         super().__init__()
-        check_sigma(sigma)
+        check_positive("sigma", sigma)
         self.sigma = float(sigma)
 
     def run(self, images: Tensor, params: dict[str, Tensor]) -> Tensor:

@@ -82,7 +82,8 @@ def at_radii(radii):
 
 def test_a_wrong_class_takes_no_more_draws():
     model = Known()
-    found = certify(model, at_radii(torch.tensor([0.2, -0.2])), 0.1, 1000, labels=torch.ones(2))
+    images, labels = at_radii(torch.tensor([0.2, -0.2])), torch.tensor([1, 1])
+    found = certify(model, images, 0.1, 1000, labels=labels)
     assert model.passes == 1100 + 100
     assert found.predictions.tolist() == [1, 0]
     assert found.radii[0] > found.radii[1] == 0
@@ -117,7 +118,7 @@ def full_count():
 def test_stopping_early_certifies_as_many_in_a_share_of_the_passes(sigmas, share, full_count):
     (full, whole), early = full_count, Known()
     radii = [0, *(SIGMA * times for times in sigmas)]
-    soon = certify_each(early, labels=torch.ones(1), radii=radii)
+    soon = certify_each(early, labels=torch.tensor([1]), radii=radii)
     assert early.passes <= share * full.passes
     for radius in radii:
         before, after = (((p == 1) & (r >= radius)).float().mean() for p, r in (whole, soon))

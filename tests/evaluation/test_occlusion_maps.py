@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -38,6 +40,13 @@ def test_equals_a_plain_loop(shape, side, stride, device):
         model.to(device), images.to(device), side=side, stride=stride, chunk_size=7
     )
     torch.testing.assert_close(maps.cpu(), expected)
+
+
+def test_takes_a_model_whose_output_holds_its_logits():
+    model, images = small_model(), torch.rand(2, 3, 8, 8, dtype=torch.float64)
+    expected = occlusion_map(model, images, side=4, stride=4)
+    model.register_forward_hook(lambda _, inputs, logits: SimpleNamespace(logits=logits))
+    assert torch.equal(occlusion_map(model, images, side=4, stride=4), expected)
 
 
 def test_finds_the_one_pixel_that_a_model_reads():

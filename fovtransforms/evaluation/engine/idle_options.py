@@ -38,6 +38,7 @@ def note_idle_options(
         if model.variant.gaze is not None and protocol.fixations != "scanpath":
             idle.append("Its gaze model")
         notes += [f"{option} has no effect on {model.name}" for option in idle]
-    for note in notes if rank() == 0 else ():
-        warnings.warn(note, IdleOptionWarning, stacklevel=2)
+    if rank() == 0:
+        for note in notes:
+            warnings.warn(note, IdleOptionWarning, stacklevel=2)
     return notes

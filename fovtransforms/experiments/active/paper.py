@@ -113,10 +113,8 @@ def comparison(title: str, height: float, active: Score, *passives: Score) -> Pi
 )
 def table1() -> Iterator[Panel]:
     for surrogate, published in TABLE_1.items():
-        rows, attacks = (
-            {name: TARGETS[name] for name in published},
-            attacks_from(surrogate, ITERATIVE),
-        )
+        rows = {name: TARGETS[name] for name in published}
+        attacks = attacks_from(surrogate, ITERATIVE)
         yield matrix(f"From {TITLES[surrogate]}", rows, attacks, ALL, published)
 
 
@@ -128,10 +126,8 @@ def table1() -> Iterator[Panel]:
 def table2() -> Iterator[Panel]:
     streams = {RESNET_50: "ventral", VGG: "dorsal"}
     for surrogate, published in TABLE_2.items():
-        rows, attacks = (
-            {name: TARGETS[name] for name in published},
-            attacks_from(surrogate, ["apgd"]),
-        )
+        rows = {name: TARGETS[name] for name in published}
+        attacks = attacks_from(surrogate, ["apgd"])
         title = f"From {TITLES[surrogate]} ({streams[surrogate]})"
         yield matrix(title, rows, attacks, ALL, published)
 

@@ -1,6 +1,7 @@
 """The active-vision paper's pictures. It chose its examples by eye, and these choose by rule."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, get_args
 
 import numpy as np
@@ -49,13 +50,12 @@ def draw_fixation_maps(active: Score, figure: Any, study: Study) -> None:
     for column, name, images in [(2, "Clean", scene.clean), (4, "Attacked", scene.attacked())]:
         maps = fixation_maps(falcon.falcon, images, falcon.labels)
         for row in range(len(images)):
-            tiles = {
-                "potential": f"{name}: {int(maps.potential[row].sum())} potential",
-                "evaluated": f"{name}: {int(maps.right[row].sum())} right",
-            }
-            tiles = {"all": "All points"} | tiles if images is scene.clean else tiles
-            for place, (stage, title) in enumerate(tiles.items(), column + 2 - len(tiles)):
-                show(grid[row, place], draw_fixation_map(images, maps, row, stage), title)
+            at_stage = partial(draw_fixation_map, images, maps, row)
+            potential, right = int(maps.potential[row].sum()), int(maps.right[row].sum())
+            if name == "Clean":
+                show(grid[row, 1], at_stage("all"), "All points")
+            show(grid[row, column], at_stage("potential"), f"{name}: {potential} potential")
+            show(grid[row, column + 1], at_stage("evaluated"), f"{name}: {right} right")
 
 
 @torch.no_grad()
@@ -89,11 +89,8 @@ def draw_glimpses(active: Score, passive: Score, figure: Any, study: Study) -> N
     rule = "some starts lead to the true label and some do not"
     chosen = best_fits(figure, rule, 2, [right > 0, wrong > 0], np.minimum(right, wrong))
     scene = Scene.of(study, active.trial, chosen)
-    falcon, rival, images = (
-        scene.viewer(active.trial),
-        scene.viewer(passive.trial),
-        scene.attacked(),
-    )
+    falcon, rival = scene.viewer(active.trial), scene.viewer(passive.trial)
+    images = scene.attacked()
     maps = fixation_maps(falcon.falcon, images, falcon.labels)
     grid = figure.subplots(len(images), 2 + _STARTS, squeeze=False)
     _hide(grid)
