@@ -31,7 +31,7 @@ def test_names_are_the_librarys():
 @pytest.mark.parametrize(
     "name",
     # glass_blur is compiled on first use.
-    [pytest.param(n, marks=[pytest.mark.slow] * (n == "glass_blur")) for n in CORRUPTIONS],
+    [pytest.param(n, marks=pytest.mark.slow) if n == "glass_blur" else n for n in CORRUPTIONS],
 )
 def test_each_corruption_acts_and_repeats(name, tinted):
     np.random.seed(3)

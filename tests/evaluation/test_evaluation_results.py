@@ -101,6 +101,12 @@ def test_a_corruption_that_was_scored_twice_does_not_stand_in_for_another():
     assert list(curve.points) == [1]
 
 
+def test_a_plot_names_budgets_as_the_tables_do():
+    curve = plots.Curve("", dict.fromkeys([0, 2 / 255, 0.03], Accuracy(0.5, 0.4, 0.6, 100)))
+    [axes] = plots._draw("ε", [curve]).axes
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["0", "2/255", "0.03"]
+
+
 def test_a_large_result_is_parsed_once_for_the_reports_of_its_folder(tmp_path, monkeypatch):
     def store(share):
         stored = Result.load(STORED.with_name("format_3.result.json"))

@@ -222,6 +222,7 @@ def test_models_that_do_not_fit_are_refused(tinted, tmp_path):
     [
         ({"attack": "apgd", "budgets": [8]}, "give 8/255"),
         ({"attack": "fgsm", "budgets": [0.1]}, "attack must be"),
+        ({"budgets": 0.03}, r"write \[0.03\]"),
         ({"norm": "l1"}, "norm must be"),
         ({"corruption": "fog"}, "go together"),
         ({"corruption": "rain", "severity": 1}, "corruption must be"),

@@ -8,12 +8,13 @@ import numpy as np
 
 from ..._utils.extras import require
 from ..results import Accuracy, Result
-from .captions import NORM_NAMES, describe_attack, describe_views
+from .captions import NORM_NAMES, describe_attack, describe_budget, describe_views
 from .corruptions import corruption_grids
 
 PLOTS = "attacks-linf", "attacks-l2", "corruptions", "certified"
 FORMATS = "png", "pdf"
 _RADII = 200
+_MOST_TICKS = 8  # With no more points than this, each is named as the tables name it.
 
 
 class Curve(NamedTuple):
@@ -83,7 +84,8 @@ def _draw(axis_label: str, curves: list[Curve]) -> Any:
         lines += axes.plot(x, value, marker="o" if len(x) < _RADII else "", clip_on=False)
         axes.fill_between(x, low, high, color=lines[-1].get_color(), alpha=0.15, linewidth=0)
     axes.set(xlabel=axis_label, ylabel="Accuracy (%), with its 95% interval", ylim=(0, 100))
-    axes.locator_params("x", integer=axis_label == "Severity")
+    if len(measured := sorted({x for curve in curves for x in curve.points})) <= _MOST_TICKS:
+        axes.set_xticks(measured, map(describe_budget, measured))
     axes.grid(alpha=0.3)
     labels = [curve.label for curve in curves]
     place = {"loc": "upper left", "bbox_to_anchor": (0, -0.15)}
