@@ -3,7 +3,8 @@
 import io
 import math
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,10 @@ from .panels import Experiment, Panel, Picture, Values, column_name
 from .study import Study
 
 _PANEL_INCHES, _PICTURE_WIDTH, _LEAST_WIDTH = (5.0, 3.8), 11.0, 7.0
-_MOST_BARS, _MOST_LETTERS, _COLOURS = 30, 50, 10
+_MOST_BARS, _MOST_LETTERS = 30, 50
 _MARKERS = "os^vDx"
 _PUBLISHED = {"marker": "*", "markersize": 9, "markeredgecolor": "black", "markeredgewidth": 0.6}
+_STAR_GAP = 6  # in points, between the stars of rows that share a published value
 
 
 def draw_figure(
@@ -39,11 +41,7 @@ def draw_figure(
     figure.suptitle(f"{experiment.name}: {experiment.title}\n{' '.join(notes)}".strip())
     bands = list(figure.subfigures(len(heights), squeeze=False, height_ratios=heights).flat)
     if charts:
-        places = bands.pop(0).subfigures(down, across, squeeze=False).flat
-        names = list(dict.fromkeys(name for _, rows in charts for name in rows))
-        for place, (panel, rows) in zip(places, charts, strict=False):
-            # A row keeps its colour from panel to panel, if there are enough colours.
-            draw_chart(place, panel, rows, names if len(names) <= _COLOURS else list(rows))
+        _draw_charts(bands.pop(0).subfigures(down, across, squeeze=False).flat, charts)
     for band, each in zip(bands, pictures, strict=True):
         band.suptitle(each.title)
         each.draw(band, study)
@@ -52,14 +50,27 @@ def draw_figure(
     return picture.getvalue()
 
 
-def draw_chart(figure: Any, panel: Panel, values: Values, names: list[str]) -> None:
-    """Draw on a matplotlib figure. Each row has the colour of its place in `names`."""
+def _draw_charts(places: Iterable[Any], charts: list[tuple[Panel, Values]]) -> None:
+    """A row keeps its colour from panel to panel, and panels in one unit share a range with 0."""
+    names = list(dict.fromkeys(name for _, rows in charts for name in rows))
+    by_unit = defaultdict(list)
+    for place, (panel, rows) in zip(places, charts, strict=False):
+        by_unit[panel.unit].append(draw_chart(place, panel, rows, names))
+    for alike in by_unit.values():
+        low = min(axes.dataLim.ymin for axes in alike)
+        high = max(axes.get_ylim()[1] for axes in alike)
+        for axes in alike:
+            axes.set_ylim(min(1.05 * low, 0), max(high, 0))
+
+
+def draw_chart(figure: Any, panel: Panel, values: Values, names: list[str]) -> Any:
+    """Draw on a matplotlib figure, and return the axes. Rows take colours in `names`' order."""
     axes, columns = figure.subplots(), panel.columns
     as_bars, width = isinstance(columns[0], str), 0.8 / len(values)
     legend = {}
     for index, (name, row) in enumerate(values.items()):
         value, low, high = np.array(list(row.values())).T
-        colour = f"C{names.index(name)}"
+        colour = _colour(names.index(name))
         errors = {"yerr": [value - low, high - value], "capsize": 2, "color": colour}
         if as_bars:
             x = [columns.index(column) - 0.4 + (index + 0.5) * width for column in row]
@@ -67,13 +78,13 @@ def draw_chart(figure: Any, panel: Panel, values: Values, names: list[str]) -> N
         else:
             # Hollow markers of several shapes keep lines that coincide apart.
             x, marker = [*map(float, row)], _MARKERS[index % len(_MARKERS)]
-            legend[name] = axes.errorbar(x, value, marker=marker, fillstyle="none", **errors)
+            style = {"marker": marker, "fillstyle": "none", "clip_on": False}
+            legend[name] = axes.errorbar(x, value, **style, **errors)
             legend[name].lines[2][0].set_alpha(0.4)
         for place, column in zip(x, row, strict=True):
-            # The paper's "35 to 44" becomes two stars and a line, and "about 10" one star.
-            printed = str(panel.published.get(name, {}).get(column, ""))
-            if ends := [*map(float, re.findall(r"-?\d+(?:\.\d+)?", printed))]:
-                axes.plot([place] * len(ends), ends, ":", color=colour, zorder=3, **_PUBLISHED)
+            if printed := str(panel.published.get(name, {}).get(column, "")):
+                shift = 0 if as_bars else _STAR_GAP * (index - (len(values) - 1) / 2)
+                _mark_published(axes, place, printed, "white" if as_bars else colour, shift)
     if any(panel.published.get(name) for name in values):
         [legend["Published"]] = axes.plot([], [], " ", color="white", **_PUBLISHED)
     places = range(len(columns)) if as_bars else columns
@@ -81,8 +92,24 @@ def draw_chart(figure: Any, panel: Panel, values: Values, names: list[str]) -> N
     axes.set(title=panel.title, xlabel=panel.axis, ylabel=panel.unit, axisbelow=True)
     axes.grid(axis="y", alpha=0.3)
     if len(legend) > 1:
-        style = {"loc": "outside lower center", "ncols": 3, "fontsize": "small", "frameon": False}
-        figure.legend(legend.values(), legend.keys(), **style)
+        below = {"loc": "outside lower center", "ncols": 3, "fontsize": "small", "frameon": False}
+        figure.legend(legend.values(), legend.keys(), **below)
+    return axes
+
+
+def _colour(number: int) -> tuple[float, ...]:
+    """matplotlib's usual ten, and then a paler shade of each."""
+    pairs = require("matplotlib", "evaluate").colormaps["tab20"].colors
+    return (*pairs[::2], *pairs[1::2])[number % len(pairs)]
+
+
+def _mark_published(axes: Any, x: float, printed: str, colour: Any, shift: float) -> None:
+    """The paper's "35 to 44" becomes two stars and a line, and "about 10" one star."""
+    ends = [*map(float, re.findall(r"-?\d+(?:\.\d+)?", printed))]
+    [stars] = axes.plot([x] * len(ends), ends, ":", color=colour, zorder=3, **_PUBLISHED)
+    offset_copy = require("matplotlib.transforms", "evaluate").offset_copy
+    shifted = offset_copy(axes.transData, axes.figure, x=shift, units="points")
+    stars.set(transform=shifted, clip_on=False)
 
 
 def _is_wide(panel: Panel) -> bool:

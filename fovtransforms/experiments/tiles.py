@@ -31,9 +31,8 @@ def best_fits(
     met = np.sum(conditions, 0)
     fits = int((met == len(conditions)).sum())
     others = " The nearest fill the other places." if fits < min(count, len(met)) else ""
-    figure.supxlabel(
-        f"Chosen: {rule}, as on {fits:,} of {len(met):,} images.{others}", size="small"
-    )
+    note = f"Chosen: {rule}, as on {fits:,} of {len(met):,} images.{others}"
+    figure.supxlabel(f"\n{note}", size="small")  # The blank line keeps it off the captions.
     best_first = np.lexsort([-np.broadcast_to(rank, met.shape), -met])
     return best_first[: np.clip(fits, count, count + spare)]
 

@@ -22,7 +22,7 @@ from fovtransforms.datasets.derived.corrupted import Generated
 from fovtransforms.evaluation import evaluate
 from fovtransforms.experiments import SMALL, Study, plan, reproduce
 from fovtransforms.experiments.cells import Value
-from fovtransforms.experiments.charts import draw_chart
+from fovtransforms.experiments.charts import draw_chart, draw_figure
 from fovtransforms.experiments.jobs import Model, Trial
 from fovtransforms.experiments.panels import Panel
 from fovtransforms.experiments.rblur.paper import EXPERIMENTS
@@ -211,6 +211,19 @@ def test_charts_mark_the_published_values():
         line.get_xydata().tolist() for line in figure.axes[0].lines if line.get_marker() == "*"
     ]
     assert stars == [[[0.002, 35], [0.002, 44]], [[0.004, 18], [0.004, 22]], []]
+
+
+def test_panels_in_one_unit_share_a_range_from_zero(monkeypatch):
+    figures = []
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
+    experiment = EXPERIMENTS["figure15"]
+    values = [
+        {"R-Blur": dict.fromkeys(panel.columns, Value(level, level - 1, level + 1))}
+        for panel, level in zip(experiment.panels, (20, 80, 50), strict=True)
+    ]
+    draw_figure(experiment, None, values, [])
+    [(low, high)] = {axes.get_ylim() for axes in figures[0].axes}
+    assert low == 0 < 81 <= high
 
 
 def test_supplied_checkpoints_need_no_training_data(tmp_path, output, data):

@@ -263,8 +263,11 @@ def figure12() -> Iterator[Panel | Picture]:
     yield Panel("Accuracy", rows)
     yield Panel("Confidence", confidences, unit="Probability of the predicted label (%)")
     scores = rows[TOP]["Intact"], rows["ResNet-50"]["Intact"]
-    title = "A passive ResNet-50, and FALcon on each part that it finds (dashed under 50%)"
-    yield picture(title, 6.8, pictures.draw_distorted, *scores)
+    title = (
+        "A passive ResNet-50, and FALcon on each part that it finds\n"
+        "Green is right and red wrong. A box is dashed under 50%, and grew from its dot"
+    )
+    yield picture(title, 7.2, pictures.draw_distorted, *scores)
 
 
 @experiment("Transfer from DenseNet-121", "FALcon's lead holds from another family of surrogate.")

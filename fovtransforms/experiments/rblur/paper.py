@@ -200,8 +200,9 @@ def figure13() -> Iterator[Panel]:
             for name, row in subjects(dataset, ["R-Blur", "AT"]).items()
         }
         oracle = rows["Oracle (a bound)"] = subject(dataset, "R-Blur", ORACLE).clean_and_at(0.004)
-        rows["Its gain"] = {key: Difference(oracle[key], rows["R-Blur"][key]) for key in oracle}
-        yield Panel(DATASETS[dataset], rows, published={"Its gain": {"Clean": gain}})
+        lead = "Oracle less R-Blur"
+        rows[lead] = {key: Difference(oracle[key], rows["R-Blur"][key]) for key in oracle}
+        yield Panel(DATASETS[dataset], rows, published={lead: {"Clean": gain}})
 
 
 @experiment(
