@@ -30,12 +30,16 @@ class Detector(nn.Module):
         self.threshold, self.seen, self.log = 6.0, 0, []
         self.scale, self.clip = scaling(7.0), partial(torch.clamp, max=8.0)
 
+    @property
+    def offset(self):
+        return 9.0
+
     @torch.enable_grad()
     def forward(self, images):
         global calls
         calls, self.seen = calls + 1, self.seen + 1  # a comment
         self.log.append(len(images))
-        alarm = (images > LIMIT) | (images > self.threshold)
+        alarm = (images > LIMIT + self.offset) | (images > self.threshold)
         return self.clip(images) + alarm * self.scale(excess(images)) ** self.power
 
 def attack(model, images, labels, eps):
@@ -50,7 +54,7 @@ def defined(name, old="", new=""):
     return scope[name]
 
 
-@pytest.mark.parametrize("old", ["2.0", "3.0", "= 5", "6.0", "7.0", "8.0"])
+@pytest.mark.parametrize("old", ["2.0", "3.0", "= 5", "6.0", "7.0", "8.0", "9.0"])
 def test_a_setting_is_noticed_wherever_it_is_written(old):
     edited = defined("Detector", old, old + "1")()
     assert code_digest(edited) != code_digest(defined("Detector")())

@@ -50,6 +50,8 @@ def _parts(value: object) -> Iterator[object]:
         yield from (value.__func__, value.__self__)
     elif isinstance(value, staticmethod | classmethod):
         yield value.__func__
+    elif isinstance(value, property):
+        yield value.fget
     elif isinstance(value, FunctionType):
         yield from _parts_of_function(value)
     elif isinstance(value, type):
