@@ -141,6 +141,8 @@ class Samples:
         labels: int64 `[N]`, indices into `classes`.
         classes: Class names.
         part: "train", "val" or "test", by where the images came from; None for undivided data.
+        drawn: Whether `load_splits` drew them from the training images, to validate on. A model
+            that was trained on that whole part has seen them.
     """
 
     store: Store
@@ -148,6 +150,7 @@ class Samples:
     labels: np.ndarray
     classes: list[str]
     part: Part | None = None
+    drawn: bool = False
 
     @classmethod
     def of(cls, store: Store) -> "Samples":

@@ -204,7 +204,8 @@ def _hold_out(samples: Samples, protocol: _Protocol, version: int) -> tuple[Samp
     else:
         held = _tenth_by_name(samples)
         train, rest = np.flatnonzero(~held), np.flatnonzero(held)
-    return samples.select(np.sort(train)), replace(samples.select(np.sort(rest)), part="val")
+    validation = replace(samples.select(np.sort(rest)), part="val", drawn=True)
+    return samples.select(np.sort(train)), validation
 
 
 def may_validate(train: Samples, has_val: bool) -> np.ndarray:

@@ -129,6 +129,13 @@ def test_images_that_cannot_be_checked_are_doubted_in_every_table(tinted, tinted
     assert DOUBT not in report(known)
 
 
+def test_a_drawn_tenth_is_held_out_only_from_a_model_that_says_so(tinted_folder, tmp_path):
+    splits = load_splits("folder", tinted_folder)
+    assert DOUBT in report([run(Colours(), splits.held_out, Protocol(), tmp_path)])
+    ours = trained_on(splits.train, Colours())
+    assert DOUBT not in report([run(ours, splits.held_out, Protocol(), tmp_path)])
+
+
 @pytest.mark.parametrize("form", ["folder", "copied file", "module", "wrapped"])
 def test_a_run_of_0_2_0_is_scored_on_what_it_held_out(form, tmp_path):
     model = OLD / "run"

@@ -84,4 +84,4 @@ def kind_of_images(
             return "held out"
     if requested or part == "train":
         return "training"
-    return "held out" if part else "unknown"
+    return "unknown" if samples is None or part is None or samples.drawn else "held out"
