@@ -15,7 +15,7 @@ from ..datasets import SPLIT_VERSION, Data, Samples, Splits, load_splits, open_s
 from ..datasets.boxes import BoxedStore
 from ..datasets.loader_contents import fingerprints_of, samples_of, tells_every_image
 from ..models.checkpoints import LAST, read_checkpoint
-from ..models.image_records import trained_on, with_unknown_images
+from ..models.image_records import is_complete, trained_on, with_unknown_images
 from .logs import announce
 from .older_runs import require_version_1_data
 from .run_folder import require_same_on_all_ranks
@@ -46,6 +46,11 @@ def open_splits(
     seen = np.concatenate([np.asarray(part) for part in known if part is not None])
     validation = _unseen(splits.validation, "validation", seen)
     test = _unseen(splits.test_subset, "test", seen)
+    if splits.validation.drawn and seen_before is not None and not is_complete(seen_before):
+        announce(
+            "The starting model trained on images that it did not record. If those held out here "
+            "were among them, their scores flatter it"
+        )
     _say_if_too_few(test or validation, splits.train)
     return replace(splits, validation=validation, test_subset=test)
 

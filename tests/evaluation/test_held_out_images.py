@@ -118,6 +118,8 @@ def test_images_that_cannot_be_checked_are_doubted_in_every_table(tinted, tinted
     pytest.importorskip("safetensors")
     model = trained_on(tinted.spread(2))
     models.export(model, tmp_path / "exported")
+    assert DOUBT not in report([run(tmp_path / "exported", tinted, Protocol(), tmp_path / "whole")])
+    (tmp_path / "exported/fingerprints.safetensors").unlink()
     unknown = [run(tmp_path / "exported", tinted, Protocol(), tmp_path)]
     unknown.append(run(model, [tinted_batch], Protocol(), tmp_path))
     assert all(DOUBT in report([result]) for result in unknown)

@@ -109,6 +109,9 @@ def test_unnamed_images_never_pass_for_held_out_ones(four_colours, tmp_path, cap
     for run, held_out in (("known", True), ("tuned", False)):
         result = evaluate(tmp_path / run, photos, Protocol(), tmp_path / "results", **job)
         assert result.data["held_out"] == held_out
+    flags = f"--epochs 1 --backbone wideresnet-10-0.125 --pretrained {tmp_path / 'tuned'}"
+    train_here(photos, tmp_path / "again", flags)
+    assert "trained on images that it did not record" in capsys.readouterr().err
 
 
 def _fit_own_share(folder, output):
