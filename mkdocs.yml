@@ -53,7 +53,11 @@ plugins:
             show_source: false
 
 nav:
-  - Home: index.md
+  - Start:
+      - Home: index.md
+      - Tutorial: tutorial.md
+      - glossary.md
+      - deployment.md
   - Transforms:
       - transforms.md
       - foveation.md
@@ -72,14 +76,16 @@ nav:
       - evaluation.md
       - attacks.md
       - diagnostics.md
-      - papers.md
+      - The papers' results: papers.md
   - Measurements:
       - performance.md
+      - accuracy.md
+      - status.md
   - The project:
-      - deployment.md
       - architecture.md
       - changelog.md
   - API reference:
+      - Overview: reference.md
       - reference/fovtransforms.transforms.md
       - reference/fovtransforms.transforms.kornia.md
       - reference/fovtransforms.functional.md

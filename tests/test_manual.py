@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 import timm
-from manual import commands, pages
+from manual import commands, pages, tutorial
 from manual.pages import PAGES, ROOT
 from manual.stand_ins import tiny_timm_model, write_stand_ins
 
@@ -32,7 +32,9 @@ TRIAL_FLAGS = {
     "fovtransforms evaluate": "--workers 0",
     "datasets/corrupt.py": "--corruptions contrast --size 32",
 }
-SLOW_PAGES = "docs/evaluation.md", "docs/papers.md"
+SLOW_PAGES = "docs/accuracy.md", "docs/evaluation.md", "docs/papers.md"
+# The tutorial makes its own data, and has a test of its own.
+TRIED_PAGES = [page for page in PAGES if page != tutorial.PAGE]
 
 
 def can_try(command):
@@ -68,7 +70,7 @@ def _workspace(stand_ins, tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("_workspace")
-@pytest.mark.parametrize("page", [page for page in PAGES if pages.examples(page, "python")])
+@pytest.mark.parametrize("page", [page for page in TRIED_PAGES if pages.examples(page, "python")])
 def test_python_examples_run(page):
     run_python_examples(page)
 
@@ -77,13 +79,15 @@ def test_python_examples_run(page):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, marks=[pytest.mark.slow] * (page in SLOW_PAGES))
-        for page in PAGES
+        pytest.param(page, marks=pytest.mark.slow if page in SLOW_PAGES else ())
+        for page in TRIED_PAGES
         if any(trials(page))
     ],
 )
 def test_commands_run(page, stand_ins):
     """In the page's order, and on one rank."""
+    if page == "docs/extending.md":  # which tells its reader to save the first example
+        Path("my_defence.py").write_text(pages.examples(page, "python")[0])
     for command in trials(page):
         output = Path(command[command.index("--output") + 1]) if "--output" in command else None
         if output and (stand_ins / output).exists():  # The command makes the real thing.
@@ -107,7 +111,8 @@ def test_the_cpp_example_builds_and_runs():
 @pytest.mark.parametrize("page", PAGES)
 def test_commands_are_accepted(page, monkeypatch):
     monkeypatch.chdir(ROOT)
-    assert pages.languages(page) <= {"python", "sh", "json"}, "no test would read that block"
+    languages = {language for language, _ in pages.blocks(page)}
+    assert languages <= {"python", "sh", "json"}, "no test would read that block"
     documented = pages.shell_commands(page) + pages.inline_commands(page)
     for command in commands.ours(documented):
         commands.parse(*command)

@@ -21,14 +21,14 @@ def _read(page):
     return (ROOT / page).read_text(encoding="utf-8")
 
 
-def languages(page):
-    return {block[1] for block in _BLOCK.finditer(_read(page))}
+def blocks(page):
+    """Each block's language and text. Blank lines before the text give it its line numbers."""
+    found = _BLOCK.finditer(_read(page))
+    return [(b[1], "\n" * b.string.count("\n", 0, b.start(2)) + b[2]) for b in found]
 
 
 def examples(page, language):
-    """The page's blocks in that language. Blank lines before each give it its line numbers."""
-    blocks = (block for block in _BLOCK.finditer(_read(page)) if block[1] == language)
-    return ["\n" * block.string.count("\n", 0, block.start(2)) + block[2] for block in blocks]
+    return [text for its_language, text in blocks(page) if its_language == language]
 
 
 def _prose(page):
