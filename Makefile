@@ -34,6 +34,7 @@ docs: .venv/dev
 
 gallery: .venv/dev
 	$(BIN)/python docs/make_gallery.py
+	PYTHONPATH=tests $(BIN)/python -m manual.tutorial
 
 # Needs OpenCV's and TurboJPEG's headers: see docs/data.md. Without it, FFCV's tests are skipped.
 ffcv: .venv/dev

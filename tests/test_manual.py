@@ -54,7 +54,20 @@ def trials(page):
 def run_python_examples(page):
     names = {"__name__": "__main__"}
     for example in pages.examples(page, "python"):
-        exec(compile(example, ROOT / page, "exec"), names)
+        if not pages.file_name(example):
+            exec(compile(example, ROOT / page, "exec"), names)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _example_files(tmp_path_factory):
+    """The examples that a reader is told to save, where Python can import them."""
+    folder = tmp_path_factory.mktemp("examples")
+    for example in (example for page in PAGES for example in pages.examples(page, "python")):
+        if name := pages.file_name(example):
+            (folder / name).write_text(example, encoding="utf-8")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(folder)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -86,8 +99,6 @@ def test_python_examples_run(page):
 )
 def test_commands_run(page, stand_ins):
     """In the page's order, and on one rank."""
-    if page == "docs/extending.md":  # which tells its reader to save the first example
-        Path("my_defence.py").write_text(pages.examples(page, "python")[0])
     for command in trials(page):
         output = Path(command[command.index("--output") + 1]) if "--output" in command else None
         if output and (stand_ins / output).exists():  # The command makes the real thing.

@@ -31,6 +31,12 @@ def examples(page, language):
     return [text for its_language, text in blocks(page) if its_language == language]
 
 
+def file_name(example):
+    """The name in a first line such as `# mine.py`, or None."""
+    found = re.match(r"\s*# (\w+\.py)\n", example)
+    return found and found[1]
+
+
 def _prose(page):
     return _BLOCK.sub("", _read(page))
 
