@@ -24,7 +24,7 @@ markdown_extensions:
   - pymdownx.superfences
   - toc:
       permalink: true
-      toc_depth: 2
+      toc_depth: 3
       # The anchors that a forge makes
       slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}}
 

@@ -72,9 +72,8 @@ def faults_of(member, name):
 
 def needs_docstring(cls, method):
     """An override is described by its base, except where that is `nn.Module.forward`."""
-    bases = (base for base in inspect.getmro(cls)[1:] if method in vars(base))
-    base = next(bases, None)
-    return base is None or (base is nn.Module and method == "forward")
+    _, *overridden = (base for base in inspect.getmro(cls) if method in vars(base))
+    return not overridden or (overridden == [nn.Module] and method == "forward")
 
 
 def faults_in(module):
@@ -106,6 +105,10 @@ def test_every_exported_name_has_a_page():
         if module.exports and name != "fovtransforms.cli":  # whose `main` is the command
             exported = {m.canonical_path for m in module.members.values() if is_exported(m)}
             assert exported <= shown, name
+
+
+def test_methods_of_a_base_that_is_not_exported_are_shown():
+    assert package()["LogPolar"].members["points_to_image"].docstring
 
 
 def test_the_overview_lists_the_same_modules():

@@ -1,4 +1,4 @@
-"""A Griffe extension for two habits of our docstrings that its Google style does not know."""
+"""A Griffe extension that fits the reference to this package's habits."""
 
 import re
 
@@ -15,3 +15,16 @@ class OurHabits(griffe.Extension):
             obj.docstring.value = _SHARED_ENTRY.sub(
                 lambda names: names[0].replace(", ", ",\N{NO-BREAK SPACE}"), text
             )
+
+    def on_class(self, *, cls: griffe.Class, **_: object) -> None:
+        """A base that is not exported has no entry, so its members are shown with each subclass."""
+        for name, member in list(cls.inherited_members.items()):
+            if not _is_exported(member.final_target.parent):
+                cls.set_member(name, griffe.Alias(name, member.final_target))
+
+
+def _is_exported(cls: griffe.Class) -> bool:
+    module = cls.module
+    while module is not None and cls.name not in (module.exports or ()):
+        module = module.parent
+    return module is not None
