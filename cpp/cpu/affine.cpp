@@ -1,5 +1,6 @@
 // A view's row reads a straight line, which lies on the image for one span. The views turn little,
-// so that span is made of runs of adjacent pixels, and one move copies each.
+// so that span is made of runs of adjacent pixels, and one move copies each. The runs are the same
+// in every image, so they are found once for a batch.
 #include "common/affine.h"
 
 #include "cpu/warps.h"
@@ -53,96 +54,120 @@ class RowOffsets {
   std::vector<int> offsets_;  // with a vector to spare on each side
 };
 
-constexpr int kRun = 8;  // the most pixels in a run
-
-// Calls function(x), in order, wherever pixel x does not read the right neighbour of what the one
-// before reads, and at every kRun-th pixel.
-template <class Function>
-FOV_INLINE void for_each_run_start(const int* offsets, Span span, int step, Function function) {
-  for (int first = span.begin; first < span.end; first += 64) {
-    const int count = lesser(span.end - first, 64);
-    uint64_t starts = 0x0101010101010101;
-    for (int i = 0; i < count; i += kLanes) {
-      const int* const next = offsets + first + i;
-      starts |= uint64_t{lane_bits(load<Ints>(next) != load<Ints>(next - 1) + step)} << i;
-    }
-    for (starts &= ~uint64_t{0} >> (64 - count); starts != 0; starts &= starts - 1) {
-      function(first + __builtin_ctzll(starts));
-    }
+// Bit i says whether a run starts at pixel i of `count`, up to 64. One does wherever a pixel does
+// not read the right neighbour of what the one before reads, and `longest` pixels after the last.
+FOV_INLINE uint64_t run_starts(const int* offsets, int count, int step, int longest) {
+  uint64_t starts = 1;
+  for (int i = 0; i < count; i += kLanes) {
+    starts |= uint64_t{lane_bits(load<Ints>(offsets + i) != load<Ints>(offsets + i - 1) + step)}
+              << i;
   }
+  uint64_t reached = 0;
+  for (int i = 0; i < longest; ++i) reached |= starts << i;
+  for (uint64_t more = reached << 1 & ~reached; more != 0; more = more << longest & ~reached) {
+    starts |= more;
+  }
+  return starts & ~uint64_t{0} >> (64 - count);
 }
 
-template <int kCount, class T>
-FOV_INLINE void move_elements(T* target, const T* source) {
-  memcpy(static_cast<void*>(target), source, kCount * sizeof(T));
-}
+// How a band of one view is copied. A move may reach past its run, onto what is written later.
+class BandPlan {
+ public:
+  BandPlan(const AffineJob& job, int height)
+      : job_(job),
+        packed_(job.output.column_stride > 1),
+        runs_(new Move[height * job.output.width]) {}
 
-constexpr int kCachedPixels = 1 << 17;
-
-// A slanting line changes rows too often for the hardware to foresee the next ones.
-template <class T>
-FOV_INLINE void prefetch_below(const Image<T> source, const int* offsets, Span span) {
-  const T* const below = source.data + int64_t{3} * source.row_stride;
-  for (int c = 0; c < (source.column_stride == 1 ? source.channels : 1); ++c) {
-    for (int x = span.begin; x < span.end; x += kRun) {
-      __builtin_prefetch(below + c * source.channel_stride + offsets[x], 0, 2);
+  // Copies the rows of output n, after planning them unless that was done last.
+  void copy(int64_t n, Span rows) {
+    if (const std::pair band{n % job_.views, rows.begin}; std::exchange(planned_, band) != band) {
+      plan(job_.sampler(n), rows);
     }
-  }
-}
-
-// Moves that overlap wait on each other while their line is still on its way from memory.
-template <class T>
-FOV_INLINE void prefetch_row(const Image<T> output, int y) {
-  for (int c = 0; c < (output.column_stride == 1 ? output.channels : 1); ++c) {
-    for (int i = 0; i < output.row_stride; i += 64 / sizeof(T)) {
-      __builtin_prefetch(&output.at(c, y, 0) + i, 1);
-    }
-  }
-}
-
-template <class T>
-FOV_INLINE void copy_row(const Image<T> source, RowOffsets& finder, const Image<T> output, int y) {
-  const Span inside = finder.find(y);
-  const int* const offsets = finder.data();
-  for (const Span black : {Span{0, inside.begin}, Span{inside.end, output.width}}) {
-    if (black.empty()) continue;
-    for (int c = 0; c < (output.column_stride == 1 ? output.channels : 1); ++c) {
-      std::fill_n(&output.at(c, y, black.begin), black.size() * output.column_stride, T{});
-    }
-  }
-  if (inside.empty()) return;
-  if (source.pixels() > kCachedPixels) prefetch_below(source, offsets, inside);
-  T* const row = &output.at(0, y, 0);
-  prefetch_row(output, y + 2);
-  // A run's move may reach past it, so runs stop short of the span's end and the image's.
-  const int last =
-      (source.height - 1) * source.row_stride + (source.width - 1) * source.column_stride;
-  const bool room = last - greater(offsets[inside.begin], offsets[inside.end - 1]) >=
-                    (source.width + 2 * kRun) * source.column_stride;
-  const bool packed = is_packed_rgb(source) && is_packed_rgb(output);
-  int x = inside.begin;
-  if (room && packed && sizeof(T) == 4) {
-    // A float pixel fills a move by itself, with an element more, which the next one overwrites.
-    for (; x < inside.end - 1; ++x) move_elements<4>(row + 3 * x, source.data + offsets[x]);
-  } else if (room && (packed || (source.column_stride == 1 && output.column_stride == 1))) {
-    const int end = x + greater(inside.size() - (packed ? kRun * 4 / 3 : kRun), 0);
-    for_each_run_start(offsets, {x, end}, source.column_stride, [&](int start) FOV_ALWAYS {
-      const T* const from = source.data + offsets[start];
-      if (packed) return move_elements<4 * kRun>(row + 3 * start, from);
+    with_image(job_.input, n, [&](auto source) {
+      const auto output = job_.output.image<typename decltype(source)::Element>(n);
       for (int c = 0; c < output.channels; ++c) {
-        move_elements<kRun>(row + c * output.channel_stride + start,
-                            from + c * source.channel_stride);
+        const auto* const from = &source.at(c, 0, 0);
+        auto* const to = &output.at(c, rows.begin, 0);
+        if (!packed_ || c == 0) {
+          packed_ ? copy_runs<kPackedMove>(from, to) : copy_runs<kPlaneMove>(from, to);
+          for (const Span black : blacks_) {
+            memset(static_cast<void*>(to + black.begin), 0, black.size() * sizeof *to);
+          }
+        }
+        for (const Move pixel : pixels_) to[pixel.to] = from[pixel.from];
       }
     });
-    x = end;
   }
-  for (; x < inside.end; ++x) {
-    const T* const pixel = source.data + offsets[x];
-    for (int c = 0; c < output.channels; ++c) {
-      row[c * output.channel_stride + x * output.column_stride] = pixel[c * source.channel_stride];
+
+ private:
+  // The elements that a move copies, from a plane or from interleaved channels.
+  static constexpr int kPlaneMove = 8, kPackedMove = 16;
+
+  // Offsets from the first element of the source, and of the band.
+  struct Move {
+    int from, to;
+  };
+
+  __attribute__((noinline)) void plan(const Affine& view, Span rows) {
+    const Layout source = job_.input, output = job_.output;
+    const int step = output.column_stride, length = packed_ ? kPackedMove : kPlaneMove;
+    const bool alike = source.column_stride == step && (!packed_ || source.channel_stride == 1);
+    const int band = rows.size() * output.row_stride, longest = alike ? length / step : 1;
+    // A move must stay within the source and the band.
+    const int source_end = (source.height - 1) * source.row_stride + source.width * step;
+    const Move last{alike ? source_end - length : -1, band - length};
+    RowOffsets finder(view, source);
+    const int* const offsets = finder.data();
+    pixels_.clear(), blacks_.clear();
+    Move* run = runs_.get();
+    int black = 0;
+    for (int y = rows.begin, row = 0; y < rows.end; ++y, row += output.row_stride) {
+      const Span inside = finder.find(y);
+      if (inside.empty()) continue;
+      blacks_.push_back({std::exchange(black, row + inside.end * step), row + inside.begin * step});
+      for (int first = inside.begin; first < inside.end; first += 64) {
+        const int count = lesser(inside.end - first, 64);
+        uint64_t starts = run_starts(offsets + first, count, step, longest);
+        for (; starts != 0; starts &= starts - 1) {
+          const int x = first + __builtin_ctzll(starts);
+          const Move move{offsets[x], row + x * step};
+          if (move.from <= last.from && move.to <= last.to) {
+            *run++ = move;
+          } else {
+            add_pixels(offsets, Span{x, x + longest} & inside, row);
+          }
+        }
+      }
+    }
+    blacks_.push_back({black, band});
+    runs_end_ = run;
+  }
+
+  __attribute__((noinline)) void add_pixels(const int* offsets, Span span, int row) {
+    for (int x = span.begin; x < span.end; ++x) {
+      pixels_.push_back({offsets[x], row + x * job_.output.column_stride});
     }
   }
-}
+
+  template <int kLength, class T>
+  void copy_runs(const T* from, T* to) const {
+    // A slanting line changes rows too often for the hardware to foresee the next ones.
+    const T* const below = from + int64_t{8} * job_.input.row_stride;
+    for (const Move *run = runs_.get(), *const end = runs_end_; run != end; ++run) {
+      const Move move = *run;
+      memcpy(static_cast<void*>(to + move.to), from + move.from, kLength * sizeof(T));
+      __builtin_prefetch(below + move.from, 0, 2);
+    }
+  }
+
+  const AffineJob& job_;
+  const bool packed_;
+  std::pair<int64_t, int> planned_{-1, 0};  // the view, and the first row
+  std::unique_ptr<Move[]> runs_;
+  const Move* runs_end_ = nullptr;
+  std::vector<Move> pixels_;  // what no run may copy
+  std::vector<Span> blacks_;
+};
 
 }  // namespace
 
@@ -151,15 +176,23 @@ void affine_views(const AffineJob& job) {
   const int64_t extent =
       int64_t{input.height} * input.row_stride + int64_t{input.width} * input.column_stride;
   if (extent > INT32_MAX) return warp_images(job);
+  // Tall bands write the output in order, but their plans leave the cache, which few images repay.
+  const int64_t images = job.count / job.views;
+  const int band_pixels = lesser<int64_t>(images, 8) << 16;
+  const int height = lesser(divide_up(band_pixels, input.width), input.height);
+  const int bands = divide_up(input.height, height);
+  // A batch of whole images goes in the output's order, with a plan for each view. Otherwise one
+  // view follows another, each band through all the images.
+  const bool in_order = bands == 1 && images > 1;
   const int threads = threads_for(job.count * input.pixels(), kResampledPerThread);
-  for_each_band(job.count, input.height, input.width, threads, [&](int64_t n, Span rows) {
-    RowOffsets offsets(job.sampler(n), input);
-    with_image(job.input, n, [&](auto source) {
-      const auto output = job.output.image<typename decltype(source)::Element>(n);
-      with_known_layout(source, output, [&](auto from, auto to) FOV_ALWAYS {
-        for (int y = rows.begin; y < rows.end; ++y) copy_row(from, offsets, to, y);
-      });
-    });
+  run_tasks(job.count * bands, threads, [&] {
+    std::vector<BandPlan> plans;
+    for (int i = 0; i < (in_order ? job.views : 1); ++i) plans.emplace_back(job, height);
+    return [&, plans = std::move(plans)](int64_t task) mutable {
+      const int64_t n = in_order ? task : task % images * job.views + task / images / bands;
+      const int top = task / images % bands * height;
+      plans[n % plans.size()].copy(n, {top, lesser(top + height, input.height)});
+    };
   });
 }
 

@@ -56,3 +56,13 @@ def test_affine_views_in_long_runs_equal_the_twin(backend, layout, dtype):
     assert torch.equal(
         ops.affine_views(images, maps, False), core.affine_views.twin(images, maps, False)
     )
+
+
+@pytest.mark.parametrize("layout", ["contiguous", "channels last"])
+@pytest.mark.parametrize(("count", "height", "width"), [(1, 300, 250), (2, 370, 360), (3, 9, 70)])
+def test_affine_views_of_a_batch_share_their_bands(backend, layout, count, height, width):
+    images = torch.randint(256, (count, 1, 2, height, width), dtype=torch.uint8)
+    views = strategies.LAYOUTS[layout](images.to(backend.device)).expand(-1, 2, -1, -1, -1)
+    maps = [0.97, -0.2, 0.3, 1.01, -9, 4, 1, 0.01, 0, 1, 0, -30]
+    expected = core.affine_views.twin(views, maps, False)
+    assert torch.equal(ops.affine_views(views, maps, False), expected)
