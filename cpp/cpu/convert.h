@@ -6,26 +6,12 @@
 
 namespace fov::FOV_ISA {
 
-template <class T>
-FOV_INLINE Floats load_floats(const T* source) {
-  float lanes[kLanes];
-  for (int i = 0; i < kLanes; ++i) lanes[i] = to_float(source[i]);
-  return load<Floats>(lanes);
-}
-
-template <class T>
-FOV_INLINE void store_floats(T* target, Floats values) {
-  float lanes[kLanes];
-  store(lanes, values);
-  for (int i = 0; i < kLanes; ++i) target[i] = from_float<T>(lanes[i]);
-}
-
 FOV_INLINE Floats load_floats(const float* source) { return load<Floats>(source); }
 FOV_INLINE void store_floats(float* target, Floats values) { store(target, values); }
 
-#ifdef __AVX2__
 // GCC converts the narrow types one lane at a time, which costs as much as a blur. So each width
-// has its own instructions to widen and to narrow. Narrowing to bytes clamps the low end.
+// has its own way to widen and to narrow. Narrowing to bytes makes zero of what is negative or NaN,
+// which x86 truncates to the lowest integer.
 #if FOV_LANES == 16 && defined(__AVX512F__)
 // The forms without a mask draw false warnings from GCC 12.
 constexpr __mmask16 kAllLanes = 0xFFFF;
@@ -42,8 +28,9 @@ FOV_INLINE Floats load_floats(const Half* source) {
   return _mm512_maskz_cvtph_ps(kAllLanes, load<__m256i>(source));
 }
 
-FOV_INLINE void narrow(uint8_t* target, Ints levels) {
-  store(target, _mm512_maskz_cvtepi32_epi8(kAllLanes, bit_cast<__m512i>(levels > 0 ? levels : 0)));
+FOV_INLINE void narrow(uint8_t* target, Floats levels) {
+  const Ints whole = truncate(levels);
+  store(target, _mm512_maskz_cvtepi32_epi8(kAllLanes, bit_cast<__m512i>(whole > 0 ? whole : 0)));
 }
 
 FOV_INLINE void narrow(BFloat16* target, Bits bits) {
@@ -53,7 +40,7 @@ FOV_INLINE void narrow(BFloat16* target, Bits bits) {
 FOV_INLINE void store_floats(Half* target, Floats values) {
   store(target, _mm512_maskz_cvtps_ph(kAllLanes, values, _MM_FROUND_TO_NEAREST_INT));
 }
-#else
+#elif defined(__AVX2__)
 template <class V, class Convert>
 FOV_INLINE V join_eights(Convert convert) {
   decltype(convert(0)) parts[kLanes / 8];
@@ -86,8 +73,8 @@ FOV_INLINE Floats load_floats(const Half* source) {
   return join_eights<Floats>([&](int i) { return _mm256_cvtph_ps(load<__m128i>(source + i)); });
 }
 
-FOV_INLINE void narrow(uint8_t* target, Ints levels) {
-  split_eights<__m256i>(levels, [&](int i, auto part) {
+FOV_INLINE void narrow(uint8_t* target, Floats levels) {
+  split_eights<__m256i>(truncate(levels), [&](int i, auto part) {
     _mm_storeu_si64(target + i, _mm_packus_epi16(to_shorts(part), __m128i{}));
   });
 }
@@ -101,6 +88,56 @@ FOV_INLINE void store_floats(Half* target, Floats values) {
     store(target + i, _mm256_cvtps_ph(part, _MM_FROUND_TO_NEAREST_INT));
   });
 }
+#else
+// Zero-extends the first half of the lanes.
+template <class V>
+FOV_INLINE V interleave_zeros(V values) {
+  constexpr int kCount = sizeof values / sizeof values[0];
+  return shuffle(values, V{}, [](int i) { return i % 2 * kCount + i / 2; });
+}
+
+typedef uint8_t FullBytes __attribute__((vector_size(sizeof(Floats))));
+typedef uint16_t FullShorts __attribute__((vector_size(sizeof(Floats))));
+
+// The first kLanes elements of a vector. The others are zero.
+template <class V, class T>
+FOV_INLINE V load_first(const T* source) {
+  using Word = std::conditional_t<sizeof(T) == 1, uint32_t, uint64_t>;
+  typedef Word Words __attribute__((vector_size(sizeof(V))));
+  Words words = {};
+  for (int i = 0; i < kLanes / 4; ++i) words[i] = load<Word>(source + 4 * i);
+  return bit_cast<V>(words);
+}
+
+FOV_INLINE Ints widen(const uint8_t* source) {
+  const auto shorts = bit_cast<FullShorts>(interleave_zeros(load_first<FullBytes>(source)));
+  return bit_cast<Ints>(interleave_zeros(shorts));
+}
+
+FOV_INLINE Bits widen(const BFloat16* source) {
+  return bit_cast<Bits>(interleave_zeros(load_first<FullShorts>(source)));
+}
+
+FOV_INLINE Floats load_floats(const Half* source) {
+  Floats values;
+  for (int i = 0; i < kLanes; ++i) values[i] = to_float(source[i]);
+  return values;
+}
+
+FOV_INLINE void narrow(uint8_t* target, Floats levels) {
+  const auto even = [](int i) { return 2 * i; };
+  const auto bytes = bit_cast<FullBytes>(truncate(greater(levels, Floats{})));
+  const FullBytes pairs = shuffle(bytes, bytes, even), singles = shuffle(pairs, pairs, even);
+  memcpy(target, &singles, kLanes);
+}
+
+FOV_INLINE void narrow(BFloat16* target, Bits bits) {
+  store(target, __builtin_convertvector(bits, Vector<uint16_t>));
+}
+
+FOV_INLINE void store_floats(Half* target, Floats values) {
+  for (int i = 0; i < kLanes; ++i) target[i] = from_float<Half>(values[i]);
+}
 #endif
 
 FOV_INLINE Floats load_unscaled(const uint8_t* source) { return to_floats(widen(source)); }
@@ -110,9 +147,8 @@ FOV_INLINE Floats load_floats(const uint8_t* source) {
 }
 
 FOV_INLINE void store_floats(uint8_t* target, Floats values) {
-  // NaN is truncated to the lowest integer.
   const Floats levels = values * 255.0f + 0.5f;
-  narrow(target, truncate(levels > 255.0f ? broadcast(255) : levels));
+  narrow(target, lesser(broadcast(255), levels));
 }
 
 FOV_INLINE Floats load_floats(const BFloat16* source) {
@@ -124,7 +160,6 @@ FOV_INLINE void store_floats(BFloat16* target, Floats values) {
   const Bits nearest_even = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
   narrow(target, values == values ? nearest_even : quiet_nan);
 }
-#endif
 
 // Copies the `count` elements, under kLanes, at the end of a row.
 template <class T>
@@ -160,13 +195,7 @@ FOV_INLINE void store_some(T* target, Floats values, int count) {
 // load_floats without uint8's factor of to_float(T{1}), which a filter puts in its weights instead.
 template <class T>
 FOV_INLINE Floats load_unscaled(const T* source) {
-  if constexpr (std::is_same_v<T, uint8_t>) {
-    float lanes[kLanes];
-    for (int i = 0; i < kLanes; ++i) lanes[i] = source[i];
-    return load<Floats>(lanes);
-  } else {
-    return load_floats(source);
-  }
+  return load_floats(source);
 }
 
 }  // namespace fov::FOV_ISA

@@ -7,6 +7,7 @@
 #endif
 
 #include <memory>
+#include <type_traits>
 #include <utility>
 
 #include "common/pages.h"
@@ -82,19 +83,21 @@ FOV_INLINE Floats power_of_two(Floats x) {
   return taylor_series<0, 7, 1>(rest) * bit_cast<Floats>((whole + 127) << 23);
 }
 
-template <class Source, int... kLane>
-FOV_INLINE Floats shuffle(Floats a, Floats b, Source source, std::integer_sequence<int, kLane...>) {
+template <class V, class Source, int... kLane>
+FOV_INLINE V shuffle(V a, V b, Source source, std::integer_sequence<int, kLane...>) {
 #ifdef __clang__
   return __builtin_shufflevector(a, b, source(kLane)...);
 #else
-  return __builtin_shuffle(a, b, Ints{source(kLane)...});
+  using Indices = decltype(a == b);
+  using Index = std::decay_t<decltype(Indices{}[0])>;
+  return __builtin_shuffle(a, b, Indices{static_cast<Index>(source(kLane))...});
 #endif
 }
 
 // Lane i of the result is lane source(i) of a and b laid end to end.
-template <class Source>
-FOV_INLINE Floats shuffle(Floats a, Floats b, Source source) {
-  return shuffle(a, b, source, std::make_integer_sequence<int, kLanes>{});
+template <class V, class Source>
+FOV_INLINE V shuffle(V a, V b, Source source) {
+  return shuffle(a, b, source, std::make_integer_sequence<int, sizeof a / sizeof a[0]>{});
 }
 
 // Bit i is lane i of a comparison's result.
@@ -104,23 +107,41 @@ FOV_INLINE uint32_t lane_bits(Ints mask) {
 #elif FOV_LANES == 8 && defined(__AVX2__)
   return _mm256_movemask_ps(bit_cast<__m256>(mask));
 #else
-  uint32_t bits = 0;
-  for (int i = 0; i < kLanes; ++i) bits |= mask[i] & 1 << i;
-  return bits;
+  Ints bits = mask & 1 << lane_indices();
+  bits |= shuffle(bits, bits, [](int i) { return i ^ 2; });
+  bits |= shuffle(bits, bits, [](int i) { return i ^ 1; });
+  uint32_t all = 0;
+  for (int i = 0; i < kLanes; i += 4) all |= bits[i];
+  return all;
 #endif
 }
 
-// Lane i of the result is table[indices[i]].
-template <class T>
-FOV_INLINE Vector<T> look_up(const T (&table)[16], Ints indices) {
+template <class T, int... kLane>
+FOV_INLINE Vector<T> look_up_each(const T* table, const Ints& indices,
+                                  std::integer_sequence<int, kLane...>) {
+  return Vector<T>{table[indices[kLane]]...};
+}
+
+// Lane i of the result is table[indices[i]]. A table of up to four vectors is read whole, and
+// permuted where the instruction set can.
+template <int kSize, class T>
+FOV_INLINE Vector<T> look_up(const T* table, const Ints& indices) {
 #ifndef __clang__
-  if constexpr (kLanes >= 8) {
-    return __builtin_shuffle(load<Vector<T>>(table), load<Vector<T>>(table + 16 - kLanes), indices);
+  if constexpr (kLanes >= 8 && kSize <= kLanes) {
+    return __builtin_shuffle(load<Vector<T>>(table), indices);
+  } else if constexpr (kLanes >= 8 && kSize == 2 * kLanes) {
+    return __builtin_shuffle(load<Vector<T>>(table), load<Vector<T>>(table + kLanes), indices);
+  } else if constexpr (kLanes >= 8 && kSize == 4 * kLanes) {
+    return indices < kSize / 2 ? look_up<kSize / 2>(table, indices)
+                               : look_up<kSize / 2>(table + kSize / 2, indices);
   }
 #endif
-  Vector<T> values;
-  for (int i = 0; i < kLanes; ++i) values[i] = table[indices[i]];
-  return values;
+  return look_up_each(table, indices, std::make_integer_sequence<int, kLanes>{});
+}
+
+template <class T>
+FOV_INLINE Vector<T> look_up(const T (&table)[16], Ints indices) {
+  return look_up<16>(&table[0], indices);
 }
 
 // Transposes each square of kRows lanes, by swapping the off-diagonal blocks of ever smaller ones.
