@@ -48,6 +48,9 @@ class Interval {
 
   FOV_INLINE bool valid() const { return valid_; }
 
+  // Whether antialiasing widens the taps.
+  FOV_INLINE bool widened() const { return widened_; }
+
   // Whether output i reads pixel i + shift() alone.
   FOV_INLINE bool only_shifts() const { return step_ == 1 && rest_ == 0; }
   FOV_INLINE int shift() const { return clamped<float>(whole_, -2 * kMaxSide, kMaxSide); }
@@ -61,11 +64,16 @@ class Interval {
             nearest_ ? 0 : offset - steps};
   }
 
+  // The pixels of the image that have weight at a point.
+  FOV_INLINE Span neighbours(Coordinate point) const {
+    return span_within(point.index, point.index + 1 + (point.fraction != 0), {0, size_});
+  }
+
   FOV_INLINE Triangle taps(int output) const {
     if (widened_) return wide_taps(output);
-    const auto [index, fraction] = at(output);
-    const Span span = span_within(index, index + 1 + (fraction != 0), {0, size_});
-    return {span, static_cast<float>(index), fraction, -INFINITY, INFINITY, 1, 1};
+    const Coordinate point = at(output);
+    const float origin = point.index;
+    return {neighbours(point), origin, point.fraction, -INFINITY, INFINITY, 1, 1};
   }
 
  private:

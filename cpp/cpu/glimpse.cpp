@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "common/require.h"
+#include "cpu/bilinear.h"
 #include "cpu/blocks.h"
 #include "cpu/pixels.h"
 #include "cpu/separable.h"
@@ -46,14 +47,23 @@ void crop_rows(const Glimpse& glimpse, Image<T> source, Image<T> output, Span ro
 class GlimpseWorker {
  public:
   GlimpseWorker(const GlimpseJob& job, int threads)
-      : job_(job), threads_(threads), filter_(threads) {}
+      : job_(job), threads_(threads), wide_filter_(threads), bilinear_filter_(threads) {}
 
   void operator()(int64_t n) {
     const Glimpse glimpse = job_.sampler(n);
-    if (!glimpse.rows.only_shifts() || !glimpse.columns.only_shifts()) {
-      return filter_.apply(glimpse.rows, glimpse.columns, {job_.input, glimpse.image},
-                           {job_.output, n});
+    const ImageOf input{job_.input, glimpse.image}, output{job_.output, n};
+    if (glimpse.rows.only_shifts() && glimpse.columns.only_shifts()) {
+      crop(glimpse, n);
+    } else if (glimpse.rows.widened() || glimpse.columns.widened() ||
+               !BilinearFilter::takes(job_.input, job_.output)) {
+      wide_filter_.apply(glimpse.rows, glimpse.columns, input, output);
+    } else {
+      bilinear_filter_.apply(glimpse.rows, glimpse.columns, input, output);
     }
+  }
+
+ private:
+  void crop(const Glimpse& glimpse, int64_t n) const {
     for_each_band(1, job_.output.height, job_.output.width, threads_, [&](int64_t, Span rows) {
       with_image(job_.input, glimpse.image, [&](auto source) {
         crop_rows(glimpse, source, job_.output.image<typename decltype(source)::Element>(n), rows);
@@ -61,10 +71,10 @@ class GlimpseWorker {
     });
   }
 
- private:
   const GlimpseJob& job_;
   const int threads_;
-  SeparableFilter filter_;
+  SeparableFilter wide_filter_;
+  BilinearFilter bilinear_filter_;
 };
 
 }  // namespace

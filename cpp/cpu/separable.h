@@ -1,52 +1,18 @@
-// Separable filters of any width, and their adjoints: glimpses, cortical crops and mipmaps.
+// Separable filters of any width, and their adjoints: for glimpses, cortical crops and mipmaps.
 #pragma once
 
+#include <atomic>
 #include <vector>
 
 #include "common/resample.h"
+#include "cpu/filter_matrix.h"
 #include "cpu/simd.h"
+#include "cpu/threads.h"
 
 namespace fov::FOV_ISA {
 
 // The fewest pixels, of the larger of the input and the output, that are worth a thread.
 constexpr int kFilteredPerThread = 1 << 16;
-
-// One axis of a filter, as a banded matrix.
-class FilterMatrix {
- public:
-  struct Row {
-    Span inputs;
-    int first_weight;
-  };
-
-  template <class Axis>
-  void fill(const Axis axis, int size) {
-    outputs_ = {0, size};
-    rows_.resize(size);
-    size_t count = 0;
-    for (int output = 0; output < size; ++output) {
-      const auto taps = axis.taps(output);
-      rows_[output] = {taps.span, static_cast<int>(count)};
-      if (weights_.size() < count + taps.span.size()) weights_.resize(2 * count + taps.span.size());
-      for (int i = taps.span.begin; i < taps.span.end; ++i) weights_[count++] = taps.weight(i);
-    }
-  }
-
-  // Its outputs are the inputs that `other` reads.
-  void fill_transposed(const FilterMatrix& other);
-
-  Span outputs() const { return outputs_; }
-  Span inputs(Span outputs) const {
-    return {row(outputs.begin)->inputs.begin, row(outputs.end - 1)->inputs.end};
-  }
-  const Row* row(int output) const { return &rows_[output - outputs_.begin]; }
-  const float* weights() const { return weights_.data(); }
-
- private:
-  Span outputs_;
-  std::vector<Row> rows_;
-  std::vector<float> weights_;
-};
 
 // Image n of a batch.
 struct ImageOf {
@@ -65,6 +31,24 @@ class Workspace {
  private:
   std::unique_ptr<Floats[]> vectors_;
   int64_t count_ = 0;
+};
+
+// One for each thread that a filter may use.
+class Workspaces {
+ public:
+  explicit Workspaces(int threads) : workspaces_(threads) {}
+
+  // Calls work(task, workspace) for the tasks 0 to count - 1, on at most `threads` threads.
+  template <class Work>
+  void run(int count, int64_t threads, Work work) {
+    std::atomic<int> workers = 0;
+    run_tasks(count, clamped<int64_t>(threads, 1, workspaces_.size()), [&] {
+      return [&, &workspace = workspaces_[workers++]](int task) { work(task, workspace); };
+    });
+  }
+
+ private:
+  std::vector<Workspace> workspaces_;
 };
 
 // Keeps its memory from one image to the next.
@@ -95,7 +79,7 @@ class SeparableFilter {
                 ImageOf target, bool adding);
 
   FilterMatrix rows_, columns_, transposed_rows_, transposed_columns_;
-  std::vector<Workspace> workspaces_;  // one for each thread
+  Workspaces workspaces_;
 };
 
 }  // namespace fov::FOV_ISA

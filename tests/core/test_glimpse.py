@@ -86,6 +86,34 @@ def test_wide_images_go_in_several_blocks(backend, antialias):
         torch.testing.assert_close(*found, atol=2e-4, rtol=0)
 
 
+@pytest.mark.parametrize("layout", ["contiguous", "channels last", "cropped"])
+def test_any_scale_keeps_a_nan_to_the_pixels_that_read_it(backend, layout):
+    image = random(3, 9, 330)
+    image[:, 4, [0, 100, 329]] = math.nan
+    given = strategies.LAYOUTS[layout](image.to(backend.device))
+    for step in 0.25, 0.75, 1.5, 2, 3, 4.5, 7:
+        boxes = [[-6, 0, 64 * step - 6, 9], [336 - 64 * step, -2, 336, 7]]
+        values, share_of_nan = (
+            F.glimpse(part.double(), boxes, (6, 64)) for part in (image.nan_to_num(), image.isnan())
+        )
+        expected = values.masked_fill(share_of_nan > 0, math.nan).float()
+        torch.testing.assert_close(F.glimpse(given, boxes, (6, 64)).cpu(), expected, equal_nan=True)
+
+
+def test_a_point_that_rounds_onto_a_pixel_reads_it(backend):
+    image = random(1, 4, 4).to(backend.device)
+    result = F.glimpse(image, [0.25, 0, 0.75 - 2**-24, 4], (4, 2))
+    torch.testing.assert_close(result, image[..., :1].expand(1, 4, 2))
+
+
+def test_a_large_glimpse_goes_in_bands(backend):
+    image = random(1, 2, 300, 500).to(backend.device)
+    expected = torch.nn.functional.interpolate(image, (290, 260), mode="bilinear")
+    torch.testing.assert_close(
+        F.glimpse(image, [0, 0, 500, 300], (290, 260)), expected, atol=2e-4, rtol=0
+    )
+
+
 @given(boxes=boxes(step=8, least=8), size=SIZES)
 def test_antialiasing_keeps_a_flat_field_under_fractional_boxes(boxes, size):
     result = F.glimpse(torch.ones(1, 200, 200), boxes + 25, size, antialias=True)
