@@ -5,6 +5,9 @@
 // To anti-alias, a pixel whose neighbours lie `step` pixels away reads the mipmap. The
 // interpolation adds a variance of (area - 1) / 6 to the mipmap's, so the area 1 + 0.6 (step^2 - 1)
 // makes it (step^2 - 1) / 4 in all.
+//
+// Level 0 alone has had no filter, and its finest checks alias from a step of 1 / sqrt(2). So from
+// there it is read at the four corners of a small square, which at a side of one pixel cancel them.
 #pragma once
 
 #include "common/mipmap.h"
@@ -37,10 +40,17 @@ struct LogGeometry {
     float x, y;
   };
 
-  // What pixels read: offsets from the fixation, and areas of the mipmap.
+  // What pixels read: offsets from the fixation, areas of the mipmap, and how far the corners lie
+  // along each axis on level 0.
   template <class Floats>
   struct Reads {
-    Floats x, y, area;
+    Floats x, y, area, spread;
+
+    // The same reads at one of the square's corners.
+    FOV_INLINE Reads corner(int number) const {
+      return {number % 2 ? x + spread : x - spread, number / 2 ? y + spread : y - spread, area,
+              spread};
+    }
   };
 
   FOV_INLINE Row row(int y) const {
@@ -53,8 +63,19 @@ struct LogGeometry {
   }
 
   template <class Floats>
+  FOV_INLINE Floats step_at(Floats eccentricity) const {
+    return greater((eccentricity + fovea) * growth, eccentricity * turn);
+  }
+
+  template <class Floats>
+  FOV_INLINE Floats spread(Floats eccentricity) const {
+    const float most = top > 0 ? 0.5f : 0;
+    return clamped(step_at(eccentricity) - 0.70710678f, Floats{}, Floats{} + most);
+  }
+
+  template <class Floats>
   FOV_INLINE Floats area(Floats eccentricity) const {
-    const Floats step = greater((eccentricity + fovea) * growth, eccentricity * turn);
+    const Floats step = step_at(eccentricity);
     const float most = static_cast<float>(1 << 2 * top);
     return clamped(0.4f + 0.6f * step * step, Floats{} + 1.0f, Floats{} + most);
   }
@@ -69,12 +90,12 @@ struct LogGeometry {
   FOV_INLINE Reads<Floats> reads(Row row, Floats x) const {
     if (polar) {
       const Floats radius = eccentricity<Lanes>(x);
-      return {radius * row.x, radius * row.y, area(radius)};
+      return {radius * row.x, radius * row.y, area(radius), spread(radius)};
     }
     const Floats dx = x - centre_x, distance = Lanes::sqrt(dx * dx + row.y * row.y);
     const Floats radius = eccentricity<Lanes>(distance);
     const Floats scale = radius / greater(distance, Floats{} + 0.5f);  // only the centre is nearer
-    return {scale * dx, scale * row.y, area(radius)};
+    return {scale * dx, scale * row.y, area(radius), spread(radius)};
   }
 
   // The largest eccentricity in an output of this shape.

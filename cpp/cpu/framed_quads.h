@@ -54,7 +54,14 @@ struct RowPoints {
 
   FOV_INLINE Quad interpolate(int x) const {
     const Quad *top = &nearest(x), *bottom = top + pitch;
-    return mix(mix(top[0], bottom[0], down[x]), mix(top[1], bottom[1], down[x]), right[x]);
+    if constexpr (kLanes < 8) {
+      return mix(mix(top[0], bottom[0], down[x]), mix(top[1], bottom[1], down[x]), right[x]);
+    }
+    // Wider vectors mix both columns at once.
+    typedef float Pair __attribute__((vector_size(2 * sizeof(Quad))));
+    const Pair pair = mix(load<Pair>(top), load<Pair>(bottom), down[x]);
+    return mix(Quad{pair[0], pair[1], pair[2], pair[3]}, Quad{pair[4], pair[5], pair[6], pair[7]},
+               right[x]);
   }
 
   // The adjoint of `interpolate`.
@@ -72,9 +79,10 @@ class RowPointsStorage {
   explicit RowPointsStorage(int width)
       : corners_(round_up(width, kLanes)), fractions_(2 * corners_.size()) {}
 
-  RowPoints on(const FramedQuads& quads) {
-    return {quads.row(0), quads.pitch(), corners_.data(), fractions_.data(),
-            fractions_.data() + corners_.size()};
+  // The points from `first` on.
+  RowPoints on(const FramedQuads& quads, int first = 0) {
+    return {quads.row(0), quads.pitch(), &corners_[first], &fractions_[first],
+            &fractions_[corners_.size() + first]};
   }
 
  private:

@@ -37,89 +37,125 @@ void sample_plainly(const LogWarpJob& job) {
   });
 }
 
-// What a row of the output reads: a point on each of two levels.
+// What a row of the output reads: a point on each of two levels, and where the finer one is level
+// 0, three more on that.
 class RowReads {
  public:
+  static constexpr int kCount = 5, kCoarser = 4;  // the others are the finer level's corners
+
+  struct Read {
+    RowPoints points;
+    float* factors;
+    Span span;  // of the pixels that make it
+  };
+
   RowReads(const LogWarpJob& job, const MipmapWindows& windows, int64_t n)
       : job_(job),
         windows_(windows),
         x_(job.fixations.at(n, 0)),
         y_(job.fixations.at(n, 1)),
         length_(round_up(job.output.width, kLanes)),
-        storage_{RowPointsStorage(length_), RowPointsStorage(length_)},
-        factors_(2 * length_),
-        points{storage_[0].on(windows.quads()), storage_[1].on(windows.quads())},
-        factors{factors_.data(), factors_.data() + length_} {}
+        storage_(kCount * length_),
+        factors_(kCount * length_) {}
+
+  Read operator[](int i) {
+    const Span row{0, job_.output.width};
+    const bool whole = i == 0 || (i == kCoarser && job_.geometry.top > 0);
+    const Span span = whole ? row : row & cornered_;
+    return {storage_.on(windows_.quads(), i * length_), &factors_[i * length_], span};
+  }
 
   // With `kSlopes`, the factors are those of the levels' slopes, and else those of their values.
   template <bool kSlopes = false>
-  void find(int y) const {
+  void find(int y) {
     const LogGeometry geometry = job_.geometry;
     const LogGeometry::Row row = geometry.row(y);
-    const RowPoints finer = points[0], coarser = points[1];
+    const Read first = (*this)[0];
+    cornered_ = {length_, 0};
     for (int x = 0; x < length_; x += kLanes) {
-      const auto reads = geometry.reads<Lanes>(row, to_floats(lane_indices() + x));
+      auto reads = geometry.reads<Lanes>(row, to_floats(lane_indices() + x));
       const LevelBlend<Floats, Ints> blend(reads.area);
-      const auto set = [&](const RowPoints& on, float* target, Ints level,
+      const auto set = [&](int i, LogGeometry::Reads<Floats> offset, Ints level,
                            Floats weight) FOV_ALWAYS {
+        const int place = i * length_ + x;
         const Ints outside =
-            windows_.locate(on, x, level, y_ + reads.y, x_ + reads.x, job_.nearest);
+            windows_.locate(first.points, place, level, y_ + offset.y, x_ + offset.x, job_.nearest);
         // A point off the frame stays black whichever way it moves.
         if (kSlopes) weight = outside ? Floats{} : weight * level_scale<Floats>(level);
-        store(target + x, weight);
+        store(first.factors + place, weight);
       };
-      set(finer, factors[0], blend.finer, 1.0f - blend.share);
-      if (geometry.top == 0) continue;
-      set(coarser, factors[1], lesser(blend.finer + 1, Ints{} + geometry.top), blend.share);
+      if (geometry.top > 0) {
+        set(kCoarser, reads, lesser(blend.finer + 1, Ints{} + geometry.top), blend.share);
+      }
+      // Level 0 is read in one span of the row, as steps grow with the eccentricity.
+      const bool adjoins = cornered_.empty() || cornered_.end == x;
+      if (geometry.top == 0 || !adjoins || lane_bits(blend.finer == 0) == 0) {
+        set(0, reads, blend.finer, 1.0f - blend.share);
+        continue;
+      }
+      cornered_ = {lesser(cornered_.begin, x), x + kLanes};
+      reads.spread = blend.finer == 0 ? reads.spread : Floats{};
+      FOV_UNROLL
+      for (int i = 0; i < kCoarser; ++i) {
+        set(i, reads.corner(i), blend.finer, (1.0f - blend.share) / 4);
+      }
     }
   }
-
-  int levels() const { return job_.geometry.top == 0 ? 1 : 2; }
 
  private:
   const LogWarpJob& job_;
   const MipmapWindows& windows_;
   const float x_, y_;
   const int length_;
-  RowPointsStorage storage_[2];
+  RowPointsStorage storage_;
   std::vector<float> factors_;
-
- public:
-  const RowPoints points[2];
-  float* const factors[2];
+  Span cornered_{0, 0};
 };
 
 template <class T>
-void warp_rows(const RowReads& reads, Image<T> output, Span rows) {
-  const auto buffer = allocate_vectors<Quad>(round_up(output.width, kLanes));
-  const RowPoints finer = reads.points[0], coarser = reads.points[1];
-  const float* const shares = reads.factors[1];
+void warp_rows(RowReads& reads, Image<T> output, Span rows) {
+  const int length = round_up(output.width, kLanes);
+  const auto buffer = allocate_vectors<Quad>(length);
+  std::vector<Quad> storage(length);
+  Quad* const sums = storage.data();
   for (int y = rows.begin; y < rows.end; ++y) {
     reads.find(y);
-    store_row(output, y, buffer.get(),
-              [=](int x) { return mix(finer.interpolate(x), coarser.interpolate(x), shares[x]); });
+    const RowReads::Read finer = reads[0], coarser = reads[RowReads::kCoarser];
+    const RowReads::Read corners[] = {reads[1], reads[2], reads[3]};
+    const Span span = corners[0].span;
+    for (int x = span.begin; x < span.end; ++x) {
+      sums[x] = corners[0].points.interpolate(x) + corners[1].points.interpolate(x) +
+                corners[2].points.interpolate(x);
+    }
+    store_row(output, y, buffer.get(), [=](int x) FOV_ALWAYS {
+      return (finer.points.interpolate(x) + sums[x]) * finer.factors[x] +
+             coarser.points.interpolate(x) * coarser.factors[x];
+    });
+    for (int x = span.begin; x < span.end; ++x) sums[x] = Quad{};
   }
 }
 
-void find_slopes(const LogWarpJob& job, const RowReads& reads, int64_t n, Span rows) {
-  const auto upstream = allocate_vectors<Quad>(round_up(job.output.width, kLanes));
+void find_slopes(const LogWarpJob& job, RowReads& reads, int64_t n, Span rows) {
+  const int width = job.output.width;
+  const auto upstream = allocate_vectors<Quad>(round_up(width, kLanes));
+  std::vector<Quad> along_x, along_y;
   const Image<float> terms = job.terms.image<float>(n);
   const auto total = [](Quad quad) { return quad[0] + quad[1] + quad[2] + quad[3]; };
   for (int y = rows.begin; y < rows.end; ++y) {
     reads.find</*kSlopes=*/true>(y);
-    with_image(job.output, n, [&](auto gradient) { load_row(gradient, y, upstream.get()); });
-    for (int x = 0; x < terms.width; ++x) {
-      Quad along_x = {}, along_y = {};
-      for (int i = 0; i < reads.levels(); ++i) {
-        const RowPoints& points = reads.points[i];
+    along_x.assign(width, Quad{}), along_y.assign(width, Quad{});
+    for (int i = 0; i < RowReads::kCount; ++i) {
+      const auto [points, factors, span] = reads[i];
+      for (int x = span.begin; x < span.end; ++x) {
         const Quad *top = &points.nearest(x), *bottom = top + points.pitch;
-        along_x +=
-            reads.factors[i][x] * mix(top[1] - top[0], bottom[1] - bottom[0], points.down[x]);
-        along_y +=
-            reads.factors[i][x] * mix(bottom[0] - top[0], bottom[1] - top[1], points.right[x]);
+        along_x[x] += factors[x] * mix(top[1] - top[0], bottom[1] - bottom[0], points.down[x]);
+        along_y[x] += factors[x] * mix(bottom[0] - top[0], bottom[1] - top[1], points.right[x]);
       }
-      terms.at(0, y, x) = total(along_x * upstream[x]);
-      terms.at(1, y, x) = total(along_y * upstream[x]);
+    }
+    with_image(job.output, n, [&](auto gradient) { load_row(gradient, y, upstream.get()); });
+    for (int x = 0; x < width; ++x) {
+      terms.at(0, y, x) = total(along_x[x] * upstream[x]);
+      terms.at(1, y, x) = total(along_y[x] * upstream[x]);
     }
   }
 }
@@ -133,7 +169,7 @@ class Gatherer {
   void operator()(int64_t n) {
     windows_.load({job_.input, n}, job_.fixations.at(n, 0), job_.fixations.at(n, 1));
     for_each_band(1, job_.output.height, job_.output.width, threads_, [&](int64_t, Span rows) {
-      const RowReads reads(job_, windows_, n);
+      RowReads reads(job_, windows_, n);
       if constexpr (kSlopes) {
         find_slopes(job_, reads, n, rows);
       } else {
@@ -156,17 +192,14 @@ class Scatterer {
 
   void operator()(int64_t n) {
     windows_.clear(job_.fixations.at(n, 0), job_.fixations.at(n, 1));
-    const RowReads reads(job_, windows_, n);
+    RowReads reads(job_, windows_, n);
     const Quad* const row = row_.data();
     for (int y = 0; y < job_.output.height; ++y) {
       reads.find(y);
       with_image(job_.output, n, [&](auto gradient) { load_row(gradient, y, row_.data()); });
-      for (int i = 0; i < reads.levels(); ++i) {
-        const RowPoints points = reads.points[i];
-        const float* const weights = reads.factors[i];
-        for (int x = 0, width = job_.output.width; x < width; ++x) {
-          points.scatter(x, row[x] * weights[x]);
-        }
+      for (int i = 0; i < RowReads::kCount; ++i) {
+        const auto [points, factors, span] = reads[i];
+        for (int x = span.begin; x < span.end; ++x) points.scatter(x, row[x] * factors[x]);
       }
     }
     windows_.unload({job_.input, n});

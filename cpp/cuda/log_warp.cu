@@ -66,26 +66,34 @@ class View {
 
   __device__ bool valid() const { return is_finite(x_) && is_finite(y_); }
 
-  // Calls visit(level's image, point, weight, scale) for the levels that the pixel blends.
+  // Calls visit(level's image, point, weight, scale) for the points that the pixel blends.
   template <class T, class Visit>
-  __device__ __forceinline__ void for_each_level(const Image<T>& input, int y, int x,
+  __device__ __forceinline__ void for_each_point(const Image<T>& input, int y, int x,
                                                  Visit visit) const {
     const LogGeometry& geometry = job_.geometry;
     const auto reads = geometry.reads<OneLane>(geometry.row(y), static_cast<float>(x));
     const LevelBlend<float, int32_t> blend(reads.area);
-    FOV_UNROLL
-    for (int up = 0; up < 2; ++up) {
-      const int level = blend.finer + up;
-      const float weight = up ? blend.share : 1 - blend.share, scale = level_scale<float>(level);
-      if (weight == 0) continue;
+    const auto point_on = [&](int level, LogGeometry::Reads<float> offset) {
       const auto place = [&](float coordinate, int size) {
-        const float index = level_index(coordinate, scale);
+        const float index = level_index(coordinate, level_scale<float>(level));
         return split(
             in_frame(job_.nearest ? round_to_whole(index) : index, level_size(size, level)));
       };
-      const Point point{place(y_ + reads.y, input.height), place(x_ + reads.x, input.width)};
-      level == 0 ? visit(input, point, weight, scale)
-                 : visit(job_.mipmaps.image(slot_, level), point, weight, scale);
+      return Point{place(y_ + offset.y, input.height), place(x_ + offset.x, input.width)};
+    };
+    if (blend.finer == 0) {
+      const int corners = reads.spread > 0 ? 4 : 1;
+      for (int corner = 0; corner < corners; ++corner) {
+        visit(input, point_on(0, reads.corner(corner)), (1 - blend.share) / corners, 1.0f);
+      }
+    }
+    FOV_UNROLL
+    for (int up = 0; up < 2; ++up) {
+      const int level = blend.finer + up;
+      const float weight = up ? blend.share : 1 - blend.share;
+      if (level == 0 || weight == 0) continue;
+      visit(job_.mipmaps.image(slot_, level), point_on(level, reads), weight,
+            level_scale<float>(level));
     }
   }
 
@@ -106,7 +114,7 @@ __global__ void gather_kernel(const __grid_constant__ Part<WarpPart> part) {
                    output = part.job.output.image<T>(view.n);
     for (int i = 0; i < kRun && tile.holds(i); ++i) {
       float sums[kMaxChannels] = {};
-      view.for_each_level(input, tile.y(i), tile.x(),
+      view.for_each_point(input, tile.y(i), tile.x(),
                           [&](const auto& image, Point point, float weight, float) {
                             add_sample(image, point, weight, sums);
                           });
@@ -129,7 +137,7 @@ __global__ void scatter_kernel(const __grid_constant__ Part<WarpPart> part) {
       read_channels(part.job.output.image<decltype(zero)>(view.n), tile.y(i), tile.x(), true,
                     values);
     });
-    view.for_each_level(sums, tile.y(i), tile.x(),
+    view.for_each_point(sums, tile.y(i), tile.x(),
                         [&](const Image<float>& image, Point point, float weight, float) {
                           scatter(values, weight, point, image);
                         });
@@ -148,7 +156,7 @@ __global__ void slope_kernel(const __grid_constant__ Part<WarpPart> part) {
       float upstream[kMaxChannels];
       read_channels(gradient, tile.y(i), tile.x(), true, upstream);
       Slope total{};
-      view.for_each_level(input, tile.y(i), tile.x(),
+      view.for_each_point(input, tile.y(i), tile.x(),
                           [&](const auto& image, Point point, float weight, float scale) {
                             const Slope slope = slope_at(image, point, upstream);
                             total.x += weight * scale * slope.x;

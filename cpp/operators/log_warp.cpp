@@ -33,7 +33,7 @@ LogGeometry make_geometry(Shape input, Shape output, const Options& options) {
                        0.5f * (output.height - 1),
                        options.antialias && !options.nearest ? kMaxLevels - 1 : 0};
   const float widest = geometry.area(geometry.reach(output));
-  while (geometry.top > 0 && 1 << 2 * (geometry.top - 1) >= widest) --geometry.top;
+  while (geometry.top > 1 && 1 << 2 * (geometry.top - 1) >= widest) --geometry.top;
   return geometry;
 }
 

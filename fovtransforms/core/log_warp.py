@@ -37,17 +37,28 @@ def _area(step: Any) -> Any:
     return 0.4 + 0.6 * step * step
 
 
+def _read_corners(images: Tensor, y: Tensor, x: Tensor, steps: Tensor) -> Tensor:
+    """The mean of the corners of a square around each point, which cancels the finest checks."""
+    spread = (steps - math.sqrt(0.5)).clamp(0, 0.5)
+    rows = torch.cat([y - spread, y - spread, y + spread, y + spread], -2)
+    columns = torch.cat([x - spread, x + spread, x - spread, x + spread], -2)
+    corners = interpolate(images, number_images(images), rows, columns)
+    return torch.stack(corners.split(y.shape[-2], -2)).mean(0)
+
+
 def _read_mipmap(images: Tensor, sources: Tensor, steps: Tensor, widest_step: float) -> Tensor:
     """Blend the two levels around each source's area. A level's weight is a triangle in area."""
-    top = min(math.ceil(math.log(max(_area(widest_step), 1), 4)), _TOP_LEVEL)
+    top = min(math.ceil(math.log(max(_area(widest_step), 4), 4)), _TOP_LEVEL)
     areas, index = _area(steps).clamp(1, 4**top), number_images(images)
     level, terms = to_float(images), []
     for number in range(top + 1):
-        if number > 0:
+        (x, y), ratio = ((sources - 1) / 2**number + 0.5).unbind(-1), areas / 4**number
+        if number == 0:
+            values = _read_corners(level, y, x, steps)
+        else:
             level = _halve_rows(_halve_rows(level).transpose(-1, -2)).transpose(-1, -2)
-        places, ratio = (sources - 1) / 2**number + 0.5, areas / 4**number
-        weights = torch.minimum(4 * ratio - 1, 4 - ratio).clamp(min=0) / 3
-        terms.append(weights * interpolate(level, index, places[..., 1], places[..., 0]))
+            values = interpolate(level, index, y, x)
+        terms.append(torch.minimum(4 * ratio - 1, 4 - ratio).clamp(min=0) / 3 * values)
     return sum(terms[1:], terms[0])
 
 

@@ -102,10 +102,14 @@ def test_cortical_positions_follow_the_magnification(antialias):
 
 @WARPS
 @pytest.mark.parametrize("size", [64, 224])
-@pytest.mark.parametrize("side", [1, 2, 3, 4])
-def test_fine_checks_fade_from_the_outer_third_of_the_rings(warp, size, side):
-    y, x = torch.meshgrid(torch.arange(1080) // side, torch.arange(1920) // side, indexing="ij")
-    checks, fixation, places = ((x + y) % 2).float()[None], (960.3, 540.2), ramps(size, size) / size
+@pytest.mark.parametrize(
+    ("height", "width", "side"),
+    [*[(1080, 1920, side) for side in (1, 2, 3, 4)], (224, 224, 1), (300, 260, 1), (448, 448, 1)],
+)
+def test_fine_checks_fade_from_the_outer_third_of_the_rings(warp, size, height, width, side):
+    y, x = torch.meshgrid(torch.arange(height) // side, torch.arange(width) // side, indexing="ij")
+    checks, places = ((x + y) % 2).float()[None], ramps(size, size) / size
+    fixation = width / 2 + 0.3, height / 2 + 0.2
     rings = places[0] if warp is F.log_polar else (2 * places - 1).norm(dim=0)
     outer = (rings > 2 / 3) & (warp(torch.ones_like(checks), fixation, size)[0] > 0.9999)
     assert outer.sum() > size**2 / 10
