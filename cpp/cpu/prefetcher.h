@@ -4,37 +4,64 @@
 
 namespace fov::FOV_ISA {
 
-// Brings the next image's input and output into the cache, a few lines at a time, while this one
-// is computed. The hardware cannot, as strips do not go through memory in order.
+// Brings what R-Blur touches next into the cache, a little at each step of a blur. The hardware
+// cannot, as strips do not go through memory in order.
 class Prefetcher {
  public:
-  // Assumes dense images. For others it fetches the wrong lines, which is harmless.
-  void aim_at(const Images& input, const Images& output, int64_t n) {
-    constexpr int64_t kMostBytes = 4 << 20;  // more would be evicted before its use
-    with_image(input, n, [&](auto image) {
-      using T = typename decltype(image)::Element;
-      const int64_t bytes = image.channels * image.pixels() * sizeof(T);
-      input_ = reinterpret_cast<uintptr_t>(image.data);
-      output_ = reinterpret_cast<uintptr_t>(output.image<T>(n).data);
-      left_ = bytes <= kMostBytes ? bytes : 0;
-    });
+  // These two assume dense images. For others they fetch the wrong lines, which is harmless.
+  void aim_at_rows(const Images& images, int64_t n, Span rows) {
+    aim_at_runs(images, n, rows.begin, 0, kLanes * int64_t{images.column_stride},
+                rows.size() * divide_up(images.width, kLanes));
+  }
+
+  // At the kLanes columns from `x` on.
+  void aim_at_columns(const Images& images, int64_t n, int x, Span rows) {
+    aim_at_runs(images, n, rows.begin, x, images.row_stride, rows.size());
+  }
+
+  // At `count` tiles of kLanes vectors as well, which start `stride` vectors apart.
+  void aim_at_tiles(const Floats* first, int64_t stride, int count) {
+    tiles_ = {reinterpret_cast<uintptr_t>(first), static_cast<uintptr_t>(stride * sizeof(Floats)),
+              count};
   }
 
   // Until it is aimed this changes nothing, so threads may share it.
   FOV_INLINE void step() {
-    constexpr int kCacheLine = 64, kBytes = kLanes / 4 * kCacheLine;
-    if (left_ <= 0) return;
-    left_ -= kBytes;
+    constexpr int kCacheLine = 64, kRunsAtOnce = 3;
+    if (tiles_.left > 0) tiles_.fetch<kLanes * sizeof(Floats) / kCacheLine>(kCacheLine);
+    if (runs_.left <= 0) return;
     FOV_UNROLL
-    for (int i = 0; i < kBytes; i += kCacheLine) {
-      __builtin_prefetch(reinterpret_cast<const void*>(input_ + left_ + i), 0, 1);
-      __builtin_prefetch(reinterpret_cast<const void*>(output_ + left_ + i), 0, 1);
-    }
+    for (int i = 0; i < kRunsAtOnce; ++i) runs_.fetch<3>(colour_stride_);
   }
 
  private:
-  uintptr_t input_ = 0, output_ = 0;
-  int64_t left_ = 0;
+  // Pieces of memory that start `stride` bytes apart.
+  struct Pieces {
+    uintptr_t next, stride;
+    int left;
+
+    // The next piece, as cache lines that lie `apart`.
+    template <int kLines>
+    FOV_INLINE void fetch(uintptr_t apart) {
+      FOV_UNROLL
+      for (int i = 0; i < kLines; ++i)
+        __builtin_prefetch(reinterpret_cast<void*>(next + i * apart));
+      next += stride, --left;
+    }
+  };
+
+  // A run is kLanes pixels of a row.
+  void aim_at_runs(const Images& images, int64_t n, int y, int x, int64_t stride, int count) {
+    with_image(images, n, [&](auto image) {
+      constexpr uintptr_t kSize = sizeof(typename decltype(image)::Element);
+      runs_ = {reinterpret_cast<uintptr_t>(&image.at(0, y, x)),
+               static_cast<uintptr_t>(stride * kSize), count};
+      colour_stride_ = (is_packed_rgb(image) ? kLanes : image.channel_stride) * kSize;
+    });
+  }
+
+  Pieces runs_{}, tiles_{};
+  uintptr_t colour_stride_ = 0;
 };
 
 }  // namespace fov::FOV_ISA

@@ -1,8 +1,10 @@
-// R-Blur and its adjoint: takes each image through the passes of rblur_passes.h.
+// R-Blur and its adjoint: takes each image through the passes of rblur_passes.h, or a small one
+// through those of rblur_small.h.
 #include "common/require.h"
 #include "cpu/cosine_filter.h"
 #include "cpu/noise.h"
 #include "cpu/rblur_passes.h"
+#include "cpu/rblur_small.h"
 #include "cpu/tap_filter.h"
 #include "cpu/threads.h"
 
@@ -18,6 +20,7 @@ class ImageBlur {
   ImageBlur(const RBlurJob& job, int threads)
       : job_(job),
         threads_(threads),
+        blurs_(job),
         filters_{make_filter(), make_filter()},
         halfway_(job.input, kPlanes, job.retina.radius + 2 * kBlock),
         columns_(job.input, kAdjoint ? 3 : 0),
@@ -38,11 +41,12 @@ class ImageBlur {
       if (noisy_) draw_noise(n, rows);
       copy_alpha(job_.input, job_.output, n, rows);
     });
-    if (threads_ == 1) aim_prefetcher(n);
     const Gaze gaze = job_.gaze(n);
+    Prefetcher* const prefetcher = threads_ == 1 ? &prefetcher_ : nullptr;
     for (const bool of_rows : {false, true}) {
-      const WedgeJob shared{job_, gaze.wedge(of_rows, shape), filters_, halfway_, tracks_};
-      plan(shared.wedge.lines, gaze.viewing_distance);
+      const Wedge wedge = gaze.wedge(of_rows, shape);
+      const WedgeJob shared{job_, wedge, filters_, halfway_, tracks_, prefetcher};
+      plan(wedge.lines, gaze.viewing_distance);
       run<FirstPass<kAdjoint>>(shared, source_, n);
       run<SecondPass<kAdjoint>>(shared, columns_, n);
     }
@@ -55,43 +59,14 @@ class ImageBlur {
     return std::make_unique<TapFilter<kAdjoint>>(retina, prefetcher_);
   }
 
-  void aim_prefetcher(int64_t n) {
-    // Noise reads the input in order, which needs no help, and leaves the cache no room to spare.
-    if (noisy_) return prefetcher_.aim_at(job_.output, job_.output, n);
-    // Threads take images in turn, so this one's next is likely as far on as its last was back.
-    const int64_t next = 2 * n - std::exchange(last_image_, n);
-    if (next < job_.count) prefetcher_.aim_at(job_.input, job_.output, next);
-  }
-
   void draw_noise(int64_t n, Span rows) const {
     with_image(job_.input, n, [&](auto image) {
       write_noisy(image, job_.noise, n, rows, source_.image<float>(n));
     });
   }
 
-  struct Found {
-    Blur blurs[kPathways];
-    bool known;
-  };
-
-  // A batch asks for the same few again and again.
-  Found find(int distance, int viewing_distance) {
-    std::vector<Found>& by_distance = found_[viewing_distance];
-    const int side = greater(job_.input.height, job_.input.width);
-    if (by_distance.empty()) by_distance.resize(side);
-    Found far{};
-    Found& found = distance < side ? by_distance[distance] : far;
-    if (!std::exchange(found.known, true)) job_.find_blurs(distance, viewing_distance, found.blurs);
-    return found;
-  }
-
   void plan(const Axis& lines, int viewing_distance) {
-    const int count = round_up(lines.size, kLanes);
-    for (std::vector<Blur>& blurs : blurs_) blurs.resize(count);
-    for (int line = 0; line < count; ++line) {
-      const Found found = find(lines.distance(lesser(line, lines.size - 1)), viewing_distance);
-      for (const int pathway : {kColour, kGrey}) blurs_[pathway][line] = found.blurs[pathway];
-    }
+    blurs_.find(lines, viewing_distance);
     for (const int pathway : {kColour, kGrey}) filters_[pathway]->plan(blurs_[pathway], lines.size);
   }
 
@@ -104,10 +79,8 @@ class ImageBlur {
 
   const RBlurJob& job_;
   const int threads_;
-  int64_t last_image_ = -1;
   Prefetcher prefetcher_;
-  std::vector<Blur> blurs_[kPathways];
-  std::vector<Found> found_[kMaxRings + 1];  // by viewing distance, then by distance
+  LineBlurs blurs_;
   Filters filters_;
   TransposedPlanes halfway_, columns_;
   Tracks tracks_;
@@ -122,7 +95,12 @@ void blur_images(const RBlurJob& job) {
     const int64_t distance = job.viewing_distances.at(n);
     require(distance >= 0, "viewing_distance must not be negative, got ", distance);
   }
-  share_images<ImageBlur<kAdjoint>>(job, job.input.pixels(), 1 << 12);
+  constexpr int kGrain = 1 << 12;
+  if (!kAdjoint && SmallImageBlur::suits(job)) {
+    const int threads = threads_for(job.count * job.input.pixels(), kGrain);
+    return run_tasks(job.count, threads, [&] { return SmallImageBlur(job); });
+  }
+  share_images<ImageBlur<kAdjoint>>(job, job.input.pixels(), kGrain);
 }
 
 }  // namespace

@@ -3,16 +3,14 @@
 // pass reads the image, and leaves transposed planes for the second.
 #pragma once
 
-#include <algorithm>
 #include <array>
 
+#include "cpu/line_blurs.h"
 #include "cpu/line_filter.h"
+#include "cpu/prefetcher.h"
 #include "cpu/strip.h"
 
 namespace fov::FOV_ISA {
-
-// Three colours, then their mean for the grey pathway.
-constexpr int kPlanes = 4, kMeanPlane = 3;
 
 using Filters = std::array<std::unique_ptr<LineFilter>, kPathways>;
 
@@ -41,6 +39,7 @@ struct WedgeJob {
   const Filters& filters;
   const TransposedPlanes& halfway;
   const Tracks& tracks;
+  Prefetcher* prefetcher;  // null where threads share the image
 };
 
 // One thread's work on strips, in one pass.
@@ -75,7 +74,7 @@ class Pass : protected WedgeJob {
     const Span padded = span.widened(round_up(radius_, 2));
     reflect_margins(source, padded, strip.depths.end);
     clear(source, {greater(padded.end, strip.depths.end), padded.end + kBlock});
-    const LineFilter& filter = *filters[plane == kMeanPlane ? kGrey : kColour];
+    const LineFilter& filter = *filters[pathway_of(plane)];
     if (across_) {
       filter.across(source, span, target);
     } else {
@@ -83,8 +82,13 @@ class Pass : protected WedgeJob {
     }
   }
 
-  bool uses(int plane) const {
-    return plane == kMeanPlane ? job.desaturate : plane < job.input.colours();
+  // Has the pixels of a strip, within `margin` of the wedge, fetched during the next blurs.
+  void prefetch(const Images& images, int64_t n, const Strip& strip, int margin) const {
+    if (!prefetcher || strip.lanes.empty()) return;
+    if (!strip.vertical) return prefetcher->aim_at_rows(images, n, strip.lanes);
+    const auto [first, last] = near_wedge(strip, margin);
+    const Span rows = first.empty() ? last : last.empty() ? first : strip.depths;
+    if (!rows.empty()) prefetcher->aim_at_columns(images, n, strip.lanes.begin, rows);
   }
 
   FOV_INLINE Floats border_factors(const Strip& strip) const {
@@ -111,11 +115,13 @@ class FirstPass : Pass {
   void operator()(int index) const {
     const Strip strip = strip_at(index);
     Floats* const results = track(kPlanes);
+    prefetch(source_, n_, strip_at(index + 1), 2 * radius_);
     for (const Span span : near_wedge(strip, radius_)) {
       if (span.empty()) continue;
       with_image(source_, n_, [&](auto image) { load(image, strip, sources(strip, span)); });
       for (int plane = 0; plane < kPlanes; ++plane) {
-        if (!uses(plane)) continue;
+        if (!uses_plane(job, plane)) continue;
+        if (prefetcher) halfway.aim(*prefetcher, strip, plane, span);
         blur(strip, plane, track(plane), span, results);
         clear(results, {in_tiles(span).begin, span.begin});
         clear(results, {span.end, in_tiles(span).end});
@@ -174,12 +180,13 @@ class SecondPass : Pass {
     const auto spans = near_wedge(strip, result_margin(false, kAdjoint, radius_));
     const Span stored = in_tiles(kAdjoint ? strip.depths : spans[0]);
     if (stored.empty()) return;
+    prefetch(job.output, n_, strip, kAdjoint ? kMaxSide : 0);
     const auto written = near_wedge(strip, radius_);
     for (int plane = 0; plane < kPlanes; ++plane) {
       Floats* const results = track(plane);
       int done = stored.begin;
       for (const Span span : spans) {
-        if (span.empty() || !uses(plane)) continue;
+        if (span.empty() || !uses_plane(job, plane)) continue;
         clear(results, {done, span.begin});
         blur(strip, plane, fetch(strip, plane, written, sources(strip, span)), span, results);
         done = span.end;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cpu/pixels.h"
+#include "cpu/prefetcher.h"
 
 namespace fov::FOV_ISA {
 
@@ -78,9 +79,15 @@ class TransposedPlanes {
   void write(const Strip& strip, int plane, const Floats* values, Span span) const {
     span = in_tiles(span);
     for (int depth = span.begin; depth < span.end; depth += kLanes) {
-      transpose_tile(values + depth,
-                     at(!strip.vertical, depth / kLanes, plane) + strip.lanes.begin);
+      transpose_tile(values + depth, tile(strip, plane, depth));
     }
+  }
+
+  // Aims at what `write` will overwrite.
+  void aim(Prefetcher& prefetcher, const Strip& strip, int plane, Span span) const {
+    span = in_tiles(span);
+    prefetcher.aim_at_tiles(tile(strip, plane, span.begin), planes_ * length(!strip.vertical),
+                            span.size() / kLanes);
   }
 
   Floats* read(const Strip& strip, int plane) const {
@@ -88,6 +95,10 @@ class TransposedPlanes {
   }
 
  private:
+  Floats* tile(const Strip& writer, int plane, int depth) const {
+    return at(!writer.vertical, depth / kLanes, plane) + writer.lanes.begin;
+  }
+
   Floats* at(bool vertical, int64_t strip, int plane) const {
     return values_.get() + (strip * planes_ + plane) * length(vertical) + margin_;
   }

@@ -1,6 +1,7 @@
 // Blurs lines tap by tap, which suits a small radius.
 #pragma once
 
+#include "cpu/line_blurs.h"
 #include "cpu/line_filter.h"
 #include "cpu/prefetcher.h"
 
@@ -21,12 +22,9 @@ class TapFilter : public LineFilter {
     Floats* vacant = &tables_[margin_];
     for (int index = 0; index < strips; ++index) {
       StripTaps& strip = strips_[index];
-      for (int lane = 0; lane < kLanes; ++lane) {
-        strip.falloffs[lane] = blurs[index * kLanes + lane].falloff;
-        strip.shares[lane] = blurs[index * kLanes + lane].weight;
-      }
+      strip.blurs = LaneBlurs(&blurs[index * kLanes]);
       const StripTaps* last = index > 0 ? &strip - 1 : nullptr;
-      if (last && memcmp(&last->falloffs, &strip.falloffs, sizeof(Floats)) == 0) {
+      if (last && lane_bits(last->blurs.falloffs != strip.blurs.falloffs) == 0) {
         strip.taps = last->taps;
         strip.reach = last->reach;
       } else {
@@ -35,12 +33,11 @@ class TapFilter : public LineFilter {
       }
       for (int lane = 0; lane < kLanes; ++lane) {
         const float* taps = reinterpret_cast<const float*>(strip.taps) + lane;
-        lines[index * kLanes + lane] = {taps, strip.falloffs[lane], strip.reach, 0};
+        lines[index * kLanes + lane] = {taps, strip.blurs.falloffs[lane], strip.reach, 0};
       }
     }
     const Span all = kAdjoint ? Span{0, size}.widened(margin_) : Span{0, size + kBlock};
     reflect_margins(lines, all, size);
-    if (has_few_taps() && !kAdjoint) return;
     for (int i = all.end - 1, alike = 0; i >= all.begin; --i) {
       alike = alike > 0 && lines[i].falloff == lines[i + 1].falloff ? alike + 1 : 1;
       lines[i].alike = alike;
@@ -54,7 +51,7 @@ class TapFilter : public LineFilter {
       Floats sums[kBlock];
       fold(source + first, strip.reach, [&](int, int k) { return strip.taps[k]; }, sums);
       FOV_UNROLL
-      for (int i = 0; i < kBlock; ++i) target[first + i] = sums[i] * strip.shares;
+      for (int i = 0; i < kBlock; ++i) target[first + i] = sums[i] * strip.blurs.shares;
     }
   }
 
@@ -72,7 +69,7 @@ class TapFilter : public LineFilter {
         gather(source + first, lines, lesser(span.end - first, kBlock), sums);
       } else {
         int reach = lines->reach;
-        for (int i = 1; i < kBlock && !has_few_taps(); ++i) reach = greater(reach, lines[i].reach);
+        for (int i = 1; i < kBlock; ++i) reach = greater(reach, lines[i].reach);
         fold(source + first, reach, [&](int i, int k) { return lines[i].taps[k * kLanes]; }, sums);
       }
       FOV_UNROLL
@@ -82,7 +79,7 @@ class TapFilter : public LineFilter {
 
  private:
   struct StripTaps {
-    Floats falloffs, shares;
+    LaneBlurs blurs;
     const Floats* taps;  // normalised; `gather` reads them from -margin_ to margin_
     int reach;           // no tap lies further out; even, for `fold`
   };
@@ -94,26 +91,11 @@ class TapFilter : public LineFilter {
     int alike;  // how many lines from this one on are known to have its Gaussian
   };
 
-  // Then it is quicker to treat all lines in one way than to branch on their Gaussians.
-  bool has_few_taps() const { return radius_ <= 4; }
-
   size_t table_size() const { return 2 * margin_ + 1; }
 
   void tabulate(StripTaps& strip, Floats* taps) const {
-    // Taps under 2^-24 of the centre's change no float32 sum, so a sharp line reads fewer of them.
-    constexpr float kLeastExponent = -24;
-    float slowest = INFINITY;
-    for (int lane = 0; lane < kLanes; ++lane) slowest = lesser(slowest, strip.falloffs[lane]);
-    const int reach =
-        has_few_taps() ? radius_ : lesser<float>(sqrtf(-kLeastExponent / slowest), radius_);
-    Floats side{};
-    for (int k = reach; k > 0; --k) {
-      const Floats exponents = -strip.falloffs * static_cast<float>(k * k);
-      const Ints kept = exponents >= kLeastExponent;
-      side += taps[k] = kept ? power_of_two(kept ? exponents : Floats{}) : Floats{};
-    }
-    taps[0] = 1.0f / (1.0f + 2.0f * side);
-    for (int k = 1; k <= reach; ++k) taps[k] *= taps[0];
+    const int reach = strip.blurs.reach(radius_);
+    strip.blurs.tabulate(reach, taps);
     clear(taps, {reach + 1, kAdjoint ? margin_ + 1 : radius_ + 2});
     for (int k = 1; k <= margin_ && kAdjoint; ++k) taps[-k] = taps[k];
     strip.taps = taps;

@@ -96,6 +96,19 @@ def test_kernels_equal_the_twin(backend, data, options):
         assert_matches(ops.rblur_adjoint(*arguments), core.rblur.adjoint_twin(*arguments), 2)
 
 
+@pytest.mark.parametrize("size", [(32, 32), (40, 40), (28, 33), (5, 39), (37, 5), (4, 32), (41, 9)])
+@pytest.mark.parametrize(("channels", "desaturate"), [(3, True), (4, False), (1, True)])
+def test_small_images_equal_the_twin_after_one_of_nans(backend, size, channels, desaturate):
+    if not backend.reads_values:
+        pytest.skip("only the CPU's kernels treat small images apart")
+    images = random(12, channels, *size)
+    images[0] = torch.nan
+    places = (random(12, 2) * 1.2 - 0.1) * torch.tensor(size[::-1]), random(12)
+    for noise in ((0.0, None), (0.1, torch.arange(12))):
+        arguments = images, *places, 32, 0.05, True, desaturate, *noise
+        assert_matches(ops.rblur(*arguments)[1:], core.rblur.twin(*arguments)[1:])
+
+
 @given(data=st.data(), options=OPTIONS)
 def test_is_linear_with_its_adjoint_as_gradient(backend, data, options):
     x = data.draw(strategies.images(backend.device))
