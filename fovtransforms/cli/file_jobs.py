@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from .._utils.extras import require
-from ..io.encoding import write_picture
+from ..io.encoding import encode, write_encoded
 from ..io.images import read_picture
 from ..io.picture import MAX_PIXELS, Picture
 from ..io.video_formats import is_video
@@ -21,6 +21,7 @@ from ..transforms._foveate import Foveate
 from ..transforms._transform import Transform
 from . import file_plan, file_workers, gaze_tracks
 from .file_plan import FilePair
+from .file_workers import Hold, Stages
 from .viewer import Viewer, output_size
 
 _SEED_STRIDE = 0x9E3779B9  # odd, and so large that nearby seeds share no draws
@@ -44,7 +45,7 @@ def transform_files(
         require("av", "video")
     file_plan.mark_if_inside_an_input(options.inputs, options.output)
     workers = 1 if has_video else options.workers  # A video's codecs have the threads.
-    failures = file_workers.run(_Jobs(jobs, transform, options), len(jobs), workers)
+    failures = file_workers.run(_Jobs(jobs, transform, options), len(jobs), workers, MAX_PIXELS)
     if failures and len(jobs) > 1:
         print(f"fovtransforms: {failures} of {len(jobs)} files failed", file=sys.stderr)
     return 1 if failures else 0
@@ -73,16 +74,15 @@ def _refuse_misfits(jobs: list[FilePair], transform: Transform, options: Namespa
 
 
 class _Jobs:
-    """Does a job, given its number. A file's draws depend only on that and the seed."""
+    """Starts a job, given its number. A file's draws depend only on that and the seed."""
 
     def __init__(self, jobs: list[FilePair], transform: Transform, options: Namespace) -> None:
         self.jobs, self.transform, self.options = jobs, transform, options
-        self.room = file_workers.Room(MAX_PIXELS)
         self.to_merge = (
             torch.tensor(options.fixations) if len(options.fixations or []) > 1 else None
         )
 
-    def __call__(self, number: int) -> None:
+    def __call__(self, number: int, hold: Hold) -> Stages:
         job = self.jobs[number]
         seed = (self.options.seed + number * _SEED_STRIDE) % 2**64
         if is_video(job.source):
@@ -91,24 +91,29 @@ class _Jobs:
             with _writing(job):
                 transform_video(*job[:2], self.transform, seed, self.options, self.to_merge)
             return
-        with self._reading(job.source) as picture, _writing(job):
-            if is_video(job.target):
-                from .video_jobs import show_scanpath
+        with self._reading(job.source, hold) as picture:
+            yield
+            with _writing(job):
+                if is_video(job.target):
+                    from .video_jobs import show_scanpath
 
-                show_scanpath(picture.tensor(), job.target, self.transform, seed, self.options)
-            else:
+                    show_scanpath(picture.tensor(), job.target, self.transform, seed, self.options)
+                    return
                 result = picture.showing(self._transform(picture.tensor(), seed))
-                write_picture(job.target, result._replace(format=job.format or picture.format))
+                yield
+                data = encode(result._replace(format=job.format or picture.format))
+                yield
+                write_encoded(job.target, data)
 
     @contextmanager
-    def _reading(self, path: Path) -> Iterator[Picture]:
+    def _reading(self, path: Path, hold: Hold) -> Iterator[Picture]:
         """The picture, once there is room in memory for it and its result."""
         with ExitStack() as held:
 
             @cache
             def admit(width: int, height: int) -> None:
                 result = math.prod(output_size(self.transform, (height, width)))
-                held.enter_context(self.room.holding(max(width * height, result)))
+                held.enter_context(hold(max(width * height, result)))
 
             yield read_picture(path, admit=admit)
 
@@ -119,7 +124,9 @@ class _Jobs:
             fixations = gaze.fixations(_FIXATION_RADIUS * math.hypot(*size))
             if not len(fixations):
                 raise ValueError(f"{self.options.gaze} has no fixation: the gaze never rests")
-        return Viewer(self.transform, list(image.shape), seed, self.options.mark)(image, fixations)
+        with torch.inference_mode():  # which skips the operators' autograd wrappers
+            view = Viewer(self.transform, list(image.shape), seed, self.options.mark)
+            return view(image, fixations)
 
 
 @contextmanager

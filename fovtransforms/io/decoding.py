@@ -23,9 +23,17 @@ _RESCALE = "convert it to 8 or 16 unsigned bits, with the window of values that 
 
 
 def decode(data: bytes, where: str) -> np.ndarray:
-    """An image file as upright uint8 `[H, W, 4]`: RGB, and a fourth byte that means nothing.
+    """Decode an image file for a loader, in the layout that is resized fastest.
 
-    Four bytes a pixel is the layout that torch resizes fastest. The rest is as `decode_picture`.
+    Args:
+        data: The file's bytes.
+        where: Names the file in warnings.
+
+    Returns:
+        Upright uint8 `[H, W, 4]`: RGB, and a fourth byte that means nothing.
+
+    Raises:
+        ValueError, ImportError: As in `decode_picture`.
     """
     return decode_picture(data, where, rgbx=True).pixels
 
@@ -51,6 +59,9 @@ def decode_picture(
         at_least: Lets a JPEG shrink, by up to 8 times, while its sides are at least this long.
         admit: Is told the stored width and height before each try at the pixels. It may wait.
         rgbx: Whether to give the pixels as `decode` does.
+
+    Returns:
+        The upright pixels, with the file's format and colour profile.
 
     Raises:
         ValueError: If the file is not an image, is damaged, is over `MAX_PIXELS`, or holds numbers

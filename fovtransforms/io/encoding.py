@@ -23,20 +23,34 @@ _OPTIONS: dict[str, dict[str, int]] = {
 
 
 def write_picture(path: Path, picture: Picture) -> None:
-    """Write a picture in its format. `path` is replaced only by a file that is whole.
+    """Write a picture to a file.
+
+    Args:
+        path: It is replaced only by a file that is whole. Its folder must exist.
+        picture: Its `format` decides the file's, whatever the suffix of `path`.
 
     Raises:
         ValueError: If the format cannot hold the picture's transparency.
         OSError: If the file cannot be written, as on a full disk.
     """
-    data = encode(picture)  # Given a file, Pillow's encoders take a short write for success.
+    # Given a file, Pillow's encoders take a short write for success.
+    write_encoded(path, encode(picture))
+
+
+def write_encoded(path: Path, data: bytes) -> None:
+    """The second half of `write_picture`, for what `encode` returned."""
     # Waiting for the disk can outlast all else, so it is done only where a file could be lost.
     with replacing(path, sync=path.exists()) as partial:
         partial.write_bytes(data)
 
 
 def encode(picture: Picture) -> bytes:
-    """The bytes of a file in the picture's format, at the greatest depth that it holds."""
+    """The bytes of a file in the picture's format, at the greatest depth that it holds.
+
+    Raises:
+        ValueError: If the format cannot hold the picture's transparency.
+        ImportError: For HEIC, without the extra `heic`.
+    """
     pixels, kind, profile = picture
     if kind != "TIFF" and pixels.dtype != np.uint8:
         pixels = to_16_bit(pixels) if kind in ("PNG", "PPM") else to_8_bit(pixels)

@@ -34,16 +34,24 @@ def is_visible(name: str) -> bool:
     return not name.startswith(".") and name not in ("__MACOSX", "lost+found", "@eaDir")
 
 
-def list_images(folder: Path, ancestors: frozenset[Path] = frozenset()) -> list[Path]:
-    """The visible image files below `folder`, sorted. Links are followed, but not in circles."""
+def list_images(folder: Path) -> list[Path]:
+    """The visible image files below `folder`, sorted. Links are followed, but not in circles.
+
+    Raises:
+        OSError: If a folder cannot be listed.
+    """
+    return _images_below(folder, frozenset())
+
+
+def _images_below(folder: Path, ancestors: frozenset[Path]) -> list[Path]:
+    if (real := folder.resolve()) in ancestors:
+        return []
     found: list[Path] = []
-    ancestors = ancestors | {folder.resolve()}
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if not is_visible(entry.name):
             continue
         if entry.is_dir():
-            if (folder / entry.name).resolve() not in ancestors:
-                found += list_images(folder / entry.name, ancestors)
+            found += _images_below(folder / entry.name, ancestors | {real})
         elif entry.name.lower().endswith(SUFFIXES):
             found.append(folder / entry.name)
     return found
@@ -52,7 +60,14 @@ def list_images(folder: Path, ancestors: frozenset[Path] = frozenset()) -> list[
 def read_picture(
     path: Path, at_least: int | None = None, admit: Callable[[int, int], object] | None = None
 ) -> Picture:
-    """Read an image file, as `decode_picture` does.
+    """Read an image file, or the first frame of an animation.
+
+    Args:
+        path: The file. Its content decides the format.
+        at_least, admit: As in `decode_picture`.
+
+    Returns:
+        The upright pixels, with the file's format and colour profile.
 
     Raises:
         ValueError: With the file's name, if it cannot be read for any reason.

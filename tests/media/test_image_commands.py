@@ -241,6 +241,23 @@ def test_workers_overlap_only_while_their_pixels_fit(copies, tmp_path, monkeypat
     assert max(counts) == 2
 
 
+@pytest.mark.parametrize("workers", [1, 3])
+def test_small_large_and_bad_files_mix_in_any_group(tmp_path, monkeypatch, capsys, workers):
+    monkeypatch.setattr(file_jobs, "MAX_PIXELS", 120 * 120)  # A large one takes all the room.
+    (folder := tmp_path / "in").mkdir()
+    for number in range(40):
+        PHOTO.resize((120, 120) if number % 7 == 3 else (8, 9)).save(folder / f"{number:02}.png")
+    (folder / "05.png").write_bytes(b"cut")  # fails as it is read
+    (tmp_path / "out" / "06.png").mkdir(parents=True)  # fails as it is written
+    assert run("rwarp", folder, "-o", tmp_path / "out", "--workers", workers) == 1
+    assert "2 of 40 files failed" in capsys.readouterr().err
+    written = contents(tmp_path / "out")
+    assert len(written) == 38
+    for path in written:
+        with PIL.Image.open(folder / path.name) as source:
+            assert distance(path, fov.RWarp("center")(source)) == 0
+
+
 def test_a_result_past_the_limit_is_refused_and_the_rest_go_on(photo, tmp_path, capsys):
     PIL.Image.new("RGB", (24000, 2)).save(photo.with_name("panorama.jpg"))
     assert run("rwarp", photo.parent, "-o", tmp_path / "out", "--sampling", "published") == 1
