@@ -1,6 +1,6 @@
 """Building one batch: the work of a loader's worker."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import NamedTuple
@@ -8,16 +8,20 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from ..._utils.memory import keep_freed_memory
 from ..annotations import COORDINATES, coordinates, move
 from ..errors import DataError, reading
 from ..samples import Store
-from .crops import Crop
+from .crops import Crop, Window
 from .policies import AugmentationPolicy
 from .streamed import Fetched, streamed_under
 from .workers import result_buffer
 
 DRAWS = 4  # uniform numbers per image: the crop's x and y, the flip, and the pair of operations
 RESIZED_CROP_DRAWS = 3 + 2 * 10  # x, y and the flip, then ten tries at an area and a shape
+# Images are decoded in groups of this size, and then cropped. One at a time, the decoder would push
+# Python's and torch's code out of the cache, and it would run several times slower.
+_GROUP_BYTES = 2**22
 
 
 class BatchPlan(NamedTuple):
@@ -37,8 +41,11 @@ class Batch(NamedTuple):
 class _Cropped(NamedTuple):
     id: int
     label: int
-    matrix: np.ndarray  # from fractions of the image's sides to pixels of the crop
+    window: Window
     size: tuple[int, int]  # the image's width and height
+
+
+_Decoded = tuple[_Cropped, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -66,20 +73,13 @@ class BatchBuilder:
         return self._build(plan)
 
     def _build(self, plan: BatchPlan) -> Batch:
-        samples = list(zip(plan.ids.tolist(), plan.labels.tolist(), strict=True))
-        batch = result_buffer(len(samples), 3, *self.crop.size)
+        batch = result_buffer(len(plan.ids), 3, *self.crop.size)
         images = batch.numpy()
-        draws = [None] * len(samples) if plan.draws is None else plan.draws.tolist()
         bad: dict[int, str] = {}
         crops: list[_Cropped] = []
-        for row, draw in enumerate(draws):
-            choices: Iterable[tuple[int, int]] = [samples[row]]
-            if self.spares:
-                choices = chain(islice(samples, row, None), samples, self.spares)
-            if crop := self._crop_first_sound(images[len(crops)], choices, draw, bad):
-                crops.append(crop)
-            elif self.spares:
-                raise DataError(f"None of {len(bad)} images tried is sound. {bad[samples[row][0]]}")
+        for crop, pixels in _read_ahead(self._sound_images(plan, bad)):
+            images[len(crops)] = self.crop.cut(pixels, crop.window)
+            crops.append(crop)
         pairs = None
         if self.policy and plan.draws is not None:
             pairs = self.policy.draw(plan.draws[: len(crops), -1])
@@ -94,29 +94,39 @@ class BatchBuilder:
             pairs = None
         return Batch(batch, arrays, pairs, bad)
 
-    def _crop_first_sound(
-        self,
-        out: np.ndarray,
-        samples: Iterable[tuple[int, int]],
-        draw: list[float] | None,
-        bad: dict[int, str],
-    ) -> _Cropped | None:
-        """Crop the first of these ids and labels that can be read, adding those before to `bad`."""
+    def _sound_images(self, plan: BatchPlan, bad: dict[int, str]) -> Iterator[_Decoded]:
+        """The image for each place of the batch. Those that cannot be read are added to `bad`."""
+        samples = list(zip(plan.ids.tolist(), plan.labels.tolist(), strict=True))
+        draws = [None] * len(samples) if plan.draws is None else plan.draws.tolist()
+        for row, draw in enumerate(draws):
+            choices: Iterable[tuple[int, int]] = [samples[row]]
+            if self.spares:
+                choices = chain(islice(samples, row, None), samples, self.spares)
+            if decoded := self._first_sound(choices, draw, bad):
+                yield decoded
+            elif self.spares:
+                raise DataError(f"None of {len(bad)} images tried is sound. {bad[samples[row][0]]}")
+
+    def _first_sound(
+        self, samples: Iterable[tuple[int, int]], draw: list[float] | None, bad: dict[int, str]
+    ) -> _Decoded | None:
+        """The first of these ids and labels that can be read. Those before are added to `bad`."""
         for id, label in samples:
             if id in bad:
                 continue
             try:
                 pixels = self.store.pixels(id)
+                rows, columns = pixels.shape[:2]
                 if self.resized_crop and draw:
-                    matrix = self.crop.resized_into(out, pixels, draw)
+                    window = self.crop.resized_window(rows, columns, draw)
                 else:
-                    matrix = self.crop.into(out, pixels, draw, self.pad)
+                    window = self.crop.window(rows, columns, draw, self.pad)
             except DataError as error:
                 bad[id] = str(error)
             except ValueError as error:
                 bad[id] = f"Cannot read {self.store.locate(id)}: {error}"
             else:
-                return _Cropped(id, label, matrix, (pixels.shape[1], pixels.shape[0]))
+                return _Cropped(id, label, window, (columns, rows)), pixels
         return None
 
     def _annotations(
@@ -126,12 +136,13 @@ class BatchBuilder:
             field: np.full((len(crops), most, COORDINATES[field]), np.nan, np.float32)
             for field, most in self.annotation_counts.items()
         }
-        for row, (id, _, matrix, size) in enumerate(crops if arrays else ()):
+        for row, (id, _, window, size) in enumerate(crops if arrays else ()):
+            matrix = window.matrix()
             if self.policy and pairs is not None:
                 matrix = self.policy.matrix(pairs[row]) @ matrix
             with reading(self.store.locate(id)):
                 record = self.store.record(id)
-                matrix = matrix / [*record.get("size", size), 1]
+                matrix = matrix * [*size, 1] / [*record.get("size", size), 1]
                 for field, array in arrays.items():
                     moved = move(coordinates(record, field), matrix, self.crop.size)
                     array[row, : len(moved)] = moved
@@ -139,6 +150,18 @@ class BatchBuilder:
             arrays["recorded_fixations"] = arrays["fixations"]
             arrays["fixations"] = _fill_gaps(arrays["fixations"], self.crop)
         return arrays
+
+
+def _read_ahead(images: Iterator[_Decoded]) -> Iterator[_Decoded]:
+    """The same images, taken from `images` a group at a time."""
+    keep_freed_memory()
+    group, size = [], 0
+    for crop, pixels in images:
+        group.append((crop, pixels))
+        if (size := size + pixels.nbytes) >= _GROUP_BYTES:
+            yield from group
+            group, size = [], 0
+    yield from group
 
 
 def _fill_gaps(fixations: np.ndarray, crop: Crop) -> np.ndarray:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 import torch
@@ -18,6 +18,32 @@ PRESETS = ("short-side", "margin", "squash")
 """The ways to resize an image before its crop, which `make_loader` describes."""
 _LARGEST_SIZE = 4096
 _MOST_ELONGATED = 500
+
+
+class Window(NamedTuple):
+    """Where a crop lies in one image. A part of the image is resized, and some of that is kept.
+
+    Attributes:
+        part: Its left, top, width and height in the image.
+        rows, columns: The part's resized length, the first pixel that is kept, and how many are.
+        flip: Whether left and right are then swapped.
+        reflect: Whether any overhang is reflected, rather than black.
+    """
+
+    part: tuple[int, int, int, int]
+    rows: tuple[int, int, int]
+    columns: tuple[int, int, int]
+    flip: bool = False
+    reflect: bool = False
+
+    def matrix(self) -> np.ndarray:
+        """The 3×3 matrix that takes (x, y, 1) from pixels of the image to pixels of the crop."""
+        (x, y, width, height), (rows, top, _), (columns, left, kept) = self[:3]
+        across, down = columns / width, rows / height
+        matrix = np.array([(across, 0, -across * x - left), (0, down, -down * y - top), (0, 0, 1)])
+        if self.flip:
+            matrix[0] = (0, 0, kept) - matrix[0]
+        return matrix
 
 
 @dataclass(frozen=True)
@@ -83,36 +109,36 @@ class Crop:
 
     def central(self, pixels: np.ndarray) -> np.ndarray:
         """The evaluation crop of uint8 `pixels` `[H, W, 3 or 4]`, as `[3, height, width]`."""
-        crop = np.empty((3, *self.size), np.uint8)
-        self.into(crop, pixels)
-        return crop
+        return self.cut(pixels, self.window(*pixels.shape[:2]))
 
-    def into(
-        self, out: np.ndarray, pixels: np.ndarray, draw: list[float] | None = None, pad: int = 0
-    ) -> np.ndarray:
-        """Resize `pixels` `[H, W, 3 or 4]` and write a crop of them to `out` `[3, height, width]`.
+    def cut(self, pixels: np.ndarray, window: Window) -> np.ndarray:
+        """A window of uint8 `pixels` `[H, W, 3 or 4]`, as `[3, height, width]`."""
+        x, y, width, height = window.part
+        part = torch.from_numpy(pixels[y : y + height, x : x + width])
+        options = window.flip, window.reflect, self.interpolation == "bicubic"
+        with torch.inference_mode():  # which skips the operator's autograd wrapper
+            return ops.resized_crop.default(part, window.rows, window.columns, *options).numpy()
+
+    def window(
+        self, rows: int, columns: int, draw: list[float] | None = None, pad: int = 0
+    ) -> Window:
+        """The crop of an image of `rows` × `columns`, once it is resized.
 
         `draw` holds three uniform numbers, for the crop's x and y and the flip; without it the crop
-        is central. A drawn crop may overhang by `pad` pixels, where the image is reflected. Returns
-        the 3×3 matrix that takes (x, y, 1), in fractions of the image's sides, to pixels of `out`.
+        is central. A drawn crop may overhang by `pad` pixels, where the image is reflected.
         """
-        rows, columns = self._resized(*pixels.shape[:2])
+        height, width = self._resized(rows, columns)
         across, down, flip = (None, None, False) if draw is None else (*draw[:2], draw[2] < 0.5)
-        top = _first_kept(rows - self.height, down, pad)
-        left = _first_kept(columns - self.width, across, pad)
-        axes = [rows, top, self.height], [columns, left, self.width]
-        options = flip, pad > 0, self.interpolation == "bicubic"
-        with torch.inference_mode():  # which skips the operator's autograd wrapper
-            out[:] = ops.resized_crop.default(torch.from_numpy(pixels), *axes, *options).numpy()
-        x_row = (-columns, 0, self.width + left) if flip else (columns, 0, -left)
-        return np.array([x_row, (0, rows, -top), (0, 0, 1)], dtype=np.float64)
+        top = _first_kept(height - self.height, down, pad)
+        left = _first_kept(width - self.width, across, pad)
+        axes = (height, top, self.height), (width, left, self.width)
+        return Window((0, 0, columns, rows), *axes, flip, pad > 0)
 
-    def resized_into(self, out: np.ndarray, pixels: np.ndarray, draw: list[float]) -> np.ndarray:
-        """As `into`, for torchvision's `RandomResizedCrop` of the whole image and a flip.
+    def resized_window(self, rows: int, columns: int, draw: list[float]) -> Window:
+        """As `window`, for torchvision's `RandomResizedCrop` of the whole image and a flip.
 
-        `draw` goes on with an area and a shape for each try at a window that fits.
+        `draw` goes on with an area and a shape for each try at a part that fits.
         """
-        rows, columns = pixels.shape[:2]
         oblong = self.width / self.height
         for area, shape in zip(draw[3::2], draw[4::2], strict=True):
             area, ratio = rows * columns * (0.08 + 0.92 * area), oblong * (4 / 3) ** (2 * shape - 1)
@@ -124,10 +150,8 @@ class Crop:
             width = min(columns, max(1, round(rows * oblong * 4 / 3)))
             height = min(rows, max(1, round(columns / oblong * 4 / 3)))
             left, top = (columns - width) // 2, (rows - height) // 2
-        window = pixels[top : top + height, left : left + width]
-        to_window = [(columns / width, 0, -left / width), (0, rows / height, -top / height)]
-        squash = Crop(self.height, self.width, "squash", self.interpolation)
-        return squash.into(out, window, draw) @ np.array([*to_window, (0, 0, 1)])
+        axes = (self.height, 0, self.height), (self.width, 0, self.width)
+        return Window((left, top, width, height), *axes, draw[2] < 0.5)
 
 
 def _first_kept(spare: int, uniform: float | None, pad: int) -> int:

@@ -61,7 +61,8 @@ class FfcvBatches:
                 images = np.empty((len(rows), 3, *self._crop.size), np.uint8)  # FFCV reuses its own
                 for row, crop in enumerate(crops):
                     draw = None if draws is None else draws[row].tolist()
-                    self._crop.into(images[row], crop, draw, self._pad)
+                    window = self._crop.window(*self._crop.size, draw, self._pad)
+                    images[row] = self._crop.cut(crop, window)
                 pairs = None
                 if self._policy and draws is not None:
                     pairs = self._policy.draw(draws[:, -1])

@@ -64,9 +64,8 @@ class ShardCache:
     ) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
         with replacing(file) as partial, partial.open("wb") as copy:
-            copy.truncate(
-                size
-            )  # This takes no space yet, but others count it: so no lock is needed.
+            # This takes no space yet, but others count it: so no lock is needed.
+            copy.truncate(size)
             self._make_room()
             with source() as shard:
                 while left := size - copy.tell():

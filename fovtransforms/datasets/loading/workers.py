@@ -26,8 +26,8 @@ def available_cores() -> int:
 def result_buffer(*shape: int) -> torch.Tensor:
     """Uninitialised bytes for a job's result, to be asked for once a job.
 
-    In a worker they are shared memory, which is slow to get, page by page. So
-    they are used again: whoever takes such a result must copy it before asking for the next.
+    In a worker they are shared memory, which is slow to get, page by page. So they are used again:
+    whoever takes such a result must copy it before asking for the next.
     """
     if get_worker_info() is None:
         return torch.empty(shape, dtype=torch.uint8)
