@@ -5,6 +5,7 @@ import subprocess
 import sys
 from argparse import Namespace
 from importlib import import_module
+from importlib.util import find_spec
 
 import PIL.Image
 import pytest
@@ -101,7 +102,8 @@ def test_a_quick_run_measures_every_suite_and_target(load, tmp_path, pytestconfi
         return load("rows").Run.load(file)
 
     run = quick_run("--transform rblur composite")
-    assert {row.suite for row in run.rows} == set(load("suites").SUITES)
+    absent = set() if find_spec("ffcv") else {"ffcv_files"}
+    assert {row.suite for row in run.rows} == set(load("suites").SUITES) - absent
     # These have targets at two sizes alone, and compiling them would take minutes.
     run.rows += quick_run(
         "transforms --interface functional transform --size 224x224 1080x1920 "

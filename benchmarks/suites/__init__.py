@@ -7,6 +7,7 @@ SUITES = (
     "startup",
     "sources",
     "loaders",
+    "ffcv_files",
     "training",
     "fixations",
     "predict",

@@ -2,11 +2,12 @@
 
 import contextlib
 import io
+import os
 import subprocess
 import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from PIL import Image
 from timing import Builder, Call, Case, Race
 
 from fovtransforms import cli
-from fovtransforms.io.images import list_images
+from fovtransforms.io.images import SUFFIXES, list_images
 
 from .catalogue import TRANSFORMS, Subject
 from .inputs import photographs
@@ -34,20 +35,31 @@ def _new_folder(parent: Path) -> Path:
     return Path(tempfile.mkdtemp(dir=parent))
 
 
-def _by_pillow(files: list[Path], scratch: Path, change: Callable) -> None:
-    output = _new_folder(scratch)
-    for number, file in enumerate(files):
-        with Image.open(file) as picture:
-            change(picture.convert("RGB")).save(output / f"{number}.jpg", quality=95, subsampling=0)
+def _mirrored(folder: Path, scratch: Path) -> Iterator[tuple[str, str]]:
+    """Each file and its output. Like the commands, a loop finds the files and mirrors the tree."""
+    output = str(_new_folder(scratch))
+    for inner, _, names in os.walk(folder):
+        place = output + inner.removeprefix(str(folder))
+        Path(place).mkdir(exist_ok=True)
+        for name in names:
+            if name.lower().endswith(SUFFIXES):
+                yield f"{inner}/{name}", f"{place}/{name}"
 
 
-def _by_opencv(files: list[Path], scratch: Path, change: Callable) -> None:
-    output = _new_folder(scratch)
-    for number, file in enumerate(files):
-        cv2.imwrite(str(output / f"{number}.jpg"), change(cv2.imread(str(file))), _AS_WE_WRITE)
+def _by_pillow(folder: Path, scratch: Path, change: Callable) -> None:
+    for source, target in _mirrored(folder, scratch):
+        with Image.open(source) as picture:
+            # `convert` would copy even a picture that is RGB already.
+            coloured = picture if picture.mode == "RGB" else picture.convert("RGB")
+            change(coloured).save(target, quality=95, subsampling=0)
 
 
-def _peers(name: str, files: list[Path], output: Path) -> dict[str, Call]:
+def _by_opencv(folder: Path, scratch: Path, change: Callable) -> None:
+    for source, target in _mirrored(folder, scratch):
+        cv2.imwrite(target, change(cv2.imread(source)), _AS_WE_WRITE)
+
+
+def _peers(name: str, folder: Path, output: Path) -> dict[str, Call]:
     @cache
     def subject(height: int, width: int) -> Subject:
         return TRANSFORMS[name](torch.rand(1, 3, height, width))
@@ -60,9 +72,9 @@ def _peers(name: str, files: list[Path], output: Path) -> dict[str, Call]:
 
     peers: dict[str, Call] = {}
     if subject(32, 32).pillow:
-        peers["Pillow"] = partial(_by_pillow, files, output, pillow)
+        peers["Pillow"] = partial(_by_pillow, folder, output, pillow)
     if subject(32, 32).opencv:
-        peers["OpenCV"] = partial(_by_opencv, files, output, opencv)
+        peers["OpenCV"] = partial(_by_opencv, folder, output, opencv)
     return peers
 
 
@@ -80,7 +92,7 @@ def _folders(options: Namespace) -> Race:
     folder, output = photographs(options, 10 if options.quick else 50), options.scratch / "written"
     (output / "loops").mkdir(parents=True)
     files, cases = list_images(folder), []
-    floor = "Pillow's read and write", partial(_by_pillow, files, output / "loops", lambda p: p)
+    floor = "Pillow's read and write", partial(_by_pillow, folder, output / "loops", lambda p: p)
     for name in (name for name in _COMMANDS if name in options.transform):
         source, flags = folder, []
         if name == "glimpse":
@@ -88,7 +100,7 @@ def _folders(options: Namespace) -> Race:
         elif name == "composite":  # One mask serves all the images, so they must be of one size.
             source, flags = _composite_inputs(files[0], len(files), output)
         ours = partial(_run_into, output, name, source, *flags)
-        cases.append(Case(name, ours, len(files), floor, _peers(name, files, output / "loops")))
+        cases.append(Case(name, ours, len(files), floor, _peers(name, source, output / "loops")))
     detail = "JPEGs of about 500×375, after start-up, in CPU time over all threads."
     return Race("command line", detail, cases, processes=True, steady=True)
 

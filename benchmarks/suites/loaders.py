@@ -1,23 +1,20 @@
-"""An epoch of each loader, beside those of torchvision, webdataset and FFCV."""
+"""An epoch of each loader, beside those of torchvision and webdataset."""
 
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from importlib.util import find_spec
 from pathlib import Path
 from threading import Thread
 from typing import Any
 
-import torch
-from PIL import Image
 from timing import Builder, Call, Case, Race
 from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
 from fovtransforms._utils.extras import require
-from fovtransforms.datasets import PRESETS, make_ffcv_loader, make_loader, open_samples, pack
+from fovtransforms.datasets import PRESETS, make_loader, open_samples, pack
 
 from .inputs import photographs
 
@@ -55,27 +52,6 @@ def plain_webdataset(shards: Path, workers: int, address: str | None = None) -> 
     return DataLoader(data, BATCH, num_workers=workers, persistent_workers=workers > 0)
 
 
-class PlainFfcv:
-    """FFCV's own loader and crop. It has no RandAugment, so torchvision's follows."""
-
-    def __init__(self, file: Path, workers: int) -> None:
-        ffcv = require("ffcv", "ffcv")
-        crop = require("ffcv.fields.decoders", "ffcv").RandomResizedCropRGBImageDecoder
-        image = [crop((SIZE, SIZE), scale=(0.7, 0.75), ratio=(1, 1))]
-        self.loader = ffcv.Loader(
-            str(file),
-            BATCH,
-            num_workers=max(1, workers),
-            order=ffcv.loader.OrderOption.RANDOM,
-            pipelines={"image": image, "checksum": None, "record": None},
-        )
-        self.augment = v2.Compose(torchvision_transform().transforms[2:])
-
-    def __iter__(self) -> Iterator:
-        for images, labels in self.loader:
-            yield torch.stack([self.augment(Image.fromarray(image)) for image in images]), labels
-
-
 def crop_differences(folder: Path, packed: Path) -> dict[str, float]:
     """The mean absolute difference between their evaluation crops, in levels of 255."""
     differences = {}
@@ -88,52 +64,64 @@ def crop_differences(folder: Path, packed: Path) -> dict[str, float]:
     return differences
 
 
-def _race(options: Namespace) -> Race:
-    folder, device = photographs(options, BATCH if options.quick else 16 * BATCH), options.device
-    workers = 1 if options.workers is None else options.workers
-    shards, small, file = (options.scratch / name for name in ("shards", "small", "data.ffcv"))
-    shrunk = partial(pack, folder, short_side=256, held_out_short_side=256, progress=False)
-    shrunk(shards, shard_size=4 * BATCH)
-    shrunk(small, short_side=SIZE, held_out_short_side=SIZE)
-    samples = open_samples(folder)
+class Epochs:
+    """Passes over one set of photographs, in any format, as calls to time."""
 
-    def epoch(loader: Iterable) -> Call:
-        return lambda: sum(len(images.to(device)) for images, _ in loader)
+    def __init__(self, options: Namespace) -> None:
+        self.folder = photographs(options, BATCH if options.quick else 8 * BATCH)
+        self.count, self._options = len(open_samples(self.folder)), options
+        self.workers = 1 if options.workers is None else options.workers
+        self.settings: dict[str, Any] = {
+            "batch_size": BATCH,
+            "workers": self.workers,
+            "device": options.device,
+        }
 
-    def decoding(path: Path) -> tuple[str, Call]:
+    def packed(self, name: str, format: Any = "webdataset", side: int = 256, **more: Any) -> Path:
+        path = self._options.scratch / name
+        sides: dict[str, Any] = {"short_side": side, "held_out_short_side": side}
+        pack(self.folder, path, format, progress=False, **sides, **more)
+        return path
+
+    def of(self, loader: Iterable) -> Call:
+        return lambda: sum(len(images.to(self._options.device)) for images, _ in loader)
+
+    def decoding(self, path: Path) -> tuple[str, Call]:
         store = open_samples(path).store
-        return "decoding", lambda: sum(len(store.pixels(id)) for id in range(len(samples)))
+        return "decoding", lambda: sum(len(store.pixels(id)) for id in range(self.count))
 
-    def case(name: str, path: Path, peers: dict[str, Call], **settings: Any) -> Case:
-        loader = partial(make_loader, batch_size=BATCH, train=True, workers=workers, device=device)
-        figures = partial(crop_differences, folder, path) if name == "shards" else dict
-        return Case(
-            name, epoch(loader(path, **settings)), len(samples), decoding(path), peers, figures
+    def race(self, subject: str, cases: list[Case]) -> Race:
+        detail = (
+            f"CPU time over all processes, with {self.workers} for loading. Each loader does a 224 "
+            "crop, a flip and RandAugment. The peers read the same images, packed in the default "
+            "way."
         )
+        return Race(subject, detail, cases, processes=True, steady=True)
 
-    peers = {"ImageFolder": epoch(image_folder(folder, workers))}
-    cases = [case("folder", folder, peers)]
-    peers = peers | {"webdataset": epoch(plain_webdataset(shards, workers))}
-    cases += [case("shards", shards, peers), case("shards at 224", small, peers)]
-    address = serve(shards)
-    streamed = make_loader(address, batch_size=BATCH, train=True, workers=workers, device=device)
-    over_http = {"webdataset": epoch(plain_webdataset(shards, workers, address))}
-    cases.append(
-        Case("shards over HTTP", epoch(streamed), len(samples), decoding(shards), over_http)
-    )
+
+def _race(options: Namespace) -> Race:
+    epochs = Epochs(options)
+    folder, count, workers = epochs.folder, epochs.count, epochs.workers
+    shards, small = epochs.packed("shards", shard_size=4 * BATCH), epochs.packed("small", side=SIZE)
+    address, floor = serve(shards), epochs.decoding(shards)
+
+    def ours(source: Path | str, **settings: Any) -> Call:
+        return epochs.of(make_loader(source, train=True, **epochs.settings, **settings))
+
+    on_folder = {"ImageFolder": epochs.of(image_folder(folder, workers))}
+    on_shards = on_folder | {"webdataset": epochs.of(plain_webdataset(shards, workers))}
+    over_http = {"webdataset": epochs.of(plain_webdataset(shards, workers, address))}
+    differences = partial(crop_differences, folder, shards)
+    cases = [
+        Case("folder", ours(folder), count, epochs.decoding(folder), on_folder),
+        Case("shards", ours(shards), count, floor, on_shards, differences),
+        Case("shards at 224", ours(small), count, epochs.decoding(small), on_shards),
+        Case("shards over HTTP", ours(address), count, floor, over_http),
+    ]
     if options.on_gpu:
-        cases.append(case("shards, workers augment", shards, peers, augment_on_device=False))
-    if find_spec("ffcv"):
-        shrunk(file, "ffcv")
-        peers = peers | {"FFCV": epoch(PlainFfcv(file, workers))}
-        on_ffcv = make_ffcv_loader(file, batch_size=BATCH, workers=workers, device=device)
-        cases.append(case("FFCV file", file, peers))
-        cases.append(Case("make_ffcv_loader", epoch(on_ffcv), len(samples), decoding(file), peers))
-    detail = (
-        f"CPU time over all processes, with {workers} for loading. Each loader does a 224 crop, a "
-        "flip and RandAugment. The peers read the same images, packed in the default way."
-    )
-    return Race("loaders", detail, cases, processes=True, steady=True)
+        in_workers = ours(shards, augment_on_device=False)
+        cases.append(Case("shards, workers augment", in_workers, count, floor, on_shards))
+    return epochs.race("loaders", cases)
 
 
 def races(options: Namespace) -> list[Builder]:
