@@ -3,6 +3,7 @@
 #include "common/require.h"
 #include "cpu/mipmap.h"
 #include "cpu/point_sampling.h"
+#include "cpu/prefetcher.h"
 
 namespace fov::FOV_ISA {
 namespace {
@@ -52,8 +53,7 @@ class RowReads {
   RowReads(const LogWarpJob& job, const MipmapWindows& windows, int64_t n)
       : job_(job),
         windows_(windows),
-        x_(job.fixations.at(n, 0)),
-        y_(job.fixations.at(n, 1)),
+        n_(n),
         length_(round_up(job.output.width, kLanes)),
         storage_(kCount * length_),
         factors_(kCount * length_) {}
@@ -71,33 +71,37 @@ class RowReads {
     const LogGeometry geometry = job_.geometry;
     const LogGeometry::Row row = geometry.row(y);
     const Read first = (*this)[0];
+    const float centre_x = job_.fixations.at(n_, 0), centre_y = job_.fixations.at(n_, 1);
+    const bool nearest = job_.nearest;
     cornered_ = {length_, 0};
     for (int x = 0; x < length_; x += kLanes) {
       auto reads = geometry.reads<Lanes>(row, to_floats(lane_indices() + x));
       const LevelBlend<Floats, Ints> blend(reads.area);
-      const auto set = [&](int i, LogGeometry::Reads<Floats> offset, Ints level,
-                           Floats weight) FOV_ALWAYS {
+      const auto set = [&](int i, const MipmapWindows::LaneWindows& windows,
+                           LogGeometry::Reads<Floats> offset, Floats weight) FOV_ALWAYS {
         const int place = i * length_ + x;
         const Ints outside =
-            windows_.locate(first.points, place, level, y_ + offset.y, x_ + offset.x, job_.nearest);
+            windows.locate(first.points, place, centre_y + offset.y, centre_x + offset.x, nearest);
         // A point off the frame stays black whichever way it moves.
-        if (kSlopes) weight = outside ? Floats{} : weight * level_scale<Floats>(level);
+        if (kSlopes) weight = outside ? Floats{} : weight * windows.scale;
         store(first.factors + place, weight);
       };
       if (geometry.top > 0) {
-        set(kCoarser, reads, lesser(blend.finer + 1, Ints{} + geometry.top), blend.share);
+        const Ints coarser = lesser(blend.finer + 1, Ints{} + geometry.top);
+        set(kCoarser, windows_.on(coarser), reads, blend.share);
       }
+      const MipmapWindows::LaneWindows finer = windows_.on(blend.finer);
       // Level 0 is read in one span of the row, as steps grow with the eccentricity.
       const bool adjoins = cornered_.empty() || cornered_.end == x;
       if (geometry.top == 0 || !adjoins || lane_bits(blend.finer == 0) == 0) {
-        set(0, reads, blend.finer, 1.0f - blend.share);
+        set(0, finer, reads, 1.0f - blend.share);
         continue;
       }
       cornered_ = {lesser(cornered_.begin, x), x + kLanes};
       reads.spread = blend.finer == 0 ? reads.spread : Floats{};
       FOV_UNROLL
       for (int i = 0; i < kCoarser; ++i) {
-        set(i, reads.corner(i), blend.finer, (1.0f - blend.share) / 4);
+        set(i, finer, reads.corner(i), (1.0f - blend.share) / 4);
       }
     }
   }
@@ -105,7 +109,7 @@ class RowReads {
  private:
   const LogWarpJob& job_;
   const MipmapWindows& windows_;
-  const float x_, y_;
+  const int64_t n_;
   const int length_;
   RowPointsStorage storage_;
   std::vector<float> factors_;
@@ -113,7 +117,7 @@ class RowReads {
 };
 
 template <class T>
-void warp_rows(RowReads& reads, Image<T> output, Span rows) {
+void warp_rows(RowReads& reads, Image<T> output, Span rows, Prefetcher prefetcher) {
   const int length = round_up(output.width, kLanes);
   const auto buffer = allocate_vectors<Quad>(length);
   std::vector<Quad> storage(length);
@@ -127,7 +131,8 @@ void warp_rows(RowReads& reads, Image<T> output, Span rows) {
       sums[x] = corners[0].points.interpolate(x) + corners[1].points.interpolate(x) +
                 corners[2].points.interpolate(x);
     }
-    store_row(output, y, buffer.get(), [=](int x) FOV_ALWAYS {
+    store_row(output, y, buffer.get(), [=, &prefetcher](int x) FOV_ALWAYS {
+      if (x % 2 == 0) prefetcher.step();
       return (finer.points.interpolate(x) + sums[x]) * finer.factors[x] +
              coarser.points.interpolate(x) * coarser.factors[x];
     });
@@ -168,12 +173,19 @@ class Gatherer {
 
   void operator()(int64_t n) {
     windows_.load({job_.input, n}, job_.fixations.at(n, 0), job_.fixations.at(n, 1));
+    Prefetcher prefetcher;
+    // While the quads are read the memory is idle, so a thread that takes every image fetches the
+    // next.
+    if (threads_ == 1 && std::exchange(last_image_, n) == n - 1 && n + 1 < job_.count) {
+      prefetcher.aim_at(job_.input, job_.input, n + 1);
+    }
     for_each_band(1, job_.output.height, job_.output.width, threads_, [&](int64_t, Span rows) {
       RowReads reads(job_, windows_, n);
       if constexpr (kSlopes) {
         find_slopes(job_, reads, n, rows);
       } else {
-        with_image(job_.output, n, [&](auto output) { warp_rows(reads, output, rows); });
+        with_image(job_.output, n,
+                   [&](auto output) { warp_rows(reads, output, rows, prefetcher); });
       }
     });
   }
@@ -182,6 +194,7 @@ class Gatherer {
   const LogWarpJob& job_;
   const int threads_;
   MipmapWindows windows_;
+  int64_t last_image_ = -1;
 };
 
 // One thread scatters each image, so the order of the sums is fixed.

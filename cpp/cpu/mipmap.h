@@ -27,20 +27,29 @@ class MipmapWindows {
   void clear(float x, float y);
   void unload(ImageOf sums);
 
-  // Sets the kLanes points from `x` on, at coordinates of the image, and says which are off the
-  // frame.
-  FOV_INLINE Ints locate(const RowPoints& points, int x, Ints level, Floats image_y, Floats image_x,
-                         bool nearest = false) const {
-    const Floats scale = level_scale<Floats>(level);
-    const auto place = [&](const Axis& axis, Floats coordinate) FOV_ALWAYS {
-      Floats index = level_index(coordinate, scale);
-      if (nearest) index = round_to_whole(index);
-      return in_frame(index - to_floats(look_up(axis.begins, level)),
-                      to_floats(look_up(axis.sizes, level)));
-    };
-    const Floats place_y = place(rows_, image_y), place_x = place(columns_, image_x);
-    points.set(x, place_y, place_x, look_up(first_rows_, level));
-    return (place_y == -1.0f) | (place_x == -1.0f);
+  // The windows of kLanes points, each on its own level.
+  struct LaneWindows {
+    Floats scale, top, height, left, width;
+    Ints first_row;
+
+    // Sets the points from `x` on, at coordinates of the image, and says which are off the frame.
+    FOV_INLINE Ints locate(const RowPoints& points, int x, Floats image_y, Floats image_x,
+                           bool nearest) const {
+      const auto place = [&](Floats coordinate, Floats begin, Floats size) FOV_ALWAYS {
+        const Floats index = level_index(coordinate, scale);
+        return in_frame((nearest ? round_to_whole(index) : index) - begin, size);
+      };
+      const Floats place_y = place(image_y, top, height), place_x = place(image_x, left, width);
+      points.set(x, place_y, place_x, first_row);
+      return (place_y == -1.0f) | (place_x == -1.0f);
+    }
+  };
+
+  FOV_INLINE LaneWindows on(Ints level) const {
+    const auto of = [&](const int32_t (&table)[kMaxLevels])
+                        FOV_ALWAYS { return to_floats(look_up(table, level)); };
+    return {level_scale<Floats>(level), of(rows_.begins),   of(rows_.sizes),
+            of(columns_.begins),        of(columns_.sizes), look_up(first_rows_, level)};
   }
 
  private:
