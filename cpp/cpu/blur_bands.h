@@ -9,6 +9,14 @@
 
 namespace fov::FOV_ISA {
 
+// Keeps GCC from loading a vector again for each use.
+FOV_INLINE Floats in_register(Floats values) {
+#if defined(__AVX512F__) || (defined(__AVX2__) && FOV_LANES == 8)
+  asm("" : "+v"(values));
+#endif
+  return values;
+}
+
 // A band, or its transpose, laid out to make two outputs at once. That halves the loads, which
 // would otherwise outnumber the multiplications.
 class PairedBand {
@@ -160,10 +168,7 @@ __attribute__((noinline)) void filter_lines(const PairedBand& band, const Lines 
     for (; left > 0; --left, weights += 2, line += source.pitch) {
       FOV_UNROLL
       for (int i = 0; i < kCount; ++i) {
-        Floats values = line[i];
-#if defined(__AVX512F__) || (defined(__AVX2__) && FOV_LANES == 8)
-        asm("" : "+v"(values));  // or GCC loads it again for the second output
-#endif
+        const Floats values = in_register(line[i]);
         first[i] += weights[0] * values;
         second[i] += weights[1] * values;
       }

@@ -1,106 +1,21 @@
 // The fine levels of the variable blur: small Gaussians at full size, made a tile at a time.
+//
+// Going across, all of them weigh the same sums of pixels to the left and to the right. So one pass
+// across serves every level, and then each level has its own pass down.
 #pragma once
 
 #include <algorithm>
 #include <array>
 
-#include "cpu/blur_tiles.h"
+#include "cpu/blur_patch.h"
 
 namespace fov::FOV_ISA {
 
-// A row of a patch reaches this far to each side of its tile, and takes this many vectors.
-constexpr int kPatchMargin = 8, kPatchVectors = 2 * kPatchMargin / kLanes + 1;
-constexpr int kPatchRows = kTileRows + 2 * kMaxFineRadius;
+// The rows that each pass takes at once, as the registers allow.
+constexpr int kRowsAcross = kLanes == 16 ? 2 : 1, kRowsDown = 4;
 
-// A vector of a patch's row: the image's columns that hold it, and the order to read them in.
-struct ReflectedRun {
-  Span columns;
-  Ints order;
-  bool straight;
-
-  ReflectedRun(int x, int width)
-      : columns{x, x + kLanes}, order(lane_indices()), straight(x >= 0 && x + kLanes <= width) {
-    if (straight) return;
-    int least = greater(width - kLanes, 0);
-    for (int i = 0; i < kLanes; ++i) least = lesser(least, order[i] = reflected(x + i, width));
-    columns = {least, lesser(least + kLanes, width)};
-    order -= least;
-  }
-
-  FOV_INLINE Floats arrange(Floats values) const {
-#ifdef __clang__
-    Floats arranged;
-    for (int i = 0; i < kLanes; ++i) arranged[i] = values[order[i]];
-    return arranged;
-#else
-    return __builtin_shuffle(values, order);
-#endif
-  }
-};
-
-// The pixels around a tile, reflected at the image's edges.
-template <int kColours>
-class Patch {
- public:
-  Patch(const Images& images, int64_t n, Tile tile) : top_(tile.rows.begin - kMaxFineRadius) {
-    const Span rows = tile.rows.widened(kMaxFineRadius), inside = rows & Span{0, images.height};
-    const int left = tile.columns.begin - kPatchMargin;
-    const bool in_place = images.dtype == Dtype::kFloat32 && images.column_stride == 1 &&
-                          left >= 0 && left + kPatchVectors * kLanes <= images.width;
-    const float* first = in_place ? &images.image<float>(n).at(0, inside.begin, left)
-                                  : copy(images, n, inside, left);
-    const int64_t pitch = in_place ? images.row_stride : kColours * kPatchVectors * kLanes;
-    channel_stride_ = in_place ? images.channel_stride : kPatchVectors * kLanes;
-    for (int y = rows.begin; y < rows.end; ++y) {
-      rows_[y - top_] = first + (reflected(y, images.height) - inside.begin) * pitch;
-    }
-  }
-
-  FOV_INLINE Floats at(int y, int colour, int vector) const {
-    return load<Floats>(rows_[y - top_] + colour * channel_stride_ + vector * kLanes);
-  }
-
- private:
-  const float* copy(const Images& images, int64_t n, Span rows, int left) {
-    for (int i = 0; i < kPatchVectors; ++i) {
-      const ReflectedRun run(left + i * kLanes, images.width);
-      load_tile<kColours>(images, n, {rows, run.columns}, &copy_[0][i], kPatchVectors);
-      if (run.straight) continue;
-      for (int k = 0; k < rows.size() * kColours; ++k) copy_[k][i] = run.arrange(copy_[k][i]);
-    }
-    return reinterpret_cast<const float*>(copy_);
-  }
-
-  int top_;
-  int64_t channel_stride_;
-  const float* rows_[kPatchRows];
-  Floats copy_[kPatchRows * kColours][kPatchVectors];
-};
-
-// The vector that lies kOffset pixels to the right of the tile's own.
-template <int kOffset>
-FOV_INLINE Floats shifted(const Floats (&row)[kPatchVectors]) {
-  constexpr int kVector = (kPatchMargin + kOffset) / kLanes;
-  constexpr int kLane = (kPatchMargin + kOffset) % kLanes;
-  if constexpr (kLane == 0) {
-    return row[kVector];
-  } else {
-#if defined(__AVX512F__) && FOV_LANES == 16  // GCC would take a register for each permutation
-    return bit_cast<Floats>(_mm512_maskz_alignr_epi32(0xFFFF, bit_cast<__m512i>(row[kVector + 1]),
-                                                      bit_cast<__m512i>(row[kVector]), kLane));
-#else
-    return shuffle(row[kVector], row[kVector + 1], [](int i) { return i + kLane; });
-#endif
-  }
-}
-
-template <int kRadius, int... kTap>
-FOV_INLINE Floats blur_across(const Floats (&row)[kPatchVectors], const Floats (&taps)[kRadius + 1],
-                              std::integer_sequence<int, kTap...>) {
-  Floats sum = taps[0] * shifted<0>(row);
-  ((sum += taps[kTap + 1] * (shifted<-kTap - 1>(row) + shifted<kTap + 1>(row))), ...);
-  return sum;
-}
+// The vectors to each side of a tile that a fine level reaches.
+constexpr int kFineReach = divide_up(kMaxFineRadius, kLanes);
 
 // Half of each fine level's Gaussian, from its middle outwards.
 using FineTaps = std::array<std::array<float, kMaxFineRadius + 1>, kFirstCoarse>;
@@ -116,53 +31,166 @@ inline FineTaps make_fine_taps() {
   return taps;
 }
 
-// Blurs `rows` under a fine level. read(y, c, row) fills a row of a patch, and
-// consume(y, c, values) takes the results, for up to three rows past the last.
-template <int kColours, int kRadius, class Read, class Consume>
-__attribute__((noinline)) void blur_fine(const float* half, Span rows, Read read, Consume consume) {
-  constexpr int kAtOnce = 4;
-  Floats taps[kRadius + 1], halfway[kPatchRows];
+inline const FineTaps& fine_taps() {
+  static const FineTaps taps = make_fine_taps();
+  return taps;
+}
+
+// Calls function(i) for each i from kBegin to before kEnd, as a constant.
+template <int kBegin, int kEnd, class Function>
+FOV_INLINE void unrolled(Function function) {
+  if constexpr (kBegin < kEnd) {
+    function(std::integral_constant<int, kBegin>{});
+    unrolled<kBegin + 1, kEnd>(function);
+  }
+}
+
+// The kLanes values from kOffset on, of the vectors laid end to end.
+template <int kOffset, int kCount>
+FOV_INLINE Floats window(const Floats (&vectors)[kCount]) {
+  constexpr int kVector = kOffset / kLanes, kLane = kOffset % kLanes;
+  if constexpr (kLane == 0) {
+    return vectors[kVector];
+  } else {
+    const Floats low = vectors[kVector], high = vectors[kVector + 1];
+#if defined(__AVX512F__) && FOV_LANES == 16  // GCC would take a register for each permutation
+    return bit_cast<Floats>(
+        _mm512_maskz_alignr_epi32(0xFFFF, bit_cast<__m512i>(high), bit_cast<__m512i>(low), kLane));
+#else
+    return shuffle(low, high, [](int i) { return i + kLane; });
+#endif
+  }
+}
+
+// Filters `count` rows of a column, which must be a multiple of kRowsDown, under a fine level.
+// consume(i, values) takes the result for `column[i]`.
+template <int kRadius, class Consume>
+__attribute__((noinline)) void blur_down(const float* half, const Floats* column, int count,
+                                         Consume consume) {
+  Floats taps[kRadius + 1];
   for (int k = 0; k <= kRadius; ++k) taps[k] = broadcast(half[k]);
-  for (int c = 0; c < kColours; ++c) {
-    for (int i = 0; i < rows.size() + 2 * kRadius; ++i) {
-      Floats row[kPatchVectors];
-      read(rows.begin - kRadius + i, c, row);
-      halfway[i] = blur_across<kRadius>(row, taps, std::make_integer_sequence<int, kRadius>{});
-    }
-    for (int first = 0; first < rows.size(); first += kAtOnce) {
-      Floats column[kAtOnce + 2 * kRadius];
+  for (int block = 0; block < divide_up(count, kRowsDown); ++block) {
+    const int first = block * kRowsDown;
+    Floats near[kRowsDown + 2 * kRadius];
+    FOV_UNROLL
+    for (int i = 0; i < kRowsDown + 2 * kRadius; ++i) near[i] = column[first - kRadius + i];
+    FOV_UNROLL
+    for (int i = 0; i < kRowsDown; ++i) {
+      const Floats* middle = near + kRadius + i;
+      Floats sum = taps[0] * *middle;
       FOV_UNROLL
-      for (int i = 0; i < kAtOnce + 2 * kRadius; ++i) column[i] = halfway[first + i];
-      FOV_UNROLL
-      for (int i = 0; i < kAtOnce; ++i) {
-        const Floats* middle = column + kRadius + i;
-        Floats sum = taps[0] * *middle;
-        FOV_UNROLL
-        for (int k = 1; k <= kRadius; ++k) sum += taps[k] * (middle[-k] + middle[k]);
-        consume(rows.begin + first + i, c, sum);
-      }
+      for (int k = 1; k <= kRadius; ++k) sum += taps[k] * (middle[-k] + middle[k]);
+      consume(first + i, sum);
     }
   }
 }
 
-template <int kColours, class Read, class Consume>
-FOV_INLINE void blur_fine(int level, Span rows, Read read, Consume consume) {
-  static const FineTaps taps = make_fine_taps();
-  const float* half = taps[level].data();
-  switch (fine_radius(level)) {
-    case 0:
-      return blur_fine<kColours, 0>(half, rows, read, consume);
-    case 2:
-      return blur_fine<kColours, 2>(half, rows, read, consume);
-    case 3:
-      return blur_fine<kColours, 3>(half, rows, read, consume);
-    case 4:
-      return blur_fine<kColours, 4>(half, rows, read, consume);
-    case 5:
-      return blur_fine<kColours, 5>(half, rows, read, consume);
-    default:
-      return blur_fine<kColours, 6>(half, rows, read, consume);
+template <int kRadius = kMaxFineRadius, class Consume>
+FOV_INLINE void blur_down(int level, const Floats* column, int count, Consume consume) {
+  if (fine_radius(level) == kRadius) {
+    blur_down<kRadius>(fine_taps()[level].data(), column, count, consume);
+  } else if constexpr (kRadius > 0) {
+    blur_down<kRadius == 2 ? 0 : kRadius - 1>(level, column, count, consume);
   }
 }
+
+// One colour of a tile under each fine level, filtered one way and not yet the other.
+class FineColumns {
+ public:
+  explicit FineColumns(Tile tile) : top_(tile.rows.begin - kMaxFineRadius) {}
+
+  // Includes these rows of a level in the passes across.
+  void want(int level, Span rows) {
+    const Span blocks{(rows.begin - top_) / kRowsAcross, divide_up(rows.end - top_, kRowsAcross)};
+    for (int block = blocks.begin; block < blocks.end; ++block) levels_[block] |= 1 << level;
+    blocks_ = joined(blocks_, blocks);
+  }
+
+  Floats* at(int level, int y) { return &columns_[level][y - top_]; }
+
+  // Fills the wanted rows from a patch.
+  template <int kColours>
+  __attribute__((noinline)) void blur_across(const Patch<kColours>& patch, int colour) {
+    const FineTaps& taps = fine_taps();
+    for (int block = blocks_.begin; block < blocks_.end; ++block) {
+      const int first = block * kRowsAcross;
+      Floats rows[kRowsAcross][kPatchVectors], pairs[kRowsAcross][kMaxFineRadius + 1];
+      unrolled<0, kRowsAcross>([&](auto i) FOV_ALWAYS {
+        for (int k = 0; k < kPatchVectors; ++k) rows[i][k] = patch.at(top_ + first + i, colour, k);
+        pairs[i][0] = window<kPatchMargin>(rows[i]);
+      });
+      const auto pair_up = [&](auto k) FOV_ALWAYS {
+        unrolled<0, kRowsAcross>([&](auto i) FOV_ALWAYS {
+          constexpr int kTap = decltype(k)::value;
+          pairs[i][k] = window<kPatchMargin - kTap>(rows[i]) + window<kPatchMargin + kTap>(rows[i]);
+        });
+      };
+      walk(levels_[block], pair_up, [&](int level, int radius) FOV_ALWAYS {
+        Floats sums[kRowsAcross];
+        for (int i = 0; i < kRowsAcross; ++i) sums[i] = taps[level][0] * pairs[i][0];
+        FOV_UNROLL
+        for (int k = 1; k <= radius; ++k) {
+          for (int i = 0; i < kRowsAcross; ++i) sums[i] += taps[level][k] * pairs[i][k];
+        }
+        for (int i = 0; i < kRowsAcross; ++i) columns_[level][first + i] = sums[i];
+      });
+    }
+  }
+
+  // The adjoint of `blur_across`. add(y, vectors) takes a row, from kFineReach vectors to the left
+  // of the tile to as many to its right.
+  template <class Add>
+  __attribute__((noinline)) void spread_across(Add add) const {
+    const FineTaps& taps = fine_taps();
+    for (int block = blocks_.begin; block < blocks_.end; ++block) {
+      const int first = block * kRowsAcross;
+      Floats pairs[kRowsAcross][kMaxFineRadius + 1] = {};
+      const auto nothing = [](auto) {};
+      walk(levels_[block], nothing, [&](int level, int radius) FOV_ALWAYS {
+        FOV_UNROLL
+        for (int k = 0; k <= radius; ++k) {
+          for (int i = 0; i < kRowsAcross; ++i) {
+            pairs[i][k] += taps[level][k] * columns_[level][first + i];
+          }
+        }
+      });
+      unrolled<0, kRowsAcross>([&](auto i) FOV_ALWAYS {
+        Floats row[2 * kFineReach + 1];
+        for (Floats& vector : row) vector = -Floats{};  // adding to -0 compiles to nothing
+        row[kFineReach] = pairs[i][0];
+        unrolled<1, kMaxFineRadius + 1>([&](auto k) FOV_ALWAYS {
+          add_at<kFineReach * kLanes - decltype(k)::value>(row, pairs[i][k]);
+          add_at<kFineReach * kLanes + decltype(k)::value>(row, pairs[i][k]);
+        });
+        add(top_ + first + i, row);
+      });
+    }
+  }
+
+ private:
+  // Calls visit(level, radius) for a set of levels, and before that reach(k) for each new tap.
+  template <int kLevel = 0, class Reach, class Visit>
+  static FOV_INLINE void walk(uint32_t levels, Reach reach, Visit visit) {
+    unrolled<fine_radius(greater(kLevel - 1, 0)) + 1, fine_radius(kLevel) + 1>(reach);
+    if (levels & 1 << kLevel) visit(kLevel, fine_radius(kLevel));
+    if constexpr (kLevel + 1 < kFirstCoarse) {
+      if (levels >> (kLevel + 1)) walk<kLevel + 1>(levels, reach, visit);
+    }
+  }
+
+  // The adjoint of `window`.
+  template <int kOffset, int kCount>
+  static FOV_INLINE void add_at(Floats (&vectors)[kCount], Floats values) {
+    constexpr int kVector = kOffset / kLanes, kLane = kOffset % kLanes;
+    const Floats padded[] = {{}, values, {}};
+    vectors[kVector] += window<kLanes - kLane>(padded);
+    if constexpr (kLane != 0) vectors[kVector + 1] += window<2 * kLanes - kLane>(padded);
+  }
+
+  int top_;
+  Span blocks_{0, 0};
+  uint16_t levels_[kPatchRows / kRowsAcross] = {};  // the set that each block of rows wants
+  Floats columns_[kFirstCoarse][kPatchRows];
+};
 
 }  // namespace fov::FOV_ISA

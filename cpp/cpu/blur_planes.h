@@ -30,9 +30,6 @@ struct ImageFilters {
   BandPair expanding(int level) const {
     return {down->expanding(level).forward, across->expanding(level).forward};
   }
-  BandPair spreading(int level) const {
-    return {down->expanding(level).transposed, across->expanding(level).transposed};
-  }
 };
 
 // The part of a level that is needed.

@@ -27,7 +27,7 @@ class Pyramid {
       Plane<kColours>& plane = planes_[level];
       if (plane.empty()) continue;
       prepare(level);
-      reach_ = 14 * level_sigma(level) - 16;
+      reach_ = kFirstReach + 16 * (level_sigma(level) - level_sigma(kFirstCoarse));
       const Tile read = filters_.expanding(level).reads({plane.rows, plane.columns});
       plane = {read.rows, read.columns};
     }
@@ -42,10 +42,9 @@ class Pyramid {
   }
 
   // Whether samples at these pixels may count towards the result. Under a mild blur only the
-  // corners need coarse levels, so a plane's rectangle is mostly unused. Far reaches are not worth
-  // a search.
+  // corners need coarse levels, so a plane's rectangle is mostly unused.
   bool matters(Tile pixels) const {
-    return reach_ > 64 || survey_.segments(pixels.widened(reach_)) >> kFirstCoarse / 2;
+    return reach_ > kFarReach || !survey_.rows(kCoarseSegments, pixels.widened(reach_)).empty();
   }
 
   void build(const Images& images, int64_t n, int threads) {
@@ -84,6 +83,12 @@ class Pyramid {
   }
 
  private:
+  // In pixels: how far the first coarse level reaches, and a reach that is not worth a search.
+  static constexpr int kFirstReach = 16, kFarReach = 64;
+
+  // Grey takes three tiles side by side, as one is too little to keep the multipliers busy.
+  static constexpr int kStripRows = 32, kSideBySide = 3 / kColours;
+
   void prepare(int level) {
     filters_.down->prepare(level);
     filters_.across->prepare(level);
@@ -115,10 +120,8 @@ class Pyramid {
 
   // Makes the first coarse level, in strips of its rows: down from the pixels, and then across.
   void shrink(const Images& images, int64_t n, int threads) {
-    constexpr int kStripRows = 32;
     const Plane<kColours>& plane = planes_[kFirstCoarse];
-    const PairedBand &down = filters_.making(kFirstCoarse).down,
-                     &across = filters_.making(kFirstCoarse).across;
+    const PairedBand& across = filters_.making(kFirstCoarse).across;
     const Span columns = across.reads(plane.columns);
     const int top = plane.rows.begin / kStripRows;
     run_tasks(divide_up(plane.rows.end, kStripRows) - top, threads, [&] {
@@ -127,15 +130,9 @@ class Pyramid {
         const Span rows = stretch(top + task, kStripRows, plane.rows);
         const Plane<kColours> strip{
             rows, {columns.begin / kLanes * kLanes, columns.end}, memory.get()};
-        const Tile under = pixels_under(kFirstCoarse, {rows, plane.columns});
-        Floats pixels[(2 * kStripRows + 16) * kColours];
-        Halfway<kColours> halfway;
-        for (int x = strip.columns.begin; x < columns.end; x += kLanes) {
-          const Tile read{down.reads(rows), {x, lesser(x + kLanes, images.width)}};
-          if (!matters({under.rows, read.columns})) continue;
-          load_tile<kColours>(images, n, read, pixels);
-          filter_lines<kColours>(down, {pixels, read.rows, kColours}, halfway.start(rows));
-          halfway.template write<false>(strip, {rows, read.columns & strip.columns});
+        for (int x = strip.columns.begin; x < columns.end; x += kSideBySide * kLanes) {
+          const Span part{x, lesser(x + kSideBySide * kLanes, columns.end)};
+          shrink_down(images, n, {rows_that_matter(rows, part), part}, strip);
         }
         const Span vectors = plane.vectors_of(rows);
         for_each_block(vectors.size(), [&](int first, int count) {
@@ -144,6 +141,43 @@ class Pyramid {
         });
       };
     });
+  }
+
+  // Of these rows of the first coarse level, those through which the image's `columns` may count.
+  Span rows_that_matter(Span rows, Span columns) const {
+    if (reach_ > kFarReach) return rows;
+    const Filter& down = filters_.down->expanding(kFirstCoarse);
+    const int further = reach_ - kFirstReach;
+    const Span under = down.transposed.reads(rows);
+    const Span needy =
+        survey_.rows(kCoarseSegments, {under.widened(further), columns.widened(reach_)});
+    const Span reached = needy.widened(further) & under;
+    return needy.empty() || reached.empty() ? Span{0, 0} : down.forward.reads(reached) & rows;
+  }
+
+  // Fills an area of a strip, whose rows are the level's and whose columns are the image's.
+  void shrink_down(const Images& images, int64_t n, Tile area, const Plane<kColours>& strip) const {
+    if (area.rows.empty()) return;
+    constexpr int kPitch = kSideBySide * kColours;
+    const PairedBand& down = filters_.making(kFirstCoarse).down;
+    const Span read = down.reads(area.rows);
+    const int first = area.columns.begin / kLanes, tiles = divide_up(area.columns.size(), kLanes);
+    Floats pixels[(2 * kStripRows + 16) * kPitch], made[kStripRows * kPitch];
+    for (int i = 0; i < tiles; ++i) {
+      const Tile tile{read, stretch(first + i, kLanes, {0, images.width})};
+      load_tile<kColours>(images, n, tile, pixels + i, kSideBySide);
+    }
+    filter_lines<kPitch>(down, {pixels, read, kPitch},
+                         {made + area.rows.begin % kStripRows * kPitch, area.rows, kPitch});
+    const Span vectors = strip.vectors_of(area.rows);
+    for (int i = 0; i < tiles; ++i) {
+      const Lines target = strip.lines(stretch(first + i, kLanes, area.columns), vectors.begin);
+      for (int k = 0; k < vectors.size(); ++k) {
+        const int line = (vectors.begin + k) * kLanes % (kStripRows * kColours);
+        transpose_square(made + line * kSideBySide + i, kSideBySide, target.data + k, target.pitch,
+                         target.span.size());
+      }
+    }
   }
 
   // Makes `area` of `target` by the filters of `level`, or adds to it by their transposes.

@@ -127,9 +127,11 @@ class Survey {
       return [&](int group) {
         uint32_t* found = &segments_[int64_t{group} * across_];
         Ints spoiled = {};
+        const int ahead = (group + 2) * kGroupRows <= sigma.height ? kGroupRows : 0;
         for_each_tile(stretch(group, kGroupRows, {0, sigma.height}), sigma.width, [&](Tile tile) {
           Ints sets = {};
-          for_each_sigma(sigma, tile, [&](int, Floats values) FOV_ALWAYS {
+          for_each_sigma(sigma, tile, [&](int y, Floats values) FOV_ALWAYS {
+            __builtin_prefetch(&sigma.at(0, y + ahead, tile.columns.begin));
             sets |= (Ints{} + 1) << scale.segment<Ints>(values);
             spoiled |= values != values;
           });
@@ -141,18 +143,20 @@ class Survey {
     return numbers;
   }
 
-  // Those of the groups and tiles that meet `area`.
-  FOV_INLINE uint32_t segments(Tile area) const {
-    const Span groups =
+  // The groups of rows that need any of `segments` where they meet `area`, and those between them.
+  Span rows(uint32_t segments, Tile area) const {
+    Span groups =
         Span{area.rows.begin / kGroupRows, divide_up(area.rows.end, kGroupRows)} & Span{0, down_};
     const Span columns =
         Span{area.columns.begin / kLanes, divide_up(area.columns.end, kLanes)} & Span{0, across_};
-    uint32_t found = 0;
-    for (int y = groups.begin; y < groups.end; ++y) {
-      for (int x = columns.begin; x < columns.end; ++x)
-        found |= segments_[int64_t{y} * across_ + x];
-    }
-    return found;
+    const auto needs_none = [&](int group) {
+      uint32_t found = 0;
+      for (int x = columns.begin; x < columns.end; ++x) found |= of_group(group, x);
+      return (found & segments) == 0;
+    };
+    while (!groups.empty() && needs_none(groups.begin)) ++groups.begin;
+    while (!groups.empty() && needs_none(groups.end - 1)) --groups.end;
+    return {groups.begin * kGroupRows, groups.end * kGroupRows};
   }
 
   uint32_t of_group(int group, int column) const {
@@ -175,13 +179,10 @@ class Survey {
 // The rows of a tile that need each level.
 class Needs {
  public:
-  // With a `margin`, the needs of pixels up to that far away count too.
-  FOV_INLINE Needs(const Survey& survey, Tile tile, int margin = 0) : rows_(tile.rows) {
+  // The tile may have a group of rows more, above and below.
+  FOV_INLINE Needs(const Survey& survey, Tile tile) : rows_(tile.rows) {
     for (int i = 0; i * kGroupRows < rows_.size(); ++i) {
-      const int group = rows_.begin / kGroupRows + i;
-      const Tile area{stretch(group, kGroupRows, rows_), tile.columns};
-      groups_[i] = margin == 0 ? survey.of_group(group, tile.columns.begin / kLanes)
-                               : survey.segments(area.widened(margin));
+      groups_[i] = survey.of_group(rows_.begin / kGroupRows + i, tile.columns.begin / kLanes);
       all_ |= groups_[i];
     }
   }
@@ -205,12 +206,14 @@ class Needs {
   }
 
  private:
-  static constexpr int kGroups = kTileRows / kGroupRows;
+  static constexpr int kGroups = kTileRows / kGroupRows + 2;
   Span rows_;
   uint32_t groups_[kGroups] = {}, all_ = 0;
 };
 
 constexpr Span kFineLevels{0, kFirstCoarse}, kCoarseLevels{kFirstCoarse, kMostBlurLevels};
-constexpr uint32_t kFineSegments = (2u << kFirstCoarse / 2) - 1;
+// One segment has levels of both kinds.
+constexpr uint32_t kFineSegments = (2u << kFirstCoarse / 2) - 1,
+                   kCoarseSegments = ~(kFineSegments >> 1);
 
 }  // namespace fov::FOV_ISA

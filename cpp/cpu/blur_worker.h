@@ -38,12 +38,9 @@ class BlurWorker {
   }
 
   template <class Function>
-  void for_all_tiles(Function function) const {
-    run_tasks(divide_up(rows_.end, kTileRows), threads_, [&] {
-      return [&](int band) {
-        for_each_tile(stretch(band, kTileRows, rows_), job_.input.width, function);
-      };
-    });
+  void for_all_bands(Function function) const {
+    run_tasks(divide_up(rows_.end, kTileRows), threads_,
+              [&] { return [&](int band) { function(stretch(band, kTileRows, rows_)); }; });
   }
 
   // Calls function(y, positions) for each row.

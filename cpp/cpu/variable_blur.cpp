@@ -16,7 +16,8 @@ class Mixer : BlurWorker<kColours> {
   void operator()(int64_t n) {
     this->plan(n);
     pyramid_.build(job_.input, n, threads_);
-    this->for_all_tiles([&](Tile tile) { mix(tile); });
+    this->for_all_bands(
+        [&](Span rows) { for_each_tile(rows, job_.input.width, [&](Tile tile) { mix(tile); }); });
     if (!kSlopes) copy_alpha(job_.input, job_.output, n, this->rows_);
   }
 
@@ -27,7 +28,7 @@ class Mixer : BlurWorker<kColours> {
 
   // A level is left out where it has no weight, since zero times a NaN would spread it.
   static FOV_INLINE void add(Floats& sum, Floats weight, Floats values) {
-    sum = weight != 0 ? sum + weight * values : sum;
+    sum += weight * (weight != 0 ? values : Floats{});
   }
 
   // Adds a coarse level's share of `rows`. Its B-spline's four lines stay in registers.
@@ -44,15 +45,51 @@ class Mixer : BlurWorker<kColours> {
       for (int i = 0; i < 4 * kColours; ++i) samples[i / kColours][i % kColours] = lines[first][i];
       do {
         const Floats share = weigh(weight, *positions++);
+        Floats tap[4];
+        for (int k = 0; k < 4; ++k) tap[k] = in_register(broadcast(taps[k]));
         FOV_UNROLL
         for (int c = 0; c < kColours; ++c) {
           add((*sums)[c], share,
-              taps[0] * samples[0][c] + taps[1] * samples[1][c] + taps[2] * samples[2][c] +
-                  taps[3] * samples[3][c]);
+              tap[0] * samples[0][c] + tap[1] * samples[1][c] + tap[2] * samples[2][c] +
+                  tap[3] * samples[3][c]);
         }
         ahead.at_row(y);
         taps += 4, ++sums;
       } while (++y < rows.end && firsts[y] == first);
+    }
+  }
+
+  void add_fine(Tile tile, const Needs& needs, const Floats* positions, Floats (*sums)[kColours],
+                Lookahead& ahead) const {
+    const Span fine = needs.rows(kFineSegments);
+    if (fine.empty()) return;
+    const int top = tile.rows.begin;
+    ahead.add(job_.input, n_);
+    const Patch<kColours> patch(job_.input, n_, {fine, tile.columns});
+    FineColumns columns(tile);
+    Span spans[kFirstCoarse] = {};
+    Floats weights[kFirstCoarse][kTileRows];
+    needs.for_each(kFineLevels, [&](int level, Span rows) {
+      spans[level] = rows;
+      columns.want(level, rows.widened(fine_radius(level)));
+      const LevelWeight weight(level);
+      for (int i = rows.begin - top; i < rows.end - top; ++i) {
+        weights[level][i] = weigh(weight, positions[i]);
+      }
+    });
+    for (int c = 0; c < kColours; ++c) {
+      columns.blur_across(patch, c);
+      for (int level = 0; level < kFirstCoarse; ++level) {
+        const Span rows = spans[level];
+        if (rows.empty()) continue;
+        const Floats* shares = weights[level] + rows.begin - top;
+        Floats* target = &sums[rows.begin - top][c];
+        blur_down(level, columns.at(level, rows.begin), rows.size(),
+                  [=, &ahead](int i, Floats values) FOV_ALWAYS {
+                    add(target[i * kColours], shares[i], values);
+                    if (i % kRowsDown == 0) ahead.at_row(i / kRowsDown % kColours);
+                  });
+      }
     }
   }
 
@@ -68,23 +105,7 @@ class Mixer : BlurWorker<kColours> {
       clear(sums[y - top], {0, kColours});
     });
 
-    if (const Span fine = needs.rows(kFineSegments); !fine.empty()) {
-      ahead.add(job_.input, n_);
-      const Patch<kColours> patch(job_.input, n_, {fine, tile.columns});
-      needs.for_each(kFineLevels, [&](int level, Span rows) {
-        const LevelWeight weight(level);
-        Floats weights[kTileRows];
-        for (int i = rows.begin - top; i < rows.end - top; ++i)
-          weights[i] = weigh(weight, positions[i]);
-        const auto read = [&](int y, int c, Floats(&row)[kPatchVectors]) FOV_ALWAYS {
-          for (int i = 0; i < kPatchVectors; ++i) row[i] = patch.at(y, c, i);
-        };
-        blur_fine<kColours>(level, rows, read, [&, top](int y, int c, Floats values) FOV_ALWAYS {
-          add(sums[y - top][c], weights[y - top], values);
-          if (c == 0) ahead.at_row(y);
-        });
-      });
-    }
+    add_fine(tile, needs, positions, sums, ahead);
 
     Halfway<kColours> halfway;
     needs.for_each(kCoarseLevels, [&](int level, Span rows) {

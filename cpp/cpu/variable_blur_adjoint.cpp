@@ -1,5 +1,6 @@
 // The variable blur's gradient in the images: tiles spread their gradients over the coarse levels,
 // the pyramid collapses, and tiles gather from it and through the fine levels.
+#include "cpu/blur_open_tiles.h"
 #include "cpu/blur_worker.h"
 
 namespace fov::FOV_ISA {
@@ -23,7 +24,7 @@ class Adjoint : BlurWorker<kColours> {
       spread_coarse();
       pyramid_.collapse(threads_);
     }
-    this->for_all_tiles([&](Tile tile) { gather(tile); });
+    this->for_all_bands([&](Span rows) { gather(rows); });
     copy_alpha(job_.input, job_.output, n, rows_);
   }
 
@@ -49,102 +50,145 @@ class Adjoint : BlurWorker<kColours> {
 
   void spread(Tile tile, const Pyramid<kColours>& pyramid) const {
     const Needs needs(survey_, tile);
-    const Span coarse = needs.rows(~(kFineSegments >> 1));
+    const Span coarse = needs.rows(kCoarseSegments);
     if (coarse.empty()) return;
     Lookahead ahead(tile, job_.input);
     ahead.add(job_.sigma, n_);
     tile.rows = coarse;
-    Floats positions[kTileRows], gradients[kTileRows][kColours], weighted[kTileRows][kColours];
+    Floats positions[kTileRows], gradients[kTileRows][kColours];
     this->for_each_position(tile, [&](int y, Floats position)
                                       FOV_ALWAYS { positions[y - tile.rows.begin] = position; });
     load_tile<kColours>(job_.input, n_, tile, gradients[0]);
     Halfway<kColours> halfway;
     needs.for_each(kCoarseLevels, [&](int level, Span rows) {
-      const LevelWeight weight(level);
-      for (int i = 0; i < rows.size(); ++i) {
-        const int row = rows.begin - tile.rows.begin + i;
-        ahead.at_row(i);
-        const Floats position = positions[row], share = weight.at(position);
-        FOV_UNROLL
-        for (int c = 0; c < kColours; ++c) {
-          weighted[i][c] = share != 0 ? share * gradients[row][c] : Floats{};
-        }
-      }
       const Tile area = filters_.expanding(level).reads({rows, tile.columns});
-      const BandPair bands = filters_.spreading(level);
-      filter_lines<kColours>(bands.down, {weighted[0], rows, kColours}, halfway.start(area.rows));
-      halfway.spread(pyramid[level], bands.across, tile.columns, area);
+      const int skipped = rows.begin - tile.rows.begin;
+      spread_down(filters_.down->expanding(level), LevelWeight(level), rows, positions + skipped,
+                  gradients + skipped, halfway.start(area.rows), ahead);
+      halfway.spread(pyramid[level], filters_.across->expanding(level).transposed, tile.columns,
+                     area);
     });
   }
 
-  void gather(Tile tile) const {
-    Lookahead ahead(tile, job_.input);
-    ahead.add(job_.output, n_);
-    Floats sums[kTileRows][kColours];
-    const Plane<kColours>& first = pyramid_[kFirstCoarse];
-    if (first.empty() || !pyramid_.matters(tile)) {
-      clear(sums[0], {0, tile.rows.size() * kColours});
-    } else {
-      Halfway<kColours> halfway;
-      const BandPair bands = filters_.unmaking(kFirstCoarse);
-      filter_lines<kColours>(bands.down, halfway.read(first, bands, tile),
-                             {sums[0], tile.rows, kColours});
+  // Writes a coarse level's share of `rows` to its lines. The four under way stay in registers.
+  __attribute__((noinline)) static void spread_down(const Filter& down, const LevelWeight weight,
+                                                    Span rows, const Floats* positions,
+                                                    const Floats (*gradients)[kColours],
+                                                    const Lines lines, Lookahead& ahead) {
+    const int* firsts = down.firsts.data();
+    const float* taps = &down.weights[4 * rows.begin];
+    Floats sums[4][kColours] = {};
+    for (int line = lines.span.begin, y = rows.begin; line < lines.span.end; ++line) {
+      for (; y < rows.end && firsts[y] == line; ++y, taps += 4, ++gradients) {
+        const Floats share = weight.at(*positions++);
+        Floats shares[kColours];
+        for (int c = 0; c < kColours; ++c)
+          shares[c] = share != 0 ? share * (*gradients)[c] : Floats{};
+        FOV_UNROLL
+        for (int k = 0; k < 4; ++k) {
+          const Floats tap = in_register(broadcast(taps[k]));
+          for (int c = 0; c < kColours; ++c) sums[k][c] += tap * shares[c];
+        }
+        ahead.at_row(y);
+      }
+      FOV_UNROLL
+      for (int c = 0; c < kColours; ++c) {
+        lines[line][c] = sums[0][c];
+        for (int k = 0; k < 4; ++k) sums[k][c] = k < 3 ? sums[k + 1][c] : Floats{};
+      }
     }
-    gather_fine(tile, sums, ahead);
-    store_tile<kColours>(job_.output, n_, tile, sums[0]);
   }
 
-  // A reflected blur is its own adjoint, if the image's edges are doubled before and halved after.
-  void gather_fine(Tile tile, Floats (*sums)[kColours], Lookahead& ahead) const {
-    const Needs needs(survey_, tile, kMaxFineRadius);
-    const Tile area{needs.rows(kFineSegments), tile.columns};
-    if (area.rows.empty()) return;
-    const int top = tile.rows.begin, height = job_.input.height;
-    ahead.add(job_.input, n_);
-    ahead.add(job_.sigma, n_);
-    const Patch<kColours> gradients(job_.input, n_, area);
-    const Patch<1> sigma(job_.sigma, n_, area);
-    const Span around = area.rows.widened(kMaxFineRadius);
-    Floats positions[kPatchRows][kPatchVectors], across[kPatchVectors];
-    float down[kPatchRows];
-    for (int y = around.begin; y < around.end; ++y) {
-      down[y - around.begin] = is_edge(y, height) ? 2 : 1;
-      for (int i = 0; i < kPatchVectors; ++i) {
-        positions[y - around.begin][i] = job_.scale.template position<Lanes>(sigma.at(y, 0, i));
-      }
-    }
-    for (int i = 0; i < kPatchVectors; ++i)
-      across[i] = doubling(tile.columns.begin - kPatchMargin + i * kLanes);
-    const Floats halving = 1 / shifted<0>(across);
-    needs.for_each(kFineLevels, [&](int level, Span rows) {
-      const LevelWeight weight(level);
-      const Span reach = rows.widened(fine_radius(level));
-      Floats shares[kPatchRows][kPatchVectors];
-      for (int k = reach.begin - around.begin; k < reach.end - around.begin; ++k) {
-        for (int i = 0; i < kPatchVectors; ++i)
-          shares[k][i] = weight.at(positions[k][i]) * (down[k] * across[i]);
-      }
-      const auto read = [&, around](int y, int c, Floats(&row)[kPatchVectors]) FOV_ALWAYS {
-        for (int i = 0; i < kPatchVectors; ++i)
-          row[i] = shares[y - around.begin][i] * gradients.at(y, c, i);
-      };
-      blur_fine<kColours>(level, rows, read, [=, &ahead](int y, int c, Floats values) FOV_ALWAYS {
-        sums[y - top][c] += values * (y == 0 || y == height - 1 ? 0.5f * halving : halving);
-        if (c == 0) ahead.at_row(y);
+  void gather(Span rows) const {
+    OpenTiles<kColours> open(rows, job_.input.width);
+    for_each_tile(rows, job_.input.width, [&](Tile tile) {
+      Lookahead ahead(tile, job_.input);
+      ahead.add(job_.output, n_);
+      spread_fine(tile, open, ahead);
+      open.advance([&](Tile closed, Floats* sums) {
+        gather_coarse(closed, sums);
+        store_tile<kColours>(job_.output, n_, closed, sums);
       });
     });
   }
 
-  static bool is_edge(int index, int size) {
-    index = reflected(index, size);
-    return index == 0 || index == size - 1;
+  void gather_coarse(Tile tile, Floats* sums) const {
+    const Plane<kColours>& first = pyramid_[kFirstCoarse];
+    if (first.empty() || !pyramid_.matters(tile)) return;
+    Halfway<kColours> halfway;
+    const BandPair bands = filters_.unmaking(kFirstCoarse);
+    filter_lines<kColours, true>(bands.down, halfway.read(first, bands, tile),
+                                 {sums, tile.rows, kColours});
   }
 
-  Floats doubling(int x) const {
-    Floats factors = broadcast(1);
-    if (x > 0 && x + kLanes < job_.input.width) return factors;
-    for (int i = 0; i < kLanes; ++i) factors[i] = is_edge(x + i, job_.input.width) ? 2 : 1;
-    return factors;
+  // Going down, a reflected blur is its own adjoint if the first and last rows are doubled before
+  // it and halved after.
+  void spread_fine(Tile tile, OpenTiles<kColours>& open, Lookahead& ahead) const {
+    const Needs needs(survey_, {tile.rows.widened(kGroupRows) & rows_, tile.columns});
+    const auto reached = [&](Span rows, int radius) {
+      rows = rows.widened(round_up(radius, kRowsDown)) & tile.rows;
+      return Span{rows.begin, round_up(rows.end, kRowsDown)};
+    };
+    const Span fine = needs.rows(kFineSegments);
+    if (fine.empty()) return;
+    ahead.add(job_.input, n_);
+    ahead.add(job_.sigma, n_);
+    const int height = rows_.end;
+    const Span around = reached(fine, kMaxFineRadius).widened(kMaxFineRadius);
+    const Tile inside{around & rows_, tile.columns};
+    Floats positions[kPatchRows], gradients[kPatchRows][kColours];
+    this->for_each_position(
+        inside, [&](int y, Floats position) FOV_ALWAYS { positions[y - around.begin] = position; });
+    load_tile<kColours>(job_.input, n_, inside, gradients[inside.rows.begin - around.begin]);
+    for (int y : {0, height - 1}) {
+      if (!around.contains(y) || height == 1) continue;
+      for (Floats& gradient : gradients[y - around.begin]) gradient *= 2;
+    }
+    for (int y = around.begin; y < around.end; ++y) {
+      if (inside.rows.contains(y)) continue;
+      const int source = clamped(reflected(y, height), inside.rows.begin, inside.rows.end - 1);
+      positions[y - around.begin] = positions[source - around.begin];
+      std::copy_n(gradients[source - around.begin], kColours, gradients[y - around.begin]);
+    }
+
+    FineColumns columns(tile);
+    Span spans[kFirstCoarse] = {};
+    Floats weights[kFirstCoarse][kPatchRows];
+    needs.for_each(kFineLevels, [&](int level, Span needy) {
+      const Span rows = spans[level] = reached(needy, fine_radius(level));
+      if (rows.empty()) return;
+      columns.want(level, rows);
+      const LevelWeight weight(level);
+      const Span read = rows.widened(fine_radius(level));
+      for (int i = read.begin - around.begin; i < read.end - around.begin; ++i) {
+        weights[level][i] = weight.at(positions[i]);
+      }
+    });
+    for (int c = 0; c < kColours; ++c) {
+      for (int level = 0; level < kFirstCoarse; ++level) {
+        const Span rows = spans[level], read = rows.widened(fine_radius(level));
+        if (rows.empty()) continue;
+        Floats weighted[kPatchRows];
+        for (int i = read.begin - around.begin; i < read.end - around.begin; ++i) {
+          weighted[i] = weights[level][i] * gradients[i][c];
+        }
+        Floats* target = columns.at(level, rows.begin);
+        blur_down(level, weighted + rows.begin - around.begin, rows.size(),
+                  [=, &ahead](int i, Floats values) FOV_ALWAYS {
+                    target[i] = values;
+                    if (i % kRowsDown == 0) ahead.at_row(i / kRowsDown % kColours);
+                  });
+        for (int y : {0, height - 1}) {
+          if (rows.contains(y) && height > 1) *columns.at(level, y) *= 0.5f;
+        }
+      }
+      Floats* sums[2 * kFineReach + 1];
+      for (int i = 0; i <= 2 * kFineReach; ++i) sums[i] = open.sums(i - kFineReach) + c;
+      columns.spread_across([=, top = tile.rows.begin](int y, const auto& row) FOV_ALWAYS {
+        FOV_UNROLL
+        for (int i = 0; i <= 2 * kFineReach; ++i) sums[i][(y - top) * kColours] += row[i];
+      });
+    }
   }
 
   std::vector<Pyramid<kColours>> others_;
