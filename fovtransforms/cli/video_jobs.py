@@ -25,6 +25,7 @@ _SCANPATH_RATE = Fraction(30)
 _LONGEST_SCANPATH = 24 * 3600  # seconds
 
 
+@torch.inference_mode()
 def transform_video(
     source: Path,
     target: Path,
