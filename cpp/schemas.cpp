@@ -17,10 +17,10 @@ STABLE_TORCH_LIBRARY(fovtransforms, library) {
   library.def(
       "acuity_tables(int visual_field, float beta, bool quantize) -> (Tensor, Tensor, int)");
 
-  // `sigma`, and the slopes that are its gradient, are [..., 1, H, W].
+  // `sigma` is [..., 1, H, W]. The slopes are each colour's derivative in it, in float32 at least.
   library.def("variable_blur(Tensor images, Tensor sigma) -> Tensor");
   library.def("variable_blur_adjoint(Tensor gradients, Tensor sigma) -> Tensor");
-  library.def("variable_blur_slopes(Tensor gradients, Tensor images, Tensor sigma) -> Tensor");
+  library.def("variable_blur_with_slopes(Tensor images, Tensor sigma) -> (Tensor, Tensor)");
 
   // The least sigma over `fixations`, [..., 1, K, 2]. `scale` is the pixels per degree at the
   // centre, expanded to [..., 1, H, W], so that an exported graph can take any size. `knots` are

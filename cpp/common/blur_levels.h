@@ -116,9 +116,9 @@ struct VariableBlurJob {
   LevelScale scale;
 };
 
-// The output is the gradient in sigma, as float32 [..., 1, H, W].
+// The slopes are each output colour's derivative in its pixel's sigma, in float32.
 struct BlurSlopeJob : VariableBlurJob {
-  Images gradients;
+  Images slopes;
 };
 
 }  // namespace fov

@@ -29,9 +29,11 @@ FOV_INLINE Floats angle_of(Floats y, Floats x) {
   constexpr float kSeries[] = {0.99999972f,  -0.33327975f,  0.19895006f,  -0.13537577f,
                                0.084757568f, -0.037749598f, 0.0080965199f};
   const Floats run = greater(x, -x), z = lesser(y, run) / greater(y, run), square = z * z;
-  Floats sum = {};
-  FOV_UNROLL
-  for (int k = 6; k >= 0; --k) sum = sum * square + kSeries[k] * 57.2957795f;
+  // Odd and even terms apart, as each step waits for the one before.
+  const Floats fourth = square * square;
+  const auto term = [&](int k) { return kSeries[k] * 57.2957795f; };
+  const Floats even = term(0) + fourth * (term(2) + fourth * (term(4) + fourth * term(6)));
+  const Floats sum = even + square * (term(1) + fourth * (term(3) + fourth * term(5)));
   const Floats acute = y > run ? 90 - z * sum : z * sum;
   return x < 0 ? 180 - acute : acute;
 }
@@ -84,9 +86,8 @@ class Sight {
   template <class Lanes, class Floats>
   FOV_INLINE Sloped<Floats> sigma(Floats x, float y, const Sloped<Floats>& angle, Floats scale,
                                   Span gaps) const {
-    const auto only = [](const float* sigmas) { return sigmas[0] - Floats{}; };
     const Sloped<Floats> degrees = profile_.meridians == 1
-                                       ? along(angle, gaps, only)
+                                       ? along_the_only(angle, gaps)
                                        : between_meridians<Lanes>(angle, gaps, x - x_, y - y_);
     return {degrees.value * scale, degrees.by_x * scale, degrees.by_y * scale};
   }
@@ -129,30 +130,46 @@ class Sight {
   // Keeps the distance's derivative finite at the fixation, in square pixels.
   static constexpr float kGuard = 1e-8f;
 
-  // The profile along the meridian that choose(sigmas) takes from each knot.
-  template <class Floats, class Choose>
-  FOV_INLINE Sloped<Floats> along(const Sloped<Floats>& angle, Span gaps, Choose choose) const {
-    Floats last = choose(profile_.sigmas[gaps.begin]), value = last, slope = {};
+  // The profile along kCount meridians. choose(sigmas, i) takes the i-th from each knot.
+  template <int kCount, class Floats, class Choose>
+  FOV_INLINE void along(const Sloped<Floats>& angle, Span gaps, Choose choose,
+                        Sloped<Floats> (&found)[kCount]) const {
+    Floats last[kCount], values[kCount], slopes[kCount] = {};
+    for (int i = 0; i < kCount; ++i) values[i] = last[i] = choose(profile_.sigmas[gaps.begin], i);
     for (int gap = gaps.begin; gap < gaps.end; ++gap) {
-      const Floats next = choose(profile_.sigmas[gap + 1]), rise = next - last;
-      const Floats share =
-          (angle.value - profile_.eccentricities[gap]) * profile_.inverse_gaps[gap];
-      value += rise * clamped(share, Floats{}, 1 - Floats{});
-      slope = (share >= 0) & (share < 1) ? rise * profile_.inverse_gaps[gap] : slope;
-      last = next;
+      const float inverse = profile_.inverse_gaps[gap];
+      const Floats share = (angle.value - profile_.eccentricities[gap]) * inverse;
+      FOV_UNROLL
+      for (int i = 0; i < kCount; ++i) {
+        const Floats next = choose(profile_.sigmas[gap + 1], i), rise = next - last[i];
+        values[i] += rise * clamped(share, Floats{}, 1 - Floats{});
+        slopes[i] = (share >= 0) & (share < 1) ? rise * inverse : slopes[i];
+        last[i] = next;
+      }
     }
-    return {value, slope * angle.by_x, slope * angle.by_y};
+    for (int i = 0; i < kCount; ++i) {
+      found[i] = {values[i], slopes[i] * angle.by_x, slopes[i] * angle.by_y};
+    }
+  }
+
+  template <class Floats>
+  FOV_INLINE Sloped<Floats> along_the_only(const Sloped<Floats>& angle, Span gaps) const {
+    Sloped<Floats> found[1];
+    along(angle, gaps, [](const float* sigmas, int) { return sigmas[0] - Floats{}; }, found);
+    return found[0];
   }
 
   // Watson's rule: the squares of the nearest two meridians, weighted by cos² and sin².
   template <class Lanes, class Floats>
   FOV_INLINE Sloped<Floats> between_meridians(const Sloped<Floats>& angle, Span gaps, Floats dx,
                                               float dy) const {
-    const auto level = along(angle, gaps, [&](const float* sigmas) {
+    const auto nearest = [&](const float* sigmas, int i) {
+      if (i == 1) return sigmas[dy < 0 ? 1 : 3] - Floats{};
       return dx < 0 ? sigmas[2] - Floats{} : sigmas[0] - Floats{};
-    });
-    const auto upright =
-        along(angle, gaps, [&](const float* sigmas) { return sigmas[dy < 0 ? 1 : 3] - Floats{}; });
+    };
+    Sloped<Floats> found[2];
+    along(angle, gaps, nearest, found);
+    const auto& [level, upright] = found;
     const Floats inverse = 1 / (dx * dx + (dy * dy + kGuard)), share = dx * dx * inverse;
     const Floats gap = level.value * level.value - upright.value * upright.value;
     const Floats value = Lanes::sqrt(share * level.value * level.value +

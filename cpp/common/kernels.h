@@ -17,30 +17,30 @@
 #include "common/rwarp.h"
 
 // X(name, Job) for every kernel.
-#define FOV_FOR_EACH_KERNEL(X)              \
-  X(add_noise, NoiseJob)                    \
-  X(rblur, RBlurJob)                        \
-  X(rblur_adjoint, RBlurJob)                \
-  X(variable_blur, VariableBlurJob)         \
-  X(variable_blur_adjoint, VariableBlurJob) \
-  X(variable_blur_slopes, BlurSlopeJob)     \
-  X(foveation_sigma, FoveationJob)          \
-  X(rwarp, WarpJob)                         \
-  X(rwarp_adjoint, WarpJob)                 \
-  X(rwarp_slopes, WarpSlopeJob)             \
-  X(glimpse, GlimpseJob)                    \
-  X(glimpse_adjoint, GlimpseJob)            \
-  X(log_warp, LogWarpJob)                   \
-  X(log_warp_adjoint, LogWarpJob)           \
-  X(log_warp_slopes, LogWarpJob)            \
-  X(cortical_crop, CorticalCropJob)         \
-  X(cortical_crop_adjoint, CorticalCropJob) \
-  X(shuffle_patches, ShuffleJob)            \
-  X(paste, PasteJob)                        \
-  X(resized_crop, CropJob)                  \
-  X(augment, AugmentJob)                    \
-  X(grey, GreyJob)                          \
-  X(affine_views, AffineJob)                \
+#define FOV_FOR_EACH_KERNEL(X)               \
+  X(add_noise, NoiseJob)                     \
+  X(rblur, RBlurJob)                         \
+  X(rblur_adjoint, RBlurJob)                 \
+  X(variable_blur, VariableBlurJob)          \
+  X(variable_blur_adjoint, VariableBlurJob)  \
+  X(variable_blur_with_slopes, BlurSlopeJob) \
+  X(foveation_sigma, FoveationJob)           \
+  X(rwarp, WarpJob)                          \
+  X(rwarp_adjoint, WarpJob)                  \
+  X(rwarp_slopes, WarpSlopeJob)              \
+  X(glimpse, GlimpseJob)                     \
+  X(glimpse_adjoint, GlimpseJob)             \
+  X(log_warp, LogWarpJob)                    \
+  X(log_warp_adjoint, LogWarpJob)            \
+  X(log_warp_slopes, LogWarpJob)             \
+  X(cortical_crop, CorticalCropJob)          \
+  X(cortical_crop_adjoint, CorticalCropJob)  \
+  X(shuffle_patches, ShuffleJob)             \
+  X(paste, PasteJob)                         \
+  X(resized_crop, CropJob)                   \
+  X(augment, AugmentJob)                     \
+  X(grey, GreyJob)                           \
+  X(affine_views, AffineJob)                 \
   X(affine_views_adjoint, AffineJob)
 
 #define FOV_DECLARE_KERNEL(name, Job) void name(const Job& job);

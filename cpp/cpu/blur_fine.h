@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 
+#include "cpu/blur_lookahead.h"
 #include "cpu/blur_patch.h"
 
 namespace fov::FOV_ISA {
@@ -62,15 +63,14 @@ FOV_INLINE Floats window(const Floats (&vectors)[kCount]) {
   }
 }
 
-// Filters `count` rows of a column, which must be a multiple of kRowsDown, under a fine level.
-// consume(i, values) takes the result for `column[i]`.
-template <int kRadius, class Consume>
-__attribute__((noinline)) void blur_down(const float* half, const Floats* column, int count,
-                                         Consume consume) {
+// Filters one of kColours columns. consume(i, values) takes the result for `column[i]`, with i up
+// to `count` rounded up to kRowsDown.
+template <int kColours, int kRadius, class Consume>
+__attribute__((noinline)) void filter_column(const float* half, const Floats* column, int count,
+                                             Lookahead& ahead, Consume consume) {
   Floats taps[kRadius + 1];
   for (int k = 0; k <= kRadius; ++k) taps[k] = broadcast(half[k]);
-  for (int block = 0; block < divide_up(count, kRowsDown); ++block) {
-    const int first = block * kRowsDown;
+  for (int first = 0; first < count; first += kRowsDown) {
     Floats near[kRowsDown + 2 * kRadius];
     FOV_UNROLL
     for (int i = 0; i < kRowsDown + 2 * kRadius; ++i) near[i] = column[first - kRadius + i];
@@ -82,15 +82,19 @@ __attribute__((noinline)) void blur_down(const float* half, const Floats* column
       for (int k = 1; k <= kRadius; ++k) sum += taps[k] * (middle[-k] + middle[k]);
       consume(first + i, sum);
     }
+    if (first % (kRowsDown * kColours) == 0) ahead.at_row(first);
   }
 }
 
-template <int kRadius = kMaxFineRadius, class Consume>
-FOV_INLINE void blur_down(int level, const Floats* column, int count, Consume consume) {
-  if (fine_radius(level) == kRadius) {
-    blur_down<kRadius>(fine_taps()[level].data(), column, count, consume);
-  } else if constexpr (kRadius > 0) {
-    blur_down<kRadius == 2 ? 0 : kRadius - 1>(level, column, count, consume);
+// The same, under a fine level.
+template <int kColours, int kLevel = kFirstCoarse - 1, class Consume>
+FOV_INLINE void blur_down(int level, const Floats* column, int count, Lookahead& ahead,
+                          Consume consume) {
+  if (level == kLevel) {
+    const float* half = fine_taps()[kLevel].data();
+    filter_column<kColours, fine_radius(kLevel)>(half, column, count, ahead, consume);
+  } else if constexpr (kLevel > 0) {
+    blur_down<kColours, kLevel - 1>(level, column, count, ahead, consume);
   }
 }
 

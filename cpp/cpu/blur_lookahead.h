@@ -47,9 +47,10 @@ class Lookahead {
   }
 
   static constexpr int kLine = 16, kAhead = 2 * kLine;  // in floats
+  static constexpr int kMostPlanes = 10;  // sigma, and the colours of input, output and slopes
   Span rows_;
   int x_, count_ = 0;
-  uintptr_t next_[8], pitches_[8];
+  uintptr_t next_[kMostPlanes], pitches_[kMostPlanes];
 };
 
 }  // namespace fov::FOV_ISA

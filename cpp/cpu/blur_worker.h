@@ -4,7 +4,6 @@
 #include "common/cache.h"
 #include "common/require.h"
 #include "cpu/blur_fine.h"
-#include "cpu/blur_lookahead.h"
 #include "cpu/blur_pyramid.h"
 
 namespace fov::FOV_ISA {

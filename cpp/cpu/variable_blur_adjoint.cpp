@@ -1,5 +1,5 @@
 // The variable blur's gradient in the images: tiles spread their gradients over the coarse levels,
-// the pyramid collapses, and tiles gather from it and through the fine levels.
+// and the pyramid collapses. Then they spread through the fine levels, and gather from the pyramid.
 #include "cpu/blur_open_tiles.h"
 #include "cpu/blur_worker.h"
 
@@ -121,72 +121,87 @@ class Adjoint : BlurWorker<kColours> {
                                  {sums, tile.rows, kColours});
   }
 
-  // Going down, a reflected blur is its own adjoint if the first and last rows are doubled before
-  // it and halved after.
+  // The pixels of a tile and of the rows that reach it. Going down, a reflected blur is its own
+  // adjoint if the image's first and last rows are doubled before it, and halved after.
+  struct Column {
+    Span rows;
+    Floats positions[kPatchRows], gradients[kPatchRows][kColours];
+  };
+
+  void read(Column& column, Span columns) const {
+    const Span rows = column.rows, inside = rows & rows_;
+    this->for_each_position({inside, columns}, [&](int y, Floats position) FOV_ALWAYS {
+      column.positions[y - rows.begin] = position;
+    });
+    load_tile<kColours>(job_.input, n_, {inside, columns},
+                        column.gradients[inside.begin - rows.begin]);
+    for_each_edge(inside, [&](int y) {
+      for (Floats& gradient : column.gradients[y - rows.begin]) gradient *= 2;
+    });
+    for (int y = rows.begin; y < rows.end; ++y) {
+      if (inside.contains(y)) continue;
+      // Rows that only round the count up may be reflected from outside these, and go unused.
+      const int source = greater(reflected(y, rows_.end), inside.begin) - rows.begin;
+      column.positions[y - rows.begin] = column.positions[source];
+      std::copy_n(column.gradients[source], kColours, column.gradients[y - rows.begin]);
+    }
+  }
+
+  template <class Function>
+  void for_each_edge(Span rows, Function function) const {
+    if (rows_.end == 1) return;
+    for (int y : {0, rows_.end - 1}) {
+      if (rows.contains(y)) function(y);
+    }
+  }
+
   void spread_fine(Tile tile, OpenTiles<kColours>& open, Lookahead& ahead) const {
     const Needs needs(survey_, {tile.rows.widened(kGroupRows) & rows_, tile.columns});
-    const auto reached = [&](Span rows, int radius) {
-      rows = rows.widened(round_up(radius, kRowsDown)) & tile.rows;
-      return Span{rows.begin, round_up(rows.end, kRowsDown)};
-    };
     const Span fine = needs.rows(kFineSegments);
     if (fine.empty()) return;
     ahead.add(job_.input, n_);
     ahead.add(job_.sigma, n_);
-    const int height = rows_.end;
-    const Span around = reached(fine, kMaxFineRadius).widened(kMaxFineRadius);
-    const Tile inside{around & rows_, tile.columns};
-    Floats positions[kPatchRows], gradients[kPatchRows][kColours];
-    this->for_each_position(
-        inside, [&](int y, Floats position) FOV_ALWAYS { positions[y - around.begin] = position; });
-    load_tile<kColours>(job_.input, n_, inside, gradients[inside.rows.begin - around.begin]);
-    for (int y : {0, height - 1}) {
-      if (!around.contains(y) || height == 1) continue;
-      for (Floats& gradient : gradients[y - around.begin]) gradient *= 2;
-    }
-    for (int y = around.begin; y < around.end; ++y) {
-      if (inside.rows.contains(y)) continue;
-      const int source = clamped(reflected(y, height), inside.rows.begin, inside.rows.end - 1);
-      positions[y - around.begin] = positions[source - around.begin];
-      std::copy_n(gradients[source - around.begin], kColours, gradients[y - around.begin]);
-    }
+    const auto reached = [&](Span rows, int radius) {
+      rows = rows.widened(round_up(radius, kRowsDown)) & tile.rows;
+      return Span{rows.begin, round_up(rows.end, kRowsDown)};
+    };
+    Column column;
+    column.rows = reached(fine, kMaxFineRadius).widened(kMaxFineRadius);
+    read(column, tile.columns);
+    const int top = column.rows.begin;
 
     FineColumns columns(tile);
     Span spans[kFirstCoarse] = {};
     Floats weights[kFirstCoarse][kPatchRows];
     needs.for_each(kFineLevels, [&](int level, Span needy) {
-      const Span rows = spans[level] = reached(needy, fine_radius(level));
-      if (rows.empty()) return;
-      columns.want(level, rows);
+      spans[level] = reached(needy, fine_radius(level));
+      if (spans[level].empty()) return;
+      columns.want(level, spans[level]);
       const LevelWeight weight(level);
-      const Span read = rows.widened(fine_radius(level));
-      for (int i = read.begin - around.begin; i < read.end - around.begin; ++i) {
-        weights[level][i] = weight.at(positions[i]);
+      const Span sources = spans[level].widened(fine_radius(level));
+      for (int i = sources.begin - top; i < sources.end - top; ++i) {
+        weights[level][i] = weight.at(column.positions[i]);
       }
     });
     for (int c = 0; c < kColours; ++c) {
       for (int level = 0; level < kFirstCoarse; ++level) {
-        const Span rows = spans[level], read = rows.widened(fine_radius(level));
+        const Span rows = spans[level], sources = rows.widened(fine_radius(level));
         if (rows.empty()) continue;
         Floats weighted[kPatchRows];
-        for (int i = read.begin - around.begin; i < read.end - around.begin; ++i) {
-          weighted[i] = weights[level][i] * gradients[i][c];
+        for (int i = sources.begin - top; i < sources.end - top; ++i) {
+          weighted[i] = weights[level][i] * column.gradients[i][c];
         }
         Floats* target = columns.at(level, rows.begin);
-        blur_down(level, weighted + rows.begin - around.begin, rows.size(),
-                  [=, &ahead](int i, Floats values) FOV_ALWAYS {
-                    target[i] = values;
-                    if (i % kRowsDown == 0) ahead.at_row(i / kRowsDown % kColours);
-                  });
-        for (int y : {0, height - 1}) {
-          if (rows.contains(y) && height > 1) *columns.at(level, y) *= 0.5f;
-        }
+        const auto keep = [=](int i, Floats values) FOV_ALWAYS { target[i] = values; };
+        blur_down<kColours>(level, weighted + rows.begin - top, rows.size(), ahead, keep);
+        for_each_edge(rows, [&](int y) { *columns.at(level, y) *= 0.5f; });
       }
       Floats* sums[2 * kFineReach + 1];
       for (int i = 0; i <= 2 * kFineReach; ++i) sums[i] = open.sums(i - kFineReach) + c;
-      columns.spread_across([=, top = tile.rows.begin](int y, const auto& row) FOV_ALWAYS {
+      columns.spread_across([=](int y, const auto& row) FOV_ALWAYS {
         FOV_UNROLL
-        for (int i = 0; i <= 2 * kFineReach; ++i) sums[i][(y - top) * kColours] += row[i];
+        for (int i = 0; i <= 2 * kFineReach; ++i)
+          sums[i][(y - tile.rows.begin) * kColours] += row[i];
       });
     }
   }

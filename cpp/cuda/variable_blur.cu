@@ -93,25 +93,23 @@ __device__ __forceinline__ void store_pixels(const Launch& launch, const Tile& t
 __device__ __forceinline__ void store_slopes(const Launch& launch, const Tile& tile,
                                              const float (&sums)[kRun][kColours]) {
   const BlurSlopeJob& job = launch.part.job;
-  const Image<float> output = job.output.image<float>(launch.part.image());
-  launch.with_image(job.gradients, [&](auto gradients) {
+  const Image<float> slopes = job.slopes.image<float>(launch.part.image());
+  FOV_UNROLL
+  for (int i = 0; i < kRun; ++i) {
+    if (!tile.holds(i)) continue;
+    const int y = tile.y(i), x = tile.x();
+    const float rate = job.scale.rate(launch.sigma().at(0, y, x));
     FOV_UNROLL
-    for (int i = 0; i < kRun; ++i) {
-      if (!tile.holds(i)) continue;
-      const int y = tile.y(i), x = tile.x();
-      float total = 0;
-      FOV_UNROLL
-      for (int c = 0; c < kColours; ++c) {
-        if (c < gradients.colours()) total += to_float(gradients.at(c, y, x)) * sums[i][c];
-      }
-      output.at(0, y, x) = total * job.scale.rate(launch.sigma().at(0, y, x));
+    for (int c = 0; c < kColours; ++c) {
+      if (c < slopes.channels) slopes.at(c, y, x) = sums[i][c] * rate;
     }
-  });
+  }
 }
 
-// The blur. With kSlopes, the same mix under the weights' derivatives gives the gradient in sigma.
+// With kSlopes, the same levels under the weights' derivatives also give the derivative in sigma.
 template <bool kSlopes>
-__global__ void __launch_bounds__(kThreads, 4) mix(const __grid_constant__ Launch launch) {
+__global__ void __launch_bounds__(kThreads, kSlopes ? 3 : 4)
+    mix(const __grid_constant__ Launch launch) {
   __shared__ TileFilter<false, kPatch>::Halfway halfway;
   const BlurSlopeJob& job = launch.part.job;
   const Pyramid& pyramid = launch.pyramid;
@@ -119,7 +117,7 @@ __global__ void __launch_bounds__(kThreads, 4) mix(const __grid_constant__ Launc
   const Area area{tile.rows, tile.columns};
   const Image<float> sigma = launch.sigma();
   const uint32_t segments = survey(sigma, job.scale, area);
-  float positions[kRun], sums[kRun][kColours] = {};
+  float positions[kRun], sums[kRun][kColours] = {}, slopes[kRun][kColours] = {};
   FOV_UNROLL
   for (int i = 0; i < kRun; ++i) {
     // No level has weight that far on.
@@ -137,15 +135,19 @@ __global__ void __launch_bounds__(kThreads, 4) mix(const __grid_constant__ Launc
     const LevelWeight weight(level);
     FOV_UNROLL
     for (int i = 0; i < kRun; ++i) {
-      const float share = kSlopes ? weight.slope(positions[i]) : weight.at(positions[i]);
-      if (share == 0) continue;
+      const float share = weight.at(positions[i]), slope = kSlopes ? weight.slope(positions[i]) : 0;
+      if (share == 0 && slope == 0) continue;
       float values[kColours];
       filter.at(tile.y(i), values);
       FOV_UNROLL
-      for (int c = 0; c < kColours; ++c) sums[i][c] += share * values[c];
+      for (int c = 0; c < kColours; ++c) {
+        if (share != 0) sums[i][c] += share * values[c];
+        if (slope != 0) slopes[i][c] += slope * values[c];
+      }
     }
   }
-  kSlopes ? store_slopes(launch, tile, sums) : store_pixels(launch, tile, sums);
+  store_pixels(launch, tile, sums);
+  if (kSlopes) store_slopes(launch, tile, slopes);
 }
 
 // The gradients of `area` under a level's weights, in shared memory.
@@ -301,7 +303,7 @@ void build_and_mix(const BlurSlopeJob& job) {
 }  // namespace
 
 void variable_blur(const VariableBlurJob& job) { build_and_mix<false>({job, {}}); }
-void variable_blur_slopes(const BlurSlopeJob& job) { build_and_mix<true>(job); }
+void variable_blur_with_slopes(const BlurSlopeJob& job) { build_and_mix<true>(job); }
 
 void variable_blur_adjoint(const VariableBlurJob& job) {
   for_each_surveyed_part({job, {}}, [&](Launch arguments) {

@@ -91,7 +91,7 @@ void register_operators(StableLibrary& library) {
   FOV_REGISTER(rblur_adjoint);
   FOV_REGISTER(variable_blur);
   FOV_REGISTER(variable_blur_adjoint);
-  FOV_REGISTER(variable_blur_slopes);
+  FOV_REGISTER(variable_blur_with_slopes);
   FOV_REGISTER(foveation_sigma);
   FOV_REGISTER(rwarp);
   FOV_REGISTER(rwarp_adjoint);

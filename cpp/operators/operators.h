@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <tuple>
 
 #include "common/kernels.h"
 #include "operators/tensors.h"
@@ -23,7 +24,7 @@ Tensor rblur_adjoint(Tensor gradients, Tensor fixations, Tensor viewing_distance
 
 Tensor variable_blur(Tensor images, Tensor sigma);
 Tensor variable_blur_adjoint(Tensor gradients, Tensor sigma);
-Tensor variable_blur_slopes(Tensor gradients, Tensor images, Tensor sigma);
+std::tuple<Tensor, Tensor> variable_blur_with_slopes(Tensor images, Tensor sigma);
 Tensor foveation_sigma(Tensor fixations, Tensor strength, Tensor scale, bool pinhole,
                        std::vector<double> knots, std::vector<double> sigmas, bool slopes);
 

@@ -4,22 +4,27 @@
 namespace fov::operators {
 namespace {
 
-void require_sigma(const Tensor& sigma, Shape images) {
-  require(sigma.scalar_type() == ScalarType::Float &&
-              shape_of(sigma) == Shape{1, images.height, images.width},
-          "sigma must be float32 [..., 1, H, W], with the height and width of the images");
-}
+// The output of a blur or of its adjoint, and the job that fills it.
+struct Blur {
+  Blur(const Tensor& images, const Tensor& sigma) : batch(images) {
+    const Shape shape = shape_of(images);
+    require(sigma.scalar_type() == ScalarType::Float &&
+                shape_of(sigma) == Shape{1, shape.height, shape.width},
+            "sigma must be float32 [..., 1, H, W], with the height and width of the images");
+    output = batch.with("sigma", sigma, 3).new_images(shape);
+    job = {batch.count(), batch.images(images), batch.images(output), batch.images(sigma),
+           LevelScale::of(shape)};
+  }
 
-Tensor blur(void (*kernel)(const VariableBlurJob&), const Tensor& images, const Tensor& sigma) {
-  const Shape shape = shape_of(images);
-  require_sigma(sigma, shape);
-  const Broadcast batch = Broadcast(images).with("sigma", sigma, 3);
-  const Tensor output = batch.new_images(shape);
-  const VariableBlurJob job{batch.count(), batch.images(images), batch.images(output),
-                            batch.images(sigma), LevelScale::of(shape)};
-  if (output.numel() > 0) kernel(job);
-  return output;
-}
+  Tensor run(void (*kernel)(const VariableBlurJob&)) const {
+    if (output.numel() > 0) kernel(job);
+    return output;
+  }
+
+  Broadcast batch;
+  Tensor output;
+  VariableBlurJob job;
+};
 
 Profile make_profile(const std::vector<double>& knots, const std::vector<double>& sigmas) {
   const int count = lesser<size_t>(knots.size(), kMaxKnots + 1);
@@ -42,24 +47,21 @@ Profile make_profile(const std::vector<double>& knots, const std::vector<double>
 }  // namespace
 
 Tensor variable_blur(Tensor images, Tensor sigma) {
-  return blur(kernels_for(images).variable_blur, images, sigma);
+  return Blur(images, sigma).run(kernels_for(images).variable_blur);
 }
 
 Tensor variable_blur_adjoint(Tensor gradients, Tensor sigma) {
-  return blur(kernels_for(gradients).variable_blur_adjoint, gradients, sigma);
+  return Blur(gradients, sigma).run(kernels_for(gradients).variable_blur_adjoint);
 }
 
-Tensor variable_blur_slopes(Tensor gradients, Tensor images, Tensor sigma) {
-  const Shape shape = shape_of(images);
-  require(shape_of(gradients) == shape, "gradients must have the shape of the images");
-  require_sigma(sigma, shape);
-  const Broadcast batch = Broadcast(gradients).with("images", images, 3).with("sigma", sigma, 3);
-  const Tensor output = batch.new_images({1, shape.height, shape.width}, /*as_float=*/true);
-  const BlurSlopeJob job{{batch.count(), batch.images(images), batch.images(output),
-                          batch.images(sigma), LevelScale::of(shape)},
-                         batch.images(gradients)};
-  if (output.numel() > 0) kernels_for(images).variable_blur_slopes(job);
-  return output;
+std::tuple<Tensor, Tensor> variable_blur_with_slopes(Tensor images, Tensor sigma) {
+  const Blur blur(images, sigma);
+  const Shape shape = blur.job.input;
+  const Tensor slopes =
+      blur.batch.new_images({shape.colours(), shape.height, shape.width}, /*as_float=*/true);
+  const BlurSlopeJob job{blur.job, blur.batch.images(slopes)};
+  if (slopes.numel() > 0) kernels_for(images).variable_blur_with_slopes(job);
+  return {blur.output, slopes};
 }
 
 Tensor foveation_sigma(Tensor fixations, Tensor strength, Tensor scale, bool pinhole,

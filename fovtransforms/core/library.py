@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .batching import by_broadcasting, by_looping
-from .twins import TWINS, in_forward_mode
+from .twins import TWINS, Kernel, in_forward_mode
 
 CPU_LIBRARY = Path(__file__).with_name("_cpu.so")
 """The file of the operators and their CPU kernels, which a C++ program can load too."""
@@ -61,8 +61,8 @@ def _warn_of_missing_cuda_kernels() -> None:
 def register(
     name: str,
     *,
-    twin: Callable[..., Tensor],
-    fake: Callable[..., Tensor],
+    twin: Kernel,
+    fake: Kernel,
     backward: Callable[..., Any],
     setup_context: Callable[..., None] = lambda ctx, inputs, output: None,
     own_dims: Sequence[int] | None = None,
@@ -84,7 +84,7 @@ def register(
     twin, backward = _without_autocast(twin), _refusing_lost_gradients(name, backward)
     TWINS[operator] = TWINS[operator.default] = twin
 
-    def fall_back(images: Tensor, *arguments: Any) -> Tensor:
+    def fall_back(images: Tensor, *arguments: Any) -> Any:
         if images.is_cuda:
             _warn_of_missing_cuda_kernels()
         return twin(images, *arguments)
@@ -103,8 +103,8 @@ def register(
         _library.impl(variant, kernel, "FuncTorchDynamicLayerFrontMode")
 
 
-def _without_autocast(twin: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def run(images: Tensor, *arguments: Any) -> Tensor:
+def _without_autocast(twin: Kernel) -> Kernel:
+    def run(images: Tensor, *arguments: Any) -> Any:
         device = images.device.type
         if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
             with torch.autocast(device, enabled=False):
@@ -115,8 +115,10 @@ def _without_autocast(twin: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def _refusing_lost_gradients(name: str, backward: Callable[..., Any]) -> Callable[..., Any]:
-    def run(ctx: Any, gradients: Tensor) -> Any:
-        results = backward(ctx, gradients)
+    def run(ctx: Any, *gradients: Tensor | None) -> Any:
+        if all(gradient is None for gradient in gradients):
+            return (None,) * len(ctx.needs_input_grad)
+        results = backward(ctx, *gradients)
         if isinstance(results, tuple):
             for place, needed in enumerate(ctx.needs_input_grad):
                 if needed and results[place] is None:
@@ -130,17 +132,17 @@ def _refusing_lost_gradients(name: str, backward: Callable[..., Any]) -> Callabl
 
 
 def _torch_func_kernel(
-    operator: Callable[..., Tensor],
-    twin: Callable[..., Tensor],
+    operator: Kernel,
+    twin: Kernel,
     backward: Callable[..., Any],
     setup_context: Callable[..., None],
     own_dims: Sequence[int] | None,
-) -> Callable[..., Tensor]:
+) -> Kernel:
     """`grad` and `vmap` keep the native kernels. `jvp` takes the twin, and so nests rightly."""
 
     class Operator(torch.autograd.Function):
         @staticmethod
-        def forward(*arguments: Any) -> Tensor:
+        def forward(*arguments: Any) -> Any:
             return operator(*arguments)
 
         @staticmethod

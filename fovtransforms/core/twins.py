@@ -12,8 +12,10 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.overrides import TorchFunctionMode
 
+Kernel = Callable[..., Any]  # It returns a tensor, or a tuple of them.
+
 #: Each operator's twin. `library.register` fills it.
-TWINS: dict[object, Callable[..., Tensor]] = {}
+TWINS: dict[object, Kernel] = {}
 
 _PROBE = torch.empty(0, device="cpu")
 _in_use = ContextVar("twins_in_use", default=False)
@@ -50,6 +52,13 @@ def needs_twins() -> bool:
     """Whether a call must enter `use_twins`: ONNX and forward mode cannot see into an operator."""
     wanted = torch.onnx.is_in_onnx_export() if torch.compiler.is_compiling() else in_forward_mode()
     return wanted and not _in_use.get()
+
+
+def runs_kernels() -> bool:
+    """Whether a call will run the kernels here, and not be replaced or recorded for another use."""
+    if torch.compiler.is_compiling():
+        return not torch.compiler.is_exporting()
+    return not (_in_use.get() or in_forward_mode() or torch.jit.is_tracing())
 
 
 @functools.lru_cache(maxsize=64)

@@ -13,7 +13,6 @@ from .images import (
     as_output,
     broadcast_shape,
     count_colours,
-    float_dtype,
     new_images,
     pull_back,
     to_float,
@@ -136,19 +135,36 @@ def _adjoint_twin(gradients: Tensor, sigma: Tensor) -> Tensor:
     return as_output(adjoint_of(lambda x: twin(x, sigma.clone()), shape, gradients), gradients)
 
 
-def _slopes_twin(gradients: Tensor, images: Tensor, sigma: Tensor) -> Tensor:
-    slopes = _slopes_fake(gradients, images, sigma)
-    by_pixel = sigma.to(float_dtype(gradients)).expand_as(slopes)
-    return slopes.copy_(pull_back(lambda s: twin(to_float(images).clone(), s), by_pixel, gradients))
+def _twin_with_slopes(images: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
+    _, slopes = _fake_with_slopes(images, sigma)
+    if slopes.numel() > 0:
+        colours = to_float(images)[..., : slopes.size(-3), :, :]
+        by_value, ones = sigma.to(slopes.dtype).expand_as(slopes), slopes.new_ones(())
+        slopes.copy_(pull_back(lambda s: _blur(colours.clone(), s), by_value, ones))
+    return twin(images, sigma), slopes
 
 
 def _fake(images: Tensor, sigma: Tensor) -> Tensor:
     return new_images(images, broadcast_shape(images, sigma.shape[:-3]))
 
 
-def _slopes_fake(gradients: Tensor, images: Tensor, sigma: Tensor) -> Tensor:
-    batch = broadcast_shape(gradients, images.shape[:-3], sigma.shape[:-3])[:-3]
-    return new_images(gradients, [*batch, 1, *images.shape[-2:]], as_float=True)
+def _fake_with_slopes(images: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor]:
+    blurred = _fake(images, sigma)
+    shape = [*blurred.shape[:-3], count_colours(images), *blurred.shape[-2:]]
+    return blurred, new_images(images, shape, as_float=True)
+
+
+def _to_images(gradients: Tensor, sigma: Tensor) -> Tensor:
+    return scattering("variable_blur_adjoint", gradients)(gradients, sigma)
+
+
+def _to_sigma(gradients: Tensor, slopes: Tensor) -> Tensor:
+    """The sum of their product over the colours, with no temporary as large as they are."""
+    pairs = zip(gradients.split(1, -3), slopes.split(1, -3), strict=False)  # Alpha has no slope.
+    total = torch.mul(*next(pairs))
+    for pair in pairs:
+        total.addcmul_(*pair)
+    return total
 
 
 def _remember(ctx: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:
@@ -161,26 +177,39 @@ def _backward(ctx: Any, gradients: Tensor) -> tuple[Tensor | None, Tensor | None
     images, sigma = ctx.saved_tensors
     to_images = to_sigma = None
     if ctx.needs_input_grad[0]:
-        to_images = scattering("variable_blur_adjoint", gradients)(gradients, sigma)
+        to_images = _to_images(gradients, sigma)
     if ctx.needs_input_grad[1]:
-        to_sigma = ops.variable_blur_slopes(gradients, images, sigma)
+        to_sigma = _to_sigma(gradients, ops.variable_blur_with_slopes(images, sigma)[1])
     return to_images, to_sigma
 
 
 def _adjoint_backward(ctx: Any, images: Tensor) -> tuple[Tensor | None, Tensor | None]:
     gradients, sigma = ctx.saved_tensors
-    to_gradients = to_sigma = None
-    if ctx.needs_input_grad[0]:
-        to_gradients = ops.variable_blur(images, sigma)
-    if ctx.needs_input_grad[1]:
-        to_sigma = ops.variable_blur_slopes(gradients, images, sigma)
-    return to_gradients, to_sigma
+    if not ctx.needs_input_grad[1]:
+        return ops.variable_blur(images, sigma), None
+    to_gradients, slopes = ops.variable_blur_with_slopes(images, sigma)
+    return to_gradients, _to_sigma(gradients, slopes)
 
 
-def _refuse(ctx: Any, gradients: Tensor) -> None:
-    raise RuntimeError(
-        "the gradient of a blur's sigma cannot be differentiated again, except inside "
-        "fovtransforms.core.use_twins()"
+def _remember_slopes(
+    ctx: Any, inputs: tuple[Tensor, Tensor], output: tuple[Tensor, Tensor]
+) -> None:
+    ctx.set_materialize_grads(False)
+    ctx.save_for_backward(inputs[1], output[1])
+
+
+def _backward_with_slopes(
+    ctx: Any, gradients: Tensor, to_slopes: Tensor | None
+) -> tuple[Tensor | None, Tensor | None]:
+    if to_slopes is not None:
+        raise RuntimeError(
+            "the gradient of a blur's sigma cannot be differentiated again, except inside "
+            "fovtransforms.core.use_twins()"
+        )
+    sigma, slopes = ctx.saved_tensors
+    return (
+        _to_images(gradients, sigma) if ctx.needs_input_grad[0] else None,
+        _to_sigma(gradients, slopes) if ctx.needs_input_grad[1] else None,
     )
 
 
@@ -201,9 +230,10 @@ register(
     own_dims=(3, 3),
 )
 register(
-    "variable_blur_slopes",
-    twin=_slopes_twin,
-    fake=_slopes_fake,
-    backward=_refuse,
-    own_dims=(3, 3, 3),
+    "variable_blur_with_slopes",
+    twin=_twin_with_slopes,
+    fake=_fake_with_slopes,
+    backward=_backward_with_slopes,
+    setup_context=_remember_slopes,
+    own_dims=(3, 3),
 )

@@ -4,7 +4,7 @@ from torch import Tensor
 from ._acuity import sigma_at_one_cycle
 from ._checks import as_coordinates, check_deviation, check_images, check_per_image
 from ._types import is_plain, on_pixels
-from ._variable_blur import as_number_or_tensor
+from ._variable_blur import as_number_or_tensor, blur_by_map
 from ._viewing import (
     Profile,
     Viewing,
@@ -106,7 +106,7 @@ def view(
     if not torch.jit.is_scripting() and not is_plain(images):
         return on_pixels(view, images, fixations, viewing, strength, acuity_map, map_degrees, merge)
     sigma = sigma_map(images, fixations, viewing, strength, acuity_map, map_degrees, merge)
-    return torch.ops.fovtransforms.variable_blur(images, sigma)
+    return blur_by_map(images, sigma)
 
 
 def sigma_map(

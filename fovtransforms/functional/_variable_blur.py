@@ -2,6 +2,7 @@ import torch
 from torch import Tensor
 
 from ..core.images import float_dtype
+from ..core.twins import runs_kernels
 from ._checks import as_tensor, check_deviation, check_images, check_per_image
 from ._types import is_plain, on_pixels
 
@@ -40,7 +41,17 @@ def variable_blur(images: Tensor, sigma: float | Tensor) -> Tensor:
         sigmas = torch.full([], min(sigma, 1e30), dtype=float_dtype(images), device=images.device)
     else:
         sigmas = sigma
-    return torch.ops.fovtransforms.variable_blur(images, _as_map(sigmas, images))
+    return blur_by_map(images, _as_map(sigmas, images))
+
+
+def blur_by_map(images: Tensor, sigma: Tensor) -> Tensor:
+    """If σ is being learned, its slopes are taken now, which spares backward a second blur."""
+    learned = sigma.requires_grad and torch.is_grad_enabled() and images.is_floating_point()
+    if not torch.jit.is_scripting():
+        learned = learned and runs_kernels()
+    if learned:
+        return torch.ops.fovtransforms.variable_blur_with_slopes(images, sigma)[0]
+    return torch.ops.fovtransforms.variable_blur(images, sigma)
 
 
 def as_number_or_tensor(name: str, value: object) -> float | Tensor:

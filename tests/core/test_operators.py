@@ -22,7 +22,7 @@ def arguments_of(name, images):
         "rblur_adjoint": blur,
         "variable_blur": (images, sigma),
         "variable_blur_adjoint": (images, sigma),
-        "variable_blur_slopes": (other, other, sigma.detach()),
+        "variable_blur_with_slopes": (other, sigma.detach()),
         "rwarp": (images, learned, "bilinear"),
         "rwarp_adjoint": (images, other, points, "nearest"),
         "rwarp_slopes": (other, other, points),
@@ -43,7 +43,7 @@ def arguments_of(name, images):
 
 NAMES = [
     *("add_noise", "rblur", "rblur_adjoint", "rwarp", "rwarp_adjoint", "rwarp_slopes"),
-    *("variable_blur", "variable_blur_adjoint", "variable_blur_slopes"),
+    *("variable_blur", "variable_blur_adjoint", "variable_blur_with_slopes"),
     *("glimpse", "glimpse_adjoint", "shuffle_patches", "paste"),
     *("log_warp", "log_warp_adjoint", "log_warp_slopes"),
     *("cortical_crops", "cortical_crops_adjoint"),

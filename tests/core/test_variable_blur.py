@@ -84,9 +84,10 @@ def test_kernels_equal_the_twin(backend, data):
     if images.is_floating_point():
         adjoint = ops.variable_blur_adjoint_twin(images, sigma)
         assert_matches(ops.variable_blur_adjoint(images, sigma), adjoint, 4)
-        arguments = images.flip(-1), images, sigma
-        slopes = ops.variable_blur_slopes_twin(*arguments)
-        assert_matches(ops.variable_blur_slopes(*arguments), slopes, 10)
+        blurred, slopes = ops.variable_blur_with_slopes(images, sigma)
+        expected = ops.variable_blur_with_slopes_twin(images, sigma)
+        assert_matches(blurred, expected[0])
+        assert_matches(slopes, expected[1], 10)
 
 
 @settings(max_examples=4)
@@ -117,6 +118,30 @@ def test_gradients_match_finite_differences(backend):
     above, below = (F.variable_blur(images, sigma.detach() + way * step) for way in (1, -1))
     expected = ((above - below) * weights).sum(0) / (2 * step)
     torch.testing.assert_close(sigma.grad, expected, atol=2e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("channels", [1, 2, 4])
+def test_slopes_taken_in_forward_or_in_backward_agree(device, channels):
+    images = random(2, 1, channels, 21, 34).to(device).requires_grad_()
+    sigma = (random(3, 21, 34, seed=1) * 6).to(device).requires_grad_()
+    weights = random(2, 3, channels, 21, 34, seed=2).to(device)
+
+    def gradients(blur):
+        return torch.autograd.grad(blur(images, sigma).mul_(weights).sum(), (images, sigma))
+
+    with core.use_twins():
+        expected = gradients(F.variable_blur)
+    traced = torch.jit.trace(F.variable_blur, (images, sigma))
+    for blur in (F.variable_blur, torch.jit.script(F.variable_blur), traced):
+        torch.testing.assert_close(gradients(blur), expected, atol=2e-4, rtol=1e-3)
+
+
+def test_sigmas_gradient_refuses_a_second_derivative():
+    sigma = (random(9, 8) * 3).requires_grad_()
+    loss = F.variable_blur(random(3, 9, 8), sigma).sum()
+    (gradient,) = torch.autograd.grad(loss, sigma, create_graph=True)
+    with pytest.raises(RuntimeError, match="cannot be differentiated again"):
+        gradient.sum().backward()
 
 
 def test_gradients_of_the_twin_match_finite_differences():
@@ -205,6 +230,21 @@ def test_levels_that_few_pixels_need_are_whole_around_them(device, widest):
     sparse, dense = F.variable_blur(images, sigma), F.variable_blur(images, widest)
     assert_matches(sparse[:, places[0], places[1]], dense[:, places[0], places[1]])
     assert_adjoint(lambda x: F.variable_blur(x, sigma), images)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_no_stale_sample_reaches_the_next_image(channels):
+    """A level is made only where it counts, so the rest of its memory holds the last image."""
+    generator = torch.Generator().manual_seed(0)
+    for widest in [2.3, 2.4, 3.3, 4.7] * 6:
+        size = torch.randint(1, 260, (2,), generator=generator).tolist()
+        images = random(2, channels, *size)
+        sigma = torch.full((2, *size), widest)
+        sigma[1] *= torch.rand(size, generator=generator) < 5 / math.prod(size)
+        images[0] = math.nan
+        for operator in (ops.variable_blur, ops.variable_blur_adjoint):
+            assert operator(images, sigma[:, None])[1].isfinite().all()
+        assert_adjoint(lambda x, sigma=sigma: F.variable_blur(x, sigma[1]), images[1])
 
 
 def test_it_scripts():
