@@ -63,17 +63,20 @@ FOV_INLINE Floats window(const Floats (&vectors)[kCount]) {
   }
 }
 
-// Filters one of kColours columns. consume(i, values) takes the result for `column[i]`, with i up
-// to `count` rounded up to kRowsDown.
-template <int kColours, int kRadius, class Consume>
-__attribute__((noinline)) void filter_column(const float* half, const Floats* column, int count,
-                                             Lookahead& ahead, Consume consume) {
-  Floats taps[kRadius + 1];
+// Filters one of kColours columns, whose rows come from read(i). consume(i, values) takes the
+// results, from row 0 to `count` rounded up to kRowsDown.
+template <int kColours, int kRadius, class Read, class Consume>
+__attribute__((noinline)) void filter_column(const float* half, int count, Lookahead& ahead,
+                                             Read read, Consume consume) {
+  Floats taps[kRadius + 1], near[kRowsDown + 2 * kRadius];
   for (int k = 0; k <= kRadius; ++k) taps[k] = broadcast(half[k]);
+  FOV_UNROLL
+  for (int i = 0; i < 2 * kRadius; ++i) near[kRowsDown + i] = read(i - kRadius);
   for (int first = 0; first < count; first += kRowsDown) {
-    Floats near[kRowsDown + 2 * kRadius];
     FOV_UNROLL
-    for (int i = 0; i < kRowsDown + 2 * kRadius; ++i) near[i] = column[first - kRadius + i];
+    for (int i = 0; i < kRowsDown + 2 * kRadius; ++i) {
+      near[i] = i < 2 * kRadius ? near[kRowsDown + i] : read(first + i - kRadius);
+    }
     FOV_UNROLL
     for (int i = 0; i < kRowsDown; ++i) {
       const Floats* middle = near + kRadius + i;
@@ -87,14 +90,13 @@ __attribute__((noinline)) void filter_column(const float* half, const Floats* co
 }
 
 // The same, under a fine level.
-template <int kColours, int kLevel = kFirstCoarse - 1, class Consume>
-FOV_INLINE void blur_down(int level, const Floats* column, int count, Lookahead& ahead,
-                          Consume consume) {
+template <int kColours, int kLevel = kFirstCoarse - 1, class Read, class Consume>
+FOV_INLINE void blur_down(int level, int count, Lookahead& ahead, Read read, Consume consume) {
   if (level == kLevel) {
     const float* half = fine_taps()[kLevel].data();
-    filter_column<kColours, fine_radius(kLevel)>(half, column, count, ahead, consume);
+    filter_column<kColours, fine_radius(kLevel)>(half, count, ahead, read, consume);
   } else if constexpr (kLevel > 0) {
-    blur_down<kColours, kLevel - 1>(level, column, count, ahead, consume);
+    blur_down<kColours, kLevel - 1>(level, count, ahead, read, consume);
   }
 }
 

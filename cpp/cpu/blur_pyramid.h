@@ -165,7 +165,7 @@ class Pyramid {
     Floats pixels[(2 * kStripRows + 16) * kPitch], made[kStripRows * kPitch];
     for (int i = 0; i < tiles; ++i) {
       const Tile tile{read, stretch(first + i, kLanes, {0, images.width})};
-      load_tile<kColours>(images, n, tile, pixels + i, kSideBySide);
+      load_tile<kColours, /*kPrefetch=*/true>(images, n, tile, pixels + i, kSideBySide);
     }
     filter_lines<kPitch>(down, {pixels, read, kPitch},
                          {made + area.rows.begin % kStripRows * kPitch, area.rows, kPitch});

@@ -45,7 +45,7 @@ FOV_INLINE void for_each_row(Tile tile, Function function) {
   }
 }
 
-// The hardware follows too few streams to fetch a tile's rows, so each read asks for a later one.
+// The hardware follows too few streams to fetch a tile's rows, so a read may ask for a later one.
 template <int kColours, class T>
 FOV_INLINE void prefetch_ahead(const Image<T>& image, int y, int x) {
   constexpr int kAhead = 128 / sizeof(T);
@@ -87,14 +87,14 @@ FOV_INLINE void for_each_sigma(const Image<float> sigma, Tile tile, Function fun
 }
 
 // Reads kColours vectors for each row, and puts them `spacing` apart.
-template <int kColours>
+template <int kColours, bool kPrefetch = false>
 __attribute__((noinline)) void load_tile(const Images& images, int64_t n, Tile tile, Floats* target,
                                          int spacing = 1) {
   with_colours<kColours>(images, n, [&](const auto image) FOV_ALWAYS {
     for_each_row(tile, [&](int y, int count) FOV_ALWAYS {
       Floats colours[3];
       load_pixels(image, y, tile.columns.begin, count, colours);
-      prefetch_ahead<kColours>(image, y, tile.columns.begin);
+      if (kPrefetch) prefetch_ahead<kColours>(image, y, tile.columns.begin);
       for (int c = 0; c < kColours; ++c, target += spacing) *target = colours[c];
     });
   });

@@ -98,9 +98,11 @@ class Mixer : BlurWorker<kColours> {
         if (rows.empty()) continue;
         const int first = rows.begin - top;
         const Share* share = shares[level] + first;
+        const Floats* column = columns.at(level, rows.begin);
+        const auto read = [=](int i) FOV_ALWAYS { return column[i]; };
         const auto add = [=, &mixture](int i, Floats values)
                              FOV_ALWAYS { mixture.add(first + i, c, share[i], values); };
-        blur_down<kColours>(level, columns.at(level, rows.begin), rows.size(), ahead, add);
+        blur_down<kColours>(level, rows.size(), ahead, read, add);
       }
     }
   }

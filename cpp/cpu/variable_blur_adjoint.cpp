@@ -53,6 +53,7 @@ class Adjoint : BlurWorker<kColours> {
     const Span coarse = needs.rows(kCoarseSegments);
     if (coarse.empty()) return;
     Lookahead ahead(tile, job_.input);
+    ahead.add(job_.input, n_);
     ahead.add(job_.sigma, n_);
     tile.rows = coarse;
     Floats positions[kTileRows], gradients[kTileRows][kColours];
@@ -82,8 +83,9 @@ class Adjoint : BlurWorker<kColours> {
       for (; y < rows.end && firsts[y] == line; ++y, taps += 4, ++gradients) {
         const Floats share = weight.at(*positions++);
         Floats shares[kColours];
-        for (int c = 0; c < kColours; ++c)
+        for (int c = 0; c < kColours; ++c) {
           shares[c] = share != 0 ? share * (*gradients)[c] : Floats{};
+        }
         FOV_UNROLL
         for (int k = 0; k < 4; ++k) {
           const Floats tap = in_register(broadcast(taps[k]));
@@ -185,23 +187,23 @@ class Adjoint : BlurWorker<kColours> {
     });
     for (int c = 0; c < kColours; ++c) {
       for (int level = 0; level < kFirstCoarse; ++level) {
-        const Span rows = spans[level], sources = rows.widened(fine_radius(level));
+        const Span rows = spans[level];
         if (rows.empty()) continue;
-        Floats weighted[kPatchRows];
-        for (int i = sources.begin - top; i < sources.end - top; ++i) {
-          weighted[i] = weights[level][i] * column.gradients[i][c];
-        }
+        const Floats* shares = &weights[level][rows.begin - top];
+        const auto* gradients = &column.gradients[rows.begin - top];
         Floats* target = columns.at(level, rows.begin);
+        const auto weigh = [=](int i) FOV_ALWAYS { return shares[i] * gradients[i][c]; };
         const auto keep = [=](int i, Floats values) FOV_ALWAYS { target[i] = values; };
-        blur_down<kColours>(level, weighted + rows.begin - top, rows.size(), ahead, keep);
+        blur_down<kColours>(level, rows.size(), ahead, weigh, keep);
         for_each_edge(rows, [&](int y) { *columns.at(level, y) *= 0.5f; });
       }
       Floats* sums[2 * kFineReach + 1];
       for (int i = 0; i <= 2 * kFineReach; ++i) sums[i] = open.sums(i - kFineReach) + c;
       columns.spread_across([=](int y, const auto& row) FOV_ALWAYS {
         FOV_UNROLL
-        for (int i = 0; i <= 2 * kFineReach; ++i)
+        for (int i = 0; i <= 2 * kFineReach; ++i) {
           sums[i][(y - tile.rows.begin) * kColours] += row[i];
+        }
       });
     }
   }
