@@ -54,6 +54,7 @@ def parse_options(argv: Sequence[str]) -> argparse.Namespace:
     add("--quick", action="store_true", help="short timings and small models: a check, no figures")
     add("--seconds", type=float, help="to spend on each timing (0.2; 0.02 if quick)")
     add("--threads", type=positive, default=1, help="of torch and OpenCV (1)")
+    add("--kernels", choices=core.cpu_kernels(), help="the CPU's vector width (its widest)")
     add("--batch-size", type=positive, help="(each suite's own, for the device)")
     add("--json", type=Path, metavar="FILE", help="write the results here as they come")
     add("--read", type=Path, nargs="+", metavar="FILE", help="show these results; measure nothing")
@@ -128,6 +129,8 @@ def main(argv: Sequence[str]) -> None:
         if not runs:
             torch.set_num_threads(options.threads)
             cv2.setNumThreads(options.threads)
+            if options.kernels:
+                torch.ops.fovtransforms.use_cpu_kernels(options.kernels)
             software = f"torch {torch.__version__}, OpenCV {cv2.__version__}"
             command = shlex.join(["benchmarks/run.py", *argv])
             run = Run(describe_hardware(options), software, options.on_gpu, options.quick, command)

@@ -1,5 +1,6 @@
 """The project's speed targets, and how a run measures against them."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -12,11 +13,11 @@ _BASE = "functional"
 class Target(NamedTuple):
     text: str
     measure: Callable[[], float]  # a KeyError if the run lacks a row
-    at_most: float | None = None
-    at_least: float | None = None
+    at_most: float = math.inf
+    at_least: float = 0
 
     def is_met(self, value: float) -> bool:
-        return (self.at_least or 0) <= value <= (self.at_most or value)
+        return self.at_least <= value <= self.at_most
 
 
 class _Rows:
@@ -39,16 +40,25 @@ class _Rows:
     def speed_up(self, subject: str, case: str, peer: str) -> float:
         return self(subject, case).peers[peer].seconds / self(subject, case).ours.seconds
 
-    def least_speed_up(self, subject: str) -> float:
-        leads = [
-            peer.seconds / row.ours.seconds
-            for row in self._all
-            if row.subject == subject
-            for peer in row.peers.values()
-        ]
-        if not leads:
+    def lead(self, subject: str, case: str) -> float:
+        """The speed-up over the fastest peer."""
+        return min(self.speed_up(subject, case, peer) for peer in self(subject, case).peers)
+
+    def least_lead(self, subject: str) -> float:
+        cases = [row.case for row in self._all if row.subject == subject and row.peers]
+        if not cases:
             raise KeyError(subject)
-        return min(leads)
+        return min(self.lead(subject, case) for case in cases)
+
+    def laggards(self) -> list[str]:
+        """The batches that are slower than a peer, and not about as fast as a copy."""
+        rows = [row for row in self._all if row.suite == "transforms" and row.count > 1]
+        names = [(row.subject, row.case) for row in rows if row.peers]
+        return [
+            f"{subject} ({case}): {self.lead(subject, case):.2f}"
+            for subject, case in names
+            if self.lead(subject, case) < 1 and self.floors(subject, case) > 1.25
+        ]
 
 
 def _rblur(row: _Rows, on_gpu: bool) -> Iterator[Target]:
@@ -82,11 +92,36 @@ def _foveation(row: _Rows, on_gpu: bool) -> Iterator[Target]:
             lead = partial(row.speed_up, subject, case, "OpenCV")
             if not on_gpu:
                 yield Target(f"A {kind} variable blur at {size}: speed-up", lead, at_least=1)
-    for case, what in ((f"{_BASE}, backward", "images"), ("backward in σ", "σ")):
+    for case, what in (
+        (f"{_BASE}, backward", "the images"),
+        ("backward in σ", "σ"),
+        ("backward in the images and σ", "both"),
+    ):
         ratio = partial(row.ratio, "variable_blur", case)
-        yield Target(f"Variable blur: with backward in the {what} ÷ forward", ratio, 3)
+        yield Target(f"Variable blur: with backward in {what} ÷ forward", ratio, 3)
+    wide = partial(row.ratio, "variable_blur", "σ ten times as large")
+    yield Target("Variable blur: σ ten times as large ÷ the base case", wide, 1.1)
     alone = partial(row.ratio, "foveate", "transform", "its blur alone")
     yield Target("`Foveate` ÷ its blur", alone, 1.25)
+
+
+def _beside_cpu_peers(row: _Rows) -> Iterator[Target]:
+    for name, subject, case, least in (
+        ("`RBlur()` with its noise", "rblur", "transform", 2.5),
+        ("`RBlur`, 128 images of 32²", "rblur", "transform, 32×32", 1),
+        ("Glimpses", "glimpse", _BASE, 1.25),
+        ("Glimpses, uint8", "glimpse", f"{_BASE}, uint8", 1.25),
+        ("`Grey`, uint8", "grey", "transform, uint8", 1),
+        ("Affine views", "affine", _BASE, 1.25),
+        ("Affine views, uint8", "affine", f"{_BASE}, uint8", 1.25),
+        ("Cortical crops", "cortical", _BASE, 2),
+        ("Cortical crops, one image", "cortical", f"{_BASE}, one image", 1),
+        ("R-Warp at 1080p", "rwarp", f"{_BASE}, 1080×1920", 2),
+    ):
+        lead = partial(row.lead, subject, case)
+        yield Target(f"{name}: speed-up over the fastest peer", lead, at_least=least)
+    lead = partial(row.least_lead, "command line")
+    yield Target("The commands on a folder: the least speed-up", lead, at_least=1)
 
 
 def _others(row: _Rows, on_gpu: bool) -> Iterator[Target]:
@@ -107,11 +142,9 @@ def _others(row: _Rows, on_gpu: bool) -> Iterator[Target]:
     for subject, name in (("log_polar", "Log-polar"), ("cortical_warp", "The cortical warp")):
         copies = partial(row.floors, subject, f"{_BASE}, 1080×1920")
         yield Target(f"{name}, 1080p to 224² ÷ a copy of the input", copies, 4)
-    yield Target(
-        "`foveate` on 1080p video ÷ decoding and encoding",
-        partial(row.floors, "video", "foveate"),
-        1.25,
-    )
+    for scene in ("a turning head", "a slow pan"):
+        floors = partial(row.floors, f"video of {scene}", "foveate")
+        yield Target(f"`foveate` on {scene} at 1080p ÷ decoding and encoding", floors, 1.25)
     yield Target(
         "Seconds to read an hour of Neon's gaze at 1 kHz",
         lambda: row.micro("gaze", "Pupil Neon") / 1e6,
@@ -125,7 +158,7 @@ def _others(row: _Rows, on_gpu: bool) -> Iterator[Target]:
     for kind, most in (("fixed", 5.4), ("predicted", 6.5)):
         passes = partial(row.floors, "fixations", f"R-Blur, five {kind}")
         yield Target(f"Five {kind} fixations ÷ a plain pass", passes, most)
-    lead = partial(row.least_speed_up, "attacks")
+    lead = partial(row.least_lead, "attacks")
     yield Target("Attacks: the least speed-up over torchattacks", lead, at_least=1)
 
 
@@ -133,15 +166,20 @@ def target_table(run: Run) -> str:
     """The targets for this kind of device whose rows the run has."""
     rows, lines = _Rows(run), []
     targets = [*_rblur(rows, run.on_gpu), *_foveation(rows, run.on_gpu), *_others(rows, run.on_gpu)]
+    if not run.on_gpu:
+        targets += _beside_cpu_peers(rows)
     for target in targets:
         try:
             value = target.measure()
         except KeyError:
             continue
-        bound = f"≤ {target.at_most:g}" if target.at_most else f"≥ {target.at_least:g}"
+        bound = f"≥ {target.at_least:g}" if target.at_least else f"≤ {target.at_most:g}"
         verdict = "met" if target.is_met(value) else "**missed**"
         lines.append([target.text, bound, number(value), verdict])
     body = table(["Target", "Bound:", "Measured:", ""], lines) + "\n\n" if lines else ""
+    if laggards := rows.laggards():
+        body += "These batches are slower than a peer, and take over 1.25 times a copy:\n\n"
+        body += "".join(f"- {text}\n" for text in laggards) + "\n"
     body += f"This run measured {len(lines)} of the {len(targets)} targets."
     if run.quick:
         body += " It was a quick one, whose small models and short timings settle none."

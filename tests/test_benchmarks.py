@@ -107,7 +107,8 @@ def test_a_quick_run_measures_every_suite_and_target(load, tmp_path, pytestconfi
     # These have targets at two sizes alone, and compiling them would take minutes.
     run.rows += quick_run(
         "transforms --interface functional transform --size 224x224 1080x1920 "
-        "--transform variable_blur mild_variable_blur foveate log_polar cortical_warp"
+        "--transform variable_blur mild_variable_blur foveate log_polar cortical_warp "
+        "glimpse grey affine cortical rwarp"
     ).rows
     printed = load("targets").target_table(run)
     measured, _, _, total = printed.partition("This run measured ")[2].split()[:4]

@@ -47,7 +47,7 @@ def _radial_blur(images: Tensor, at_corners: float) -> Subject:
     y, x = (torch.arange(size, device=images.device) - size / 2 for size in (height, width))
     sigma = torch.hypot(x, y[:, None]) * (2 * at_corners / math.hypot(height, width))
     maps, gradients = sigma.repeat(len(images), 1, 1), images.flip(-1)
-    learned = maps.clone().requires_grad_()
+    learned, wider = maps.clone().requires_grad_(), 10 * maps
 
     def with_both(images: Tensor) -> Tensor:
         leaves = images.detach().requires_grad_(), learned
@@ -61,6 +61,7 @@ def _radial_blur(images: Tensor, at_corners: float) -> Subject:
         others={
             "backward in σ": _with_gradient(partial(F.variable_blur, images), maps, gradients),
             "backward in the images and σ": with_both,
+            "σ ten times as large": lambda images: F.variable_blur(images, wider),
         },
     )
 

@@ -21,7 +21,7 @@ class Subject:
         masks: What `transform.at` takes after the images, if it needs anything.
         peers: Differentiable, on a batch of any dtype.
         opencv, pillow: Peers on one `[H, W, 3]` array, and on one picture.
-        others: More ways to call ours, which are timed in the base case alone.
+        others: More ways to call ours, which are timed in the base case alone, with no peer.
         error: The most by which the functional misses its definition at this size.
         reads_all: Whether a small output depends on the whole input, whose copy is then the floor.
     """

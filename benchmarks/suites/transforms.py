@@ -13,6 +13,8 @@ from torch import Tensor
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
+from fovtransforms import core
+
 from .catalogue import TRANSFORMS
 from .subject import OnBatch
 
@@ -49,6 +51,9 @@ class Form(NamedTuple):
         images = torch.rand(1 if self.alone else count, 3, *self.size, device=options.device)
         layout = torch.channels_last if self.channels_last else torch.contiguous_format
         return v2.functional.to_dtype(images, self.dtype, True).contiguous(memory_format=layout)
+
+
+_ON_EACH_WIDTH = Form(), Form(dtype=torch.uint8)
 
 
 def plan(first: str, options: Namespace) -> dict[Form, list[str]]:
@@ -100,9 +105,13 @@ class _Batch:
                 ours, peers = self._timed(self._through(interface)), self.peers
             figures = partial(self._figures, interface)
             yield Case(self.form.name(interface), ours, count, self.floor, peers, figures)
+            if interface == interfaces[0] and self.form in _ON_EACH_WIDTH and self.images.is_cpu:
+                for kernels in core.cpu_kernels()[1:]:
+                    name = f"{self.form.name(interface)}, {kernels} kernels"
+                    yield Case(name, _with_kernels(kernels, ours), count, self.floor, peers)
         if self.form == Form() and "functional" in interfaces:
             for name, other in subject.others.items():
-                yield Case(name, self._timed(other), count, self.floor, self.peers)
+                yield Case(name, self._timed(other), count, self.floor)
 
     def _figures(self, interface: str) -> dict[str, float]:
         checked = interface == "functional" and self.form in (Form(), Form(_LARGEST))
@@ -149,6 +158,17 @@ class _Batch:
         if subject.masks is not None:
             samples = list(zip(pictures, map(tv_tensors.Mask, subject.masks), strict=True))
         return partial(_each, v2.Compose([subject.transform]), samples), peers
+
+
+def _with_kernels(name: str, call: Call) -> Call:
+    usual = core.cpu_kernels()[0]
+
+    def run() -> None:
+        torch.ops.fovtransforms.use_cpu_kernels(name)
+        call()
+        torch.ops.fovtransforms.use_cpu_kernels(usual)
+
+    return run
 
 
 def _each(function: Callable[[Any], object], items: list[Any]) -> None:

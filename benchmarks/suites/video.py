@@ -1,21 +1,29 @@
 """The commands on a video along a recording, and reading long recordings."""
 
+import itertools
+import math
 from argparse import Namespace
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
 import torch
+from PIL import Image, ImageOps
 from timing import Builder, Case, Race
 
 from fovtransforms.eyetracking import read_gaze
+from fovtransforms.io.images import list_images
 from fovtransforms.io.video_formats import Frame, Look
 from fovtransforms.io.video_writer import H264, write_video
 
 from .command import run_command
-from .inputs import photo_like
+from .inputs import photo_like, photographs
+
+Size = tuple[int, int]
 
 _COMMANDS = "foveate", "rblur", "rwarp", "cortical-warp"
 _RATE = 30
@@ -51,17 +59,39 @@ def _write_recording(folder: Path, layout: str, count: int, side: int) -> Path:
     return folder / name
 
 
-def _write_scene(path: Path, height: int, width: int, count: int) -> None:
-    """A slow pan, with a camera's noise."""
+def _slow_pan(options: Namespace, size: Size, count: int) -> Iterator[np.ndarray]:
+    """A smooth texture that moves by whole pixels, which costs an encoder as little as can be."""
+    height, width = size
     scene = np.array(photo_like(height + count, width + 3 * count, np.random.default_rng(0)))
-    pixels = torch.from_numpy(scene).permute(2, 0, 1)
+    return (scene[n : n + height, 3 * n : 3 * n + width] for n in range(count))
 
-    def frame(number: int) -> Frame:
-        view = pixels[:, number : number + height, 3 * number : 3 * number + width]
-        return Frame((view + 2 * torch.randn(view.shape)).clamp(0, 255).byte(), number, 1)
 
-    look = Look((height, width), Fraction(1, _RATE), Fraction(_RATE))
-    write_video(path, map(frame, range(count)), look)
+def _turning_head(options: Namespace, size: Size, count: int) -> Iterator[np.ndarray]:
+    """A wall of photographs, which rolls, nears and shifts as in a head-worn camera."""
+    files = itertools.cycle(list_images(photographs(options, 50)))
+    side = size[0] // 3
+
+    def picture() -> Image.Image:
+        with Image.open(next(files)) as photograph:
+            return ImageOps.fit(photograph.convert("RGB"), (side, side))
+
+    wall = np.vstack([np.hstack([picture() for _ in range(6)]) for _ in range(4)])
+    for n in range(count):
+        roll, zoom = 3 * math.sin(n / 17), 1 + 0.08 * math.sin(n / 23)
+        move = cv2.getRotationMatrix2D((3 * side, 2 * side), roll, zoom)
+        move[:, 2] += side / 4 * (math.sin(n / 13) - 1), side / 7 * (math.cos(n / 11) - 3)
+        yield cv2.warpAffine(wall, move, size[::-1], borderMode=cv2.BORDER_REFLECT)
+
+
+_SCENES = {"a turning head": _turning_head, "a slow pan": _slow_pan}
+
+
+def _film(path: Path, views: Iterator[np.ndarray], size: Size) -> None:
+    """With a camera's noise."""
+    images = (torch.from_numpy(view).permute(2, 0, 1) for view in views)
+    noisy = ((image + 2 * torch.randn(image.shape)).clamp(0, 255).byte() for image in images)
+    frames = (Frame(image, number, 1) for number, image in enumerate(noisy))
+    write_video(path, frames, Look(size, Fraction(1, _RATE), Fraction(_RATE)))
 
 
 def _transcode(source: Path, target: Path, threads: int, through_rgb: bool = False) -> None:
@@ -80,20 +110,19 @@ def _transcode(source: Path, target: Path, threads: int, through_rgb: bool = Fal
         writer.mux(stream.encode())
 
 
-def _videos(options: Namespace) -> Race:
-    (height, width), count = ((108, 192), 5) if options.quick else ((1080, 1920), 45)
-    scene, seen = options.scratch / "scene.mp4", options.scratch / "seen.mp4"
-    _write_scene(scene, height, width, count)
-    gaze = _write_recording(options.scratch, "time, x and y", 2000, height)
-    flags = scene, "-o", seen, "--gaze", gaze, "--workers", options.threads
-    floor = "decoding and encoding alone", partial(_transcode, scene, seen, options.threads)
+def _videos(scene: str, commands: Sequence[str], options: Namespace) -> Race:
+    size, count = ((108, 192), 5) if options.quick else ((1080, 1920), 60)
+    clip, seen = options.scratch / "clip.mp4", options.scratch / "seen.mp4"
+    _film(clip, _SCENES[scene](options, size, count), size)
+    gaze = _write_recording(options.scratch, "time, x and y", 2100, size[0])
+    flags = clip, "-o", seen, "--gaze", gaze, "--workers", options.threads
+    floor = "decoding and encoding alone", partial(_transcode, clip, seen, options.threads)
     peers = {"PyAV through RGB, with no transform": partial(floor[1], through_rgb=True)}
     cases = [
-        Case(name, partial(run_command, name, *flags), count, floor, peers) for name in _COMMANDS
+        Case(name, partial(run_command, name, *flags), count, floor, peers) for name in commands
     ]
-    return Race(
-        "video", f"A frame of H.264 at {width}×{height}, along a recording.", cases, steady=True
-    )
+    detail = f"A frame of H.264 at {size[1]}×{size[0]}, along a recording."
+    return Race(f"video of {scene}", detail, cases, steady=True)
 
 
 def _recordings(options: Namespace) -> Race:
@@ -105,4 +134,8 @@ def _recordings(options: Namespace) -> Race:
 
 
 def races(options: Namespace) -> list[Builder]:
-    return [partial(_videos, options), partial(_recordings, options)]
+    return [
+        partial(_videos, "a turning head", _COMMANDS, options),
+        partial(_videos, "a slow pan", ["foveate"], options),
+        partial(_recordings, options),
+    ]

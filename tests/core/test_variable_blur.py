@@ -120,6 +120,7 @@ def test_gradients_match_finite_differences(backend):
     torch.testing.assert_close(sigma.grad, expected, atol=2e-4, rtol=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
 @pytest.mark.parametrize("channels", [1, 2, 4])
 def test_slopes_taken_in_forward_or_in_backward_agree(device, channels):
     images = random(2, 1, channels, 21, 34).to(device).requires_grad_()
