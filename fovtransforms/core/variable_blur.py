@@ -163,7 +163,7 @@ def _to_sigma(gradients: Tensor, slopes: Tensor) -> Tensor:
     pairs = zip(gradients.split(1, -3), slopes.split(1, -3), strict=False)  # Alpha has no slope.
     total = torch.mul(*next(pairs))
     for pair in pairs:
-        total.addcmul_(*pair)
+        total = total.addcmul(*pair)
     return total
 
 
