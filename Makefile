@@ -1,4 +1,5 @@
-# Every target sets up what it needs, in .venv. That takes Python 3.10 or later and a C++ compiler.
+# Every target sets up what it needs, in .venv. That takes a C++ compiler, and Python 3.11 or later
+# for all but `demo`.
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet
@@ -6,17 +7,26 @@ INSTALL := $(BIN)/pip install --quiet
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n logical --maxprocesses 8 --dist loadfile
 CORE := $(shell find cpp -type f -not -path 'cpp/example/*')
 NATIVE := $(shell find cpp tests -name '*.h' -o -name '*.cpp' -o -name '*.cu')
+CHECKS_OF_BUILDS := check-syntax check-macos check-arm64 check-oldest
 
-.PHONY: demo test test-all lint format ffcv docs gallery
+.PHONY: demo test-quick test test-all lint format ffcv docs gallery $(CHECKS_OF_BUILDS)
 
 demo: .venv/core
 	$(BIN)/fovtransforms demo
+
+# Some of every part, without the emulated kernels, which would have to be compiled.
+test-quick: .venv/dev
+	$(PYTEST) -m "not slow" -k "not cuda-on-host and not sixteen-lanes" @tests/quick.txt
 
 test: .venv/dev
 	$(PYTEST) -m "not slow"
 
 test-all: .venv/dev
 	$(PYTEST)
+
+# Other compilers, systems and versions: see docs/deployment.md.
+$(CHECKS_OF_BUILDS): check-%: .venv/dev
+	.ci/check $*
 
 lint: .venv/dev
 	$(BIN)/ruff check

@@ -35,11 +35,22 @@ def arguments(draw, device):
     )
 
 
+def off_the_kinks(fixations, strength, scale, options):
+    """At a knot, or midway between two fixations, rounding chooses which slope a pixel gets."""
+    step = torch.tensor([1e-3, 6e-4], dtype=torch.float64, device=scale.device)
+    before, at, after = (
+        twin(fixations.double() + shift, strength.double(), scale.double(), *options, False)
+        for shift in (-step, 0, step)
+    )
+    return (before + after - 2 * at).abs() < 1e-6
+
+
 @settings(max_examples=10)
 @given(data=st.data())
 def test_kernels_equal_the_twin(backend, data):
     fixations, strength, scale, *options = data.draw(arguments(backend.device))
     weights = random(2, *scale.shape).to(backend.device)
+    weights *= off_the_kinks(fixations, strength, scale, options)
     results = []
     for function, dtype in ((ops.foveation_sigma, torch.float32), (twin, torch.float64)):
         leaves = [tensor.to(dtype).requires_grad_() for tensor in (fixations, strength)]

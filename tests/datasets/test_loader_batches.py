@@ -51,6 +51,8 @@ def test_evaluation_crops_match_timm(animals, read_all, size, crop_ratio, preset
     transform = pytest.importorskip("timm.data.transforms_factory").transforms_imagenet_eval(
         size, crop_ratio, mode, interpolation="bicubic", normalize=False
     )
+    # Older timms ignore the argument for an oblong crop, and resize bilinearly.
+    transform.transforms[0].interpolation = v2.InterpolationMode.BICUBIC
     expected = torch.stack([image for image, _ in ImageFolder(animals, transform)])
     options = {"preset": preset, "interpolation": "bicubic", "crop_ratio": crop_ratio}
     images, _ = read_all(animals, size=size, **options)
