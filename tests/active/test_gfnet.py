@@ -8,7 +8,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from fovtransforms import models
 from fovtransforms.models.active import UntrainedWarning, calibrate
-from fovtransforms.models.active.budget import thresholds_for_ratio
+from fovtransforms.models.active.budget import thresholds_for_budget, thresholds_for_ratio
 
 
 @pytest.mark.parametrize("shape", [(24, 24), (19, 40), (8, 8)])
@@ -133,3 +133,14 @@ def test_counting_costs_leaves_a_frozen_encoder_frozen():
     model.costs()
     assert model.local_encoder.training
     assert not model.global_encoder.training
+
+
+def test_a_low_budget_is_rarely_exceeded_after_calibrating_on_few_images():
+    # Confidences are uniform and independent, so a share t of those left passes a threshold t.
+    costs, budget, exceeded, used = [10, 20, 30, 40, 50], 12.4, 0, 0
+    for confidences in torch.rand(150, 150, 5, generator=torch.Generator().manual_seed(0)):
+        thresholds = torch.tensor(thresholds_for_budget(confidences, costs, budget, 3.0))
+        further = 10 * thresholds.clamp(0, 1).cumprod(0).sum().item()
+        exceeded, used = exceeded + (10 + further > budget), used + further / 150
+    assert exceeded <= 1
+    assert used > 0.5

@@ -25,7 +25,8 @@ def calibrate(
         batches: Tuples that start with held-out images `[B, 3, H, W]`, on the model's device.
             Labels are not used.
         budget: The mean number of multiply-adds for an image, as `GFNet.costs` counts them.
-        margin: By how many standard errors the cost of these images stays under the budget.
+        margin: By how many standard errors the cost of these images stays under the budget. With
+            3, the expected cost exceeds it in about one calibration of a thousand.
 
     Returns:
         A threshold for each step but the last, for `GFNetConfig.exit_thresholds`.
@@ -51,11 +52,14 @@ def thresholds_for_budget(
     """Bisect the ratio of `thresholds_for_ratio` for the dearest thresholds within the budget."""
     if budget >= costs[-1]:
         return (_NEVER,) * (len(costs) - 1)
+    # Under a low budget few images go far, and a sample that lacks them understates both the mean
+    # and its error. So, as in Agresti and Coull's interval, some imaginary ones are counted too.
+    imaginary = torch.full((round(margin**2 / 4),), len(costs) - 1)
     best, low, high = (_ALWAYS,) * (len(costs) - 1), 1e-6, 1e6
     for _ in range(40):
         ratio = math.sqrt(low * high)
         thresholds, exits = thresholds_for_ratio(confidences, ratio)
-        spent = torch.tensor(costs, dtype=torch.float64)[exits]
+        spent = torch.tensor(costs, dtype=torch.float64)[torch.cat([exits, imaginary])]
         if spent.mean() + margin * spent.std() / math.sqrt(len(spent)) <= budget:
             best, low = thresholds, ratio
         else:
