@@ -20,6 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from rows import table
 
 from fovtransforms import datasets, evaluation
 from fovtransforms._utils.arguments import make_parser
@@ -102,7 +103,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--device", default="auto")
     add("--jobs", type=int, default=1, help="trials side by side")
     arguments = parser.parse_args()
-    named = (recipe.partition("=") for recipe in arguments.recipes)
+    named = [recipe.partition("=") for recipe in arguments.recipes]
+    if unknown := [name for name, _, flags in named if not flags and name not in RECIPES]:
+        parser.error(f"there is no recipe {unknown[0]!r}: give its flags, as {unknown[0]}=FLAGS")
     arguments.recipes = {name: flags or RECIPES[name] for name, _, flags in named}
     return arguments
 
@@ -128,12 +131,11 @@ def main() -> None:
             found[trial[:3]].append(figures)
             print(f"{time.monotonic() - start:.0f} s  {trial}  {np.round(figures, 1)}", flush=True)
 
-    attacked = " | ".join(f"APGD at {eps}" for eps in arguments.budgets)
-    print(f"\n| Images | Method | Settings | Clean | {attacked} |")
-    print("|--:|---|---|--:|" + "--:|" * len(arguments.budgets))
-    for row in sorted(dict.fromkeys(trial[:3] for trial in trials), key=lambda row: row[0]):
-        cells = *row, *(f"{mean:.1f}" for mean in np.mean(found[row], axis=0))
-        print(f"| {' | '.join(map(str, cells))} |")
+    heads = ["Images:", "Method", "Settings", "Clean:"]
+    heads += [f"APGD at {eps}:" for eps in arguments.budgets]
+    rows = sorted(dict.fromkeys(trial[:3] for trial in trials), key=lambda row: row[0])
+    lines = [[*map(str, row), *(f"{x:.1f}" for x in np.mean(found[row], axis=0))] for row in rows]
+    print(f"\n{table(heads, lines)}")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from .inputs import classifier, for_inference, model_side, random_images
 
 def _race(options: Namespace) -> Race:
     def model(front_end: str, fixations: str = "five") -> Classifier:
-        settings = {"front_end": front_end, "noise_std": 0.125 * (front_end == "rblur")}
+        settings = {"front_end": front_end, "noise_std": 0.125 if front_end == "rblur" else 0.0}
         return classifier(options, options.backbone, fixations=fixations, **settings)
 
     def predicting(front_end: str, count: int, shared: bool = True) -> Classifier:

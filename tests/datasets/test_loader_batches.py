@@ -7,6 +7,7 @@ import sys
 import psutil
 import pytest
 import torch
+from support.batches import assert_same, ids_of
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
@@ -18,14 +19,6 @@ COUNT = 37
 def loader(path, **options):
     defaults = {"batch_size": 8, "train": True, "size": 16, "workers": 0, "fields": ["id"]}
     return make_loader(path, **defaults | options)
-
-
-def order(batches):
-    return [id for *_, ids in batches for id in ids.tolist()]
-
-
-def assert_same(first, second):
-    torch.testing.assert_close(list(first), list(second), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(
@@ -72,14 +65,14 @@ def test_evaluation_counts_each_sample_once(stored_animals, as_rank, ranks, batc
         as_rank(rank, ranks)
         batches = loader(samples, train=False, batch_size=batch_size)
         assert len(list(batches)) == len(batches)
-        seen += order(batches)
+        seen += ids_of(batches)
     assert sorted(seen) == list(range(COUNT))
 
 
 @pytest.mark.parametrize("ranks", [2, 3, 8])
 def test_training_ranks_share_the_batches_of_one_process(stored_animals, as_rank, ranks):
     whole = list(loader(stored_animals))
-    assert len(set(order(whole))) == 32
+    assert len(set(ids_of(whole))) == 32
     for rank in range(ranks):
         as_rank(rank, ranks)
         batches = loader(stored_animals)
@@ -116,7 +109,7 @@ def test_spawned_workers(stored_animals):
 def test_finished_loaders_leave_no_descriptors(animals, device):
     def descriptors_after(passes):
         for _ in range(passes):
-            assert order(loader(animals, train=False, workers=2, device=device))
+            assert ids_of(loader(animals, train=False, workers=2, device=device))
         gc.collect()
         return psutil.Process().num_fds()
 
@@ -133,17 +126,17 @@ def test_batches_outlast_the_workers_buffers(animals, workers, device):
 def test_overlapping_passes_are_independent(animals):
     batches = loader(animals, train=False, workers=1)
     first, second = zip(*zip(batches, batches, strict=True), strict=True)
-    assert order(first) == order(second) == list(range(COUNT))
+    assert ids_of(first) == ids_of(second) == list(range(COUNT))
 
 
 def test_order_changes_by_epoch_and_repeats_by_seed(animals):
     batches = loader(animals)
-    counted = [order(batches) for _ in range(3)]
+    counted = [ids_of(batches) for _ in range(3)]
     assert len(set(map(tuple, counted))) == 3
     batches.set_epoch(1)
-    assert order(batches) == order(batches) == counted[1]
-    assert order(loader(animals)) == counted[0]
-    assert order(loader(animals, seed=1)) not in counted
+    assert ids_of(batches) == ids_of(batches) == counted[1]
+    assert ids_of(loader(animals)) == counted[0]
+    assert ids_of(loader(animals, seed=1)) not in counted
 
 
 def test_start_step_skips_without_reading(stored_animals, monkeypatch):
@@ -155,7 +148,7 @@ def test_start_step_skips_without_reading(stored_animals, monkeypatch):
     monkeypatch.setattr(store, "read", lambda id: read.append(id) or original(id))
     batches.set_epoch(2, start_step=3)
     assert_same(batches, expected)
-    assert read == order(expected)
+    assert read == ids_of(expected)
     batches.set_epoch(2, start_step=len(batches))
     assert not list(batches)
 

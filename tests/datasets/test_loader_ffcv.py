@@ -1,13 +1,9 @@
 import pytest
 import torch
+from support.batches import assert_same
 from torchvision.transforms.v2.functional import to_pil_image
 
-from fovtransforms.datasets import (
-    DataError,
-    make_ffcv_loader,
-    make_loader,
-    open_samples,
-)
+from fovtransforms.datasets import DataError, make_ffcv_loader, make_loader, open_samples
 
 pytest.importorskip("ffcv")
 
@@ -30,7 +26,7 @@ def test_ffcv_gives_our_samples_and_operations_and_resumes(tmp_path, pack_as):
     for epoch, step in [(0, 0), (1, 3), (1, 4), (2, 0)]:
         theirs.set_epoch(epoch, step)
         ours.set_epoch(epoch, step)
-        torch.testing.assert_close(list(theirs), list(ours), rtol=0, atol=0)
+        assert_same(theirs, ours)
 
 
 @pytest.mark.slow

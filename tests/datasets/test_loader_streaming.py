@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from support.batches import assert_same, ids_of
 from support.shard_server import ShardServer
 
 from fovtransforms.datasets import DataError, load_splits, make_loader, open_samples
@@ -67,14 +68,6 @@ def loader(source, **options):
 def by_id(batches):
     images, labels, ids = map(torch.cat, zip(*batches, strict=True))
     return [column[ids.argsort()] for column in (images, labels, ids)]
-
-
-def ids_of(batches):
-    return [id for *_, ids in batches for id in ids.tolist()]
-
-
-def assert_same(first, second):
-    torch.testing.assert_close(list(first), list(second), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(

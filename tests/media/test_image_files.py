@@ -61,15 +61,10 @@ def exif_with(orientation):
 @pytest.mark.parametrize("mode", ["L", "RGB"])
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF"])
 def test_every_orientation_is_obeyed(format, mode, orientation):
-    image = PHOTO.convert(mode)
-    data = saved(
-        image,
-        format,
-        exif=exif_with(orientation).tobytes(),
-        **{"quality": 100} if format != "TIFF" else {},
-    )
-    image = PHOTO.convert(mode)
-    image.info["exif"] = exif_with(orientation).tobytes()
+    image, exif = PHOTO.convert(mode), exif_with(orientation).tobytes()
+    options = {} if format == "TIFF" else {"quality": 100}
+    data = saved(image, format, exif=exif, **options)
+    image.info["exif"] = exif
     assert error(read(data)[..., :1], ImageOps.exif_transpose(image).getchannel(0)) < 6
     assert is_plain_jpeg(data) == (format == "JPEG" and orientation == 1)
 
