@@ -1,4 +1,6 @@
 import json
+import os
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -108,12 +110,14 @@ def test_a_plot_names_budgets_as_the_tables_do():
 
 
 def test_a_large_result_is_parsed_once_for_the_reports_of_its_folder(tmp_path, monkeypatch):
-    def store(share):
+    def store(share, number=1):
         stored = Result.load(STORED.with_name("format_3.result.json"))
         ids = np.arange(10_000)
         records = {"id": ids, "digest": -ids, "label": ids % 3, "correct": ids < share * len(ids)}
-        result = replace(stored, records=records, attacked={0.03: records})
+        model = stored.model | {"name": f"run {number}"}
+        result = replace(stored, model=model, records=records, attacked={0.03: records})
         result.save(tmp_path / "large.result.json")
+        os.utime(tmp_path / "large.result.json", (0, 0))  # as on a disk with a coarse clock
         return report([result])
 
     def reported():
@@ -121,7 +125,12 @@ def test_a_large_result_is_parsed_once_for_the_reports_of_its_folder(tmp_path, m
 
     monkeypatch.setattr("fovtransforms.evaluation.reporting.report.draw_plots", lambda _: {})
     assert store(0.25) == reported()
+    assert store(0.25, number=2) == reported()  # in a file of the same size
     expected = store(0.5)
+    shutil.rmtree(tmp_path / "journals")
+    (tmp_path / "journals").touch()  # so that no copy can be written
+    assert reported() == expected
+    (tmp_path / "journals").unlink()
     assert reported() == expected
     [copy] = tmp_path.glob("journals/*/*.npz")
     copy.write_bytes(copy.read_bytes()[:-50])

@@ -41,7 +41,8 @@ class Ledger:
         self._to_delete: list[Path] = []
         self._own_versions = {}
         if callable(asked.attack):
-            self._own_versions[OWN_ATTACK_VERSION] = int(code_digest(asked.attack)[:12], 16)
+            code = code_digest(asked.attack, enter_modules=False)
+            self._own_versions[OWN_ATTACK_VERSION] = int(code[:12], 16)
 
         known_by = model.identity.digest
         if model.has_own_code:

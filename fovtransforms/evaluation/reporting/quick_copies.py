@@ -2,13 +2,14 @@
 
 import json
 import zipfile
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from ..._utils.atomic_files import replacing
-from ..results import Result
+from ..results import FORMAT_VERSION, Result
 
 _FOLDER = "journals/copies"
 _SMALLEST_FILE = 100_000  # in bytes; a smaller one is read as quickly as its copy
@@ -16,15 +17,15 @@ _SMALLEST_FILE = 100_000  # in bytes; a smaller one is read as quickly as its co
 
 def load_quickly(file: Path) -> Result:
     """`Result.load`, from a copy if there is one of the file as it now is. If not, it makes one."""
-    status = file.stat()
-    if status.st_size < _SMALLEST_FILE:
+    if file.stat().st_size < _SMALLEST_FILE:
         return Result.load(file)
     copy = file.parent / _FOLDER / f"{file.name}.npz"
-    stamp = [status.st_size, status.st_mtime_ns]
+    stamp = [FORMAT_VERSION, zlib.crc32(file.read_bytes())]  # Some disks keep times to the second.
     with suppress(OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile):
         return _read(copy, stamp)
     result = Result.load(file)
-    _write(result, copy, stamp)
+    with suppress(OSError):  # In a shared folder, the copies may be another user's.
+        _write(result, copy, stamp)
     return result
 
 
