@@ -11,8 +11,9 @@ from torch import nn
 from .._utils.checks import check_choice
 from .._utils.distributed import join_ranks
 from ..datasets import Data, DataError, Samples, Splits, make_ffcv_loader, make_loader
-from ..models import Classifier
+from ..models import Classifier, ClassifierConfig
 from .engine import Engine, Options
+from .given_modules import given_settings
 from .loop import train
 from .objectives import Classification
 from .recorded_splits import keeps_best, open_splits
@@ -91,6 +92,7 @@ def fit(
     record.update(sources)
     record["classes"] = list(record["model"].pop("classes"))
     require_same_on_all_ranks(record)
+    record |= given_settings(model)  # in which a rank may keep its own number
 
     job: dict[str, Any] = {
         "batch_size": settings.optimisation.batch_size,
@@ -99,9 +101,7 @@ def fit(
         "seed": settings.seed,
         "device": device,
     }
-    crop: dict[str, Any] = {
-        name: getattr(config, name) for name in ("preset", "crop_ratio", "interpolation")
-    }
+    crop = resizing_of(config)
     batches: Any
     if loader == "ffcv" and config.preset == "squash":
         raise ValueError("FFCV's loader crops, and this model takes squashed images")
@@ -129,6 +129,11 @@ def fit(
         seed=settings.seed,
         keep_best=keep_best,
     )
+
+
+def resizing_of(config: ClassifierConfig) -> dict[str, Any]:
+    """The arguments of `make_loader` that resize photographs as this classifier expects."""
+    return {name: getattr(config, name) for name in ("preset", "crop_ratio", "interpolation")}
 
 
 def held_out_loader(samples: Samples, **job: Any) -> Batches:

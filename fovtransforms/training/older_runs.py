@@ -28,7 +28,7 @@ def may_have_seen(model: Any, splits: Splits) -> bool:
 
 def require_own_validation_part(splits: Splits) -> None:
     """Refuse to validate on a tenth of data that such a run may have trained on, unknown to us."""
-    if splits.validation.store is splits.train.store:
+    if splits.validation.drawn:
         raise DataError(
             "The run to start from began before version 0.3.0, and did not record its training "
             f"images. {splits.train.store.path} is not the data that it had, but has its classes, "

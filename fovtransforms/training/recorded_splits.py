@@ -84,7 +84,7 @@ def _read_record(path: Path) -> dict[str, Any]:
 
 def _as_recorded(splits: Splits, recorded: dict[str, Any]) -> Splits:
     """Undo a new draw of the held-out images, as after a deletion from one of the paper's sets."""
-    if splits.validation.store is not splits.train.store:
+    if not splits.validation.drawn:
         return splits
     trained = recorded["train"].numpy()
     held_out = np.setdiff1d(recorded["validation"].numpy(), trained)
@@ -101,6 +101,7 @@ def _as_recorded(splits: Splits, recorded: dict[str, Any]) -> Splits:
     if added > _allowance(len(trained)):
         return splits  # which `record_split` refuses
     announce("The data has changed, and the run keeps the split that it began with")
+    train, validation = replace(train, part="train"), replace(validation, part="val", drawn=True)
     return replace(splits, train=train, validation=validation)
 
 

@@ -13,6 +13,7 @@ CLASSES = "classes.json"
 RESULTS = "results.json"
 LOG = "log.jsonl"
 _LOCK = ".lock"
+_MOST_LISTED = 12
 # Runs of 0.2.0 and before do not list these settings, and were trained as if with these values.
 _IMPLIED_SETTINGS = {
     "label_smoothing": 0.0,
@@ -63,7 +64,7 @@ class RunFolder:
             stored.pop("data", None)  # 0.2.0's digests, which `record_split` checks
         if differences := _differences(stored, self.settings, self._may_grow):
             raise TrainingError(
-                f"{self.path} holds a run with other settings: {'; '.join(differences)}. "
+                f"{self.path} holds a run with other settings: {_listed(differences)}. "
                 "Repeat its settings to resume it, or choose another output folder"
             )
         return checkpoint
@@ -108,9 +109,14 @@ def require_same_on_all_ranks(settings: dict[str, Any]) -> None:
     for rank, theirs in enumerate(others, start=1):
         if differences := _differences(first, theirs):
             raise TrainingError(
-                f"From rank 0 to rank {rank}, {'; '.join(differences)}. "
+                f"From rank 0 to rank {rank}, {_listed(differences)}. "
                 "Every machine needs the same command and a whole copy of the data"
             )
+
+
+def _listed(differences: list[str]) -> str:
+    more = len(differences) - _MOST_LISTED
+    return "; ".join(differences[:_MOST_LISTED]) + (f"; and {more:,} more" if more > 0 else "")
 
 
 def _differences(stored: dict[str, Any], wanted: dict[str, Any], may_grow: str = "") -> list[str]:

@@ -11,7 +11,7 @@ from .._utils.distributed import TrainingError, from_rank_zero, join_ranks
 from ..attacks.snapshots import PUBLISHED_BACKBONE, SNAPSHOTS
 from ..datasets import Data, make_loader
 from ..models import save
-from .classifiers import held_out_loader
+from .classifiers import held_out_loader, resizing_of
 from .engine import Engine, Options
 from .loop import train
 from .objectives import Classification
@@ -88,7 +88,7 @@ def collect_lgv(
         job: dict[str, Any] = {
             "batch_size": settings.batch_size,
             "size": model.config.size,
-            "preset": splits.preset,
+            **resizing_of(model.config),
             "classes": model.classes,
             "workers": workers,
             "seed": settings.seed,

@@ -90,3 +90,19 @@ def test_the_recipe_runs_on_two_ranks(four_colours, start, tmp_path):
     assert len(collected) == 12
     last = models.load(tmp_path / "last.pt").state_dict()
     torch.testing.assert_close(collected[-1].state_dict(), last, rtol=0, atol=0)
+
+
+def test_validation_has_the_crop_of_the_model(four_colours, tmp_path):
+    crop = {"preset": "margin", "crop_ratio": 0.5, "interpolation": "bicubic"}
+    config = models.ClassifierConfig(COLOURS, "wideresnet-10-0.25", 16, **crop)
+    models.save(models.Classifier(config), start := tmp_path / "start.pt")
+    job = replace(SMALL, epochs=1), Options(tensorboard=False)
+    found = snapshots.collect_lgv(
+        four_colours, tmp_path / "run", start, *job, device="cpu", workers=0
+    )
+
+    held_out = datasets.load_splits("folder", four_colours).validation
+    options = {"size": 16, "workers": 0, "classes": COLOURS, **crop}
+    [(images, labels)] = datasets.make_loader(held_out, batch_size=99, train=False, **options)
+    loss = torch.nn.functional.cross_entropy(models.load(tmp_path / "run")(images), labels)
+    assert found["last"]["validation"]["loss"] == pytest.approx(loss.item(), rel=1e-4)
