@@ -176,8 +176,9 @@ class Gatherer {
     Prefetcher prefetcher;
     // While the quads are read the memory is idle, so a thread that takes every image fetches the
     // next.
-    if (threads_ == 1 && std::exchange(last_image_, n) == n - 1 && n + 1 < job_.count) {
-      prefetcher.aim_at(job_.input, job_.input, n + 1);
+    const bool takes_all = threads_ == 1 && std::exchange(last_image_, n) == n - 1;
+    if (takes_all && n + 1 < job_.count && job_.input.pixels() <= kMostPrefetched) {
+      prefetcher.aim_at_rows(job_.input, n + 1, {0, job_.input.height});
     }
     for_each_band(1, job_.output.height, job_.output.width, threads_, [&](int64_t, Span rows) {
       RowReads reads(job_, windows_, n);
@@ -191,6 +192,8 @@ class Gatherer {
   }
 
  private:
+  static constexpr int kMostPrefetched = 1 << 18;  // pixels; more would be evicted before their use
+
   const LogWarpJob& job_;
   const int threads_;
   MipmapWindows windows_;

@@ -4,8 +4,8 @@
 
 namespace fov::FOV_ISA {
 
-// Brings what R-Blur touches next into the cache, a little at each step of a blur. The hardware
-// cannot, as strips do not go through memory in order.
+// Brings what a kernel touches next into the cache, a little at each step of its arithmetic. The
+// hardware cannot, as it sees only the reads that have begun, and only those that go in order.
 class Prefetcher {
  public:
   // These two assume dense images. For others they fetch the wrong lines, which is harmless.
