@@ -6,14 +6,13 @@ import site
 import sys
 import sysconfig
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from types import CodeType, FunctionType
 
 _INSTALLED = sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()
 _ENTRY_POINTS = "__call__", "forward", "train"
 _LOADS = "LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"
-_STORES = "STORE_ATTR", "STORE_DEREF", "STORE_GLOBAL"
 
 
 def is_users(definition: type | FunctionType) -> bool:
@@ -30,16 +29,12 @@ def steady_attributes(owner: object) -> dict[str, object]:
     So a count of calls is left out, but not a threshold that has a setter.
     """
     kind = owner if isinstance(owner, type) else type(owner)
-    changing = reassigned(_running_methods(kind)) if is_users(kind) else set()
+    methods = _running_methods(kind) if is_users(kind) else ()
+    changing = {name for method in methods for name in names_in(method.__code__, "STORE_ATTR")}
     attributes = getattr(owner, "__dict__", {})
     if owner is not kind:
         changing |= {n for n in attributes if isinstance(getattr(kind, n, None), cached_property)}
     return {name: held for name, held in attributes.items() if name not in changing}
-
-
-def reassigned(functions: Iterable[FunctionType]) -> set[str]:
-    """The attributes, globals and variables of closures to which these functions assign."""
-    return {name for function in functions for name in names_in(function.__code__, *_STORES)}
 
 
 def names_in(code: CodeType, *operations: str) -> Iterator[str]:

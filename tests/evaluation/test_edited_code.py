@@ -90,6 +90,26 @@ def test_a_setting_that_has_a_setter_is_noticed():
     assert code_digest(changed) != code_digest(defined("Detector")())
 
 
+def test_a_setting_is_noticed_although_something_else_of_its_name_is_assigned():
+    class Thresholds(torch.nn.Module):
+        def __init__(self, limit, *args):  # torch's `__call__` has a variable "args"
+            super().__init__()
+            self.limit, self.args = limit, args
+
+        def forward(self, images):
+            limit = self.limit
+            return any(image.max() > limit for image in images)
+
+    def attack_of(steps):
+        def attack(library_attack):
+            library_attack.steps = steps
+
+        return attack
+
+    assert len({code_digest(Thresholds(*given)) for given in [(1, 1), (2, 1), (1, 2)]}) == 3
+    assert code_digest(attack_of(1)) != code_digest(attack_of(2))
+
+
 @pytest.mark.parametrize(("old", "new"), [("  # a comment", "\n\n"), ('"A docstring."', "")])
 def test_comments_counts_caches_and_logs_are_no_edits(old, new):
     used = defined("Detector", old, new)()

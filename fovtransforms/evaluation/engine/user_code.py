@@ -10,7 +10,7 @@ from types import CodeType, FunctionType, MethodType
 import numpy as np
 from torch import Tensor, nn
 
-from ..._utils.introspection import is_users, names_in, reassigned, steady_attributes
+from ..._utils.introspection import is_users, names_in, steady_attributes
 from .identity import INERT
 
 _SETTINGS = int, float, str, bytes, type(None), np.generic
@@ -77,7 +77,8 @@ def _parts_of_function(function: FunctionType) -> Iterator[object]:
     if not is_users(function):
         yield function.__qualname__
         return
-    code, changing = function.__code__, reassigned([function])
+    code = function.__code__
+    changing = set(names_in(code, "STORE_DEREF", "STORE_GLOBAL"))
     yield from (code, function.__defaults__, *(function.__kwdefaults__ or {}).items())
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         if name not in changing:
