@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import inspect
 import math
 from collections.abc import Mapping
 from functools import partial
@@ -36,10 +37,11 @@ def given_settings(model: Classifier) -> dict[str, Any]:
 def _settings_of(module: nn.Module) -> dict[str, Any]:
     # Private attributes are torch's own or a library's caches, unless the user's class set them.
     torchs = vars(nn.Module()).keys()
+    arguments = inspect.signature(type(module).__init__).parameters
     settings = {}
     for name, held in steady_attributes(module).items():
         is_private = name in torchs or (name.startswith("_") and not is_users(type(module)))
-        is_log = isinstance(held, list | dict) and not held
+        is_log = isinstance(held, list | dict) and not held and name.lstrip("_") not in arguments
         if not (is_private or is_log or name in _OF_THE_JOB):
             settings[name] = _as_data(held)
     return settings
@@ -58,8 +60,11 @@ def _as_data(value: object, depth: int = 4) -> Any:
         return None
     if isinstance(value, tuple | list):
         return [inner(item) for item in value]
-    if isinstance(value, Mapping):
-        return {str(key): inner(item) for key, item in value.items() if key not in _OF_THE_JOB}
+    if isinstance(value, set | frozenset):
+        return sorted(map(inner, value), key=repr)
+    if isinstance(value, Mapping):  # As pairs, since a run overlooks the new keys of a dict.
+        keys = sorted((key for key in value if key not in _OF_THE_JOB), key=str)
+        return [[str(key), inner(value[key])] for key in keys]
     if isinstance(value, partial):
         return inner([value.func, value.args, value.keywords])
     if dataclasses.is_dataclass(value) and not isinstance(value, type):

@@ -53,6 +53,17 @@ def test_a_run_resumes_with_like_modules_and_refuses_others(four_colours, tmp_pa
             run(*parts)
 
 
+@pytest.mark.parametrize(
+    ("first", "then"), [([], [1]), ({}, {"a": 1}), ({"a": 1}, {"a": 1, "b": 2}), ({1}, {2})]
+)
+def test_a_run_refuses_an_option_that_it_did_not_have(four_colours, tmp_path, first, then):
+    job = {"options": Options(tensorboard=False), "workers": 0, "device": "cpu"}
+    run = partial(fine_tune, four_colours, tmp_path, size=8, epochs=1, backbone=network(), **job)
+    assert run(front_end=Posterise(4, first)) == run(front_end=Posterise(4, first))
+    with pytest.raises(TrainingError, match=r"front_end\.extra differ"):
+        run(front_end=Posterise(4, then))
+
+
 def settings(**parts):
     return given_settings(Classifier(ClassifierConfig("abcd", "wideresnet-10-0.25", 32), **parts))
 
