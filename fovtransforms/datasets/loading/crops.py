@@ -128,7 +128,8 @@ class Crop:
         is central. A drawn crop may overhang by `pad` pixels, where the image is reflected.
         """
         height, width = self._resized(rows, columns)
-        across, down, flip = (None, None, False) if draw is None else (*draw[:2], draw[2] < 0.5)
+        across, down = (None, None) if draw is None else draw[:2]
+        flip = draw is not None and draw[2] < 0.5
         top = _first_kept(height - self.height, down, pad)
         left = _first_kept(width - self.width, across, pad)
         axes = (height, top, self.height), (width, left, self.width)
