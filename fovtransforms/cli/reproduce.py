@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from .._utils.arguments import given_arguments, plain_errors
+from .._utils.arguments import given_arguments, make_parser, plain_errors
 from .._utils.checks import check_count
 from .._utils.distributed import join_ranks, rank
 from ..experiments import EXPERIMENTS
@@ -40,13 +40,10 @@ _DATA = {
 
 
 def _parser(description: str | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        description=description,
-        epilog="experiments:\n"
-        + "\n".join(f"  {e.name:18}{e.title}" for e in EXPERIMENTS.values()),
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
+    parser = make_parser(description)
+    titles = (f"  {experiment.name:18}{experiment.title}" for experiment in EXPERIMENTS.values())
+    parser.epilog = "\n".join(["experiments:", *titles])
+    parser.allow_abbrev = False
     add = parser.add_argument
     groups = "see below; all is the R-Blur paper, and active-all the active-vision paper"
     add("names", nargs="+", choices=[*EXPERIMENTS, *_GROUPS], metavar="NAME", help=groups)
