@@ -68,6 +68,8 @@ def _example_files(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(folder)
         yield
+    for file in folder.glob("*.py"):
+        sys.modules.pop(file.stem, None)
 
 
 @pytest.fixture(scope="module")
@@ -130,7 +132,8 @@ def test_commands_are_accepted(page, monkeypatch):
 
     setup = configparser.ConfigParser()
     setup.read("setup.cfg")
-    targets = re.findall(r"^([\w-]+):", Path("Makefile").read_text(), re.MULTILINE)
+    rules = subprocess.run(["make", "-qp"], capture_output=True, text=True, check=False).stdout
+    targets = re.findall(r"^([\w-]+):", rules, re.MULTILINE)
     for program, *words in documented:
         if program == "make":
             assert set(words) <= set(targets)

@@ -71,15 +71,16 @@ def _turning_head(options: Namespace, size: Size, count: int) -> Iterator[np.nda
     files = itertools.cycle(list_images(photographs(options, 50)))
     side = size[0] // 3
 
-    def picture() -> Image.Image:
+    def picture() -> np.ndarray:
         with Image.open(next(files)) as photograph:
-            return ImageOps.fit(photograph.convert("RGB"), (side, side))
+            return np.asarray(ImageOps.fit(photograph.convert("RGB"), (side, side)))
 
     wall = np.vstack([np.hstack([picture() for _ in range(6)]) for _ in range(4)])
     for n in range(count):
         roll, zoom = 3 * math.sin(n / 17), 1 + 0.08 * math.sin(n / 23)
         move = cv2.getRotationMatrix2D((3 * side, 2 * side), roll, zoom)
-        move[:, 2] += side / 4 * (math.sin(n / 13) - 1), side / 7 * (math.cos(n / 11) - 3)
+        move[0, 2] += side / 4 * (math.sin(n / 13) - 1)
+        move[1, 2] += side / 7 * (math.cos(n / 11) - 3)
         yield cv2.warpAffine(wall, move, size[::-1], borderMode=cv2.BORDER_REFLECT)
 
 

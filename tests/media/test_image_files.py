@@ -63,7 +63,7 @@ def exif_with(orientation):
 def test_every_orientation_is_obeyed(format, mode, orientation):
     image, exif = PHOTO.convert(mode), exif_with(orientation).tobytes()
     options = {} if format == "TIFF" else {"quality": 100}
-    data = saved(image, format, exif=exif, **options)
+    data = saved(image.copy(), format, exif=exif, **options)  # which may cache its lack of EXIF
     image.info["exif"] = exif
     assert error(read(data)[..., :1], ImageOps.exif_transpose(image).getchannel(0)) < 6
     assert is_plain_jpeg(data) == (format == "JPEG" and orientation == 1)
