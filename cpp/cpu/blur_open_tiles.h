@@ -19,8 +19,9 @@ class OpenTiles {
   // Moves to the next tile, and calls close(tile, sums) on those that are complete.
   template <class Close>
   void advance(Close close) {
-    const int last = (width_ - 1) / kLanes;
-    if (tile_ == lesser(kFineReach - 1, last)) fold({-kMaxFineRadius, 0});
+    const int last = (width_ - 1) / kLanes, leaving = (tile_ - kFineReach) * kLanes;
+    // What lies left of the image is folded before its tile is emptied.
+    fold(Span{leaving, tile_ == last ? 0 : leaving + kLanes} & Span{-kMaxFineRadius, 0});
     if (tile_ == last) fold({width_, width_ + kMaxFineRadius});
     for (int offset = -kFineReach; offset <= (tile_ == last ? 0 : -kFineReach); ++offset) {
       const Span columns = stretch(tile_ + offset, kLanes, {0, width_});

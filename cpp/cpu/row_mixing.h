@@ -124,7 +124,7 @@ class RowMixer {
   template <int kApart>
   FOV_INLINE void mix(int run, int y, int later_run, int later_y, Floats* sums) const {
     const auto [inputs, first_weight] = *matrix_.row(y);
-    if (inputs.empty()) return clear<kApart>(sums);
+    if (inputs.empty() || runs_.length == 0) return clear<kApart>(sums);
     const float* const weights = matrix_.weights() + first_weight;
     const T* const first = &source_.at(run, inputs.begin, left_);
     // A vector may reach past its run, as those lanes are never used, but not past the image.

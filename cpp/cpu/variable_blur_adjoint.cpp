@@ -6,6 +6,11 @@
 namespace fov::FOV_ISA {
 namespace {
 
+// Nothing where the weight is 0, even of an infinite gradient.
+FOV_INLINE Floats share_of(Floats gradient, Floats weight) {
+  return weight != 0 ? weight * gradient : Floats{};
+}
+
 template <int kColours>
 class Adjoint : BlurWorker<kColours> {
   using Base = BlurWorker<kColours>;
@@ -83,9 +88,7 @@ class Adjoint : BlurWorker<kColours> {
       for (; y < rows.end && firsts[y] == line; ++y, taps += 4, ++gradients) {
         const Floats share = weight.at(*positions++);
         Floats shares[kColours];
-        for (int c = 0; c < kColours; ++c) {
-          shares[c] = share != 0 ? share * (*gradients)[c] : Floats{};
-        }
+        for (int c = 0; c < kColours; ++c) shares[c] = share_of((*gradients)[c], share);
         FOV_UNROLL
         for (int k = 0; k < 4; ++k) {
           const Floats tap = in_register(broadcast(taps[k]));
@@ -192,7 +195,7 @@ class Adjoint : BlurWorker<kColours> {
         const Floats* shares = &weights[level][rows.begin - top];
         const auto* gradients = &column.gradients[rows.begin - top];
         Floats* target = columns.at(level, rows.begin);
-        const auto weigh = [=](int i) FOV_ALWAYS { return shares[i] * gradients[i][c]; };
+        const auto weigh = [=](int i) FOV_ALWAYS { return share_of(gradients[i][c], shares[i]); };
         const auto keep = [=](int i, Floats values) FOV_ALWAYS { target[i] = values; };
         blur_down<kColours>(level, rows.size(), ahead, weigh, keep);
         for_each_edge(rows, [&](int y) { *columns.at(level, y) *= 0.5f; });

@@ -44,6 +44,17 @@ def test_a_box_of_the_outputs_size_is_copied_exactly(backend, data, size, x, y):
     assert torch.equal(F.glimpse(image, [x, y, x + size[1], y + size[0]], size), expected)
 
 
+@pytest.mark.parametrize("antialias", [False, True])
+@pytest.mark.parametrize("corner", [(40, 20), (-30, 20), (20, 40), (20, -30), (40, 40)])
+def test_a_box_beside_an_image_with_padded_pixels_equals_the_twin(backend, corner, antialias):
+    """The sanitizers run this too: the last rows leave no room for a whole vector."""
+    image = random(32, 32, 4).to(backend.device).permute(2, 0, 1)[:3]
+    box = torch.tensor([*corner, *(place + 20 for place in corner)], device=image.device)
+    result = F.glimpse(image, box, 16, antialias=antialias)
+    with core.use_twins():
+        assert torch.equal(result, F.glimpse(image, box, 16, antialias=antialias))
+
+
 def test_a_small_box_stays_exact_far_into_a_large_image(backend):
     image = random(1, 7, 30000).to(backend.device)
     expected = torch.nn.functional.interpolate(image[None, ..., 29980:29987], 33, mode="bilinear")

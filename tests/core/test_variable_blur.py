@@ -90,6 +90,15 @@ def test_kernels_equal_the_twin(backend, data):
         assert_matches(slopes, expected[1], 10)
 
 
+@pytest.mark.parametrize("width", [1, 2, 4, 5, 7, 8, 9, 13, 17, 40])
+def test_each_level_equals_its_twin_at_the_borders(backend, width):
+    images = random(9, 1, 6, width).to(backend.device)
+    sigma = (0.5 * 2 ** (torch.arange(9) / 2)).view(9, 1, 1, 1).to(images).expand_as(images)
+    assert_matches(ops.variable_blur(images, sigma), ops.variable_blur_twin(images, sigma))
+    expected = ops.variable_blur_adjoint_twin(images, sigma)
+    assert_matches(ops.variable_blur_adjoint(images, sigma), expected, 4)
+
+
 @settings(max_examples=4)
 @given(data=st.data())
 def test_the_adjoint_identity_holds(backend, data):
@@ -197,6 +206,12 @@ def test_a_nan_pixel_spreads_no_further_than_the_blur(backend):
     result = F.variable_blur(images, sigma)[0]
     assert result[:, :20].isfinite().all()
     assert torch.equal(result[:, 29], images[0, :, 29])
+
+
+def test_an_infinite_gradient_at_a_sharp_pixel_stays_there(backend):
+    gradients, sigma = torch.zeros(2, 1, 40, 40, device=backend.device)
+    gradients[0, 20, 20], sigma[0, 20, 21], sigma[0, 20, 22] = math.inf, 9.0, 2.0
+    assert (~ops.variable_blur_adjoint(gradients, sigma).isfinite()).sum() == 1
 
 
 @pytest.mark.parametrize(

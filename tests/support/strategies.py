@@ -2,6 +2,7 @@
 
 import torch
 from hypothesis import strategies as st
+from torch.nn.functional import pad
 
 DTYPES = (torch.float32, torch.float16, torch.bfloat16, torch.uint8)
 # One rounding step of values up to 2, or float32's promised accuracy.
@@ -12,7 +13,8 @@ LAYOUTS = {
     "channels last": lambda x: x.movedim(-3, -1).contiguous().movedim(-1, -3),
     "transposed": lambda x: x.mT.contiguous().mT,
     "every other column": lambda x: x.repeat_interleave(2, -1)[..., ::2],
-    "cropped": lambda x: torch.nn.functional.pad(x, [1, 2, 3, 1])[..., 3:-1, 1:-2],
+    "padded pixels": lambda x: pad(x.movedim(-3, -1), [0, 1])[..., :-1].movedim(-1, -3),
+    "cropped": lambda x: pad(x, [1, 2, 3, 1])[..., 3:-1, 1:-2],
 }
 
 
