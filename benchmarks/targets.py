@@ -51,9 +51,9 @@ class _Rows:
         return min(self.lead(subject, case) for case in cases)
 
     def laggards(self) -> list[str]:
-        """The batches that are slower than a peer, and not about as fast as a copy."""
-        rows = [row for row in self._all if row.suite == "transforms" and row.count > 1]
-        names = [(row.subject, row.case) for row in rows if row.peers]
+        """The batches and large images that are slower than a peer, and than about a copy."""
+        rows = [row for row in self._all if row.suite == "transforms" and row.peers]
+        names = [(row.subject, row.case) for row in rows if "one image" not in row.case]
         return [
             f"{subject} ({case}): {self.lead(subject, case):.2f}"
             for subject, case in names
@@ -178,7 +178,7 @@ def target_table(run: Run) -> str:
         lines.append([target.text, bound, number(value), verdict])
     body = table(["Target", "Bound:", "Measured:", ""], lines) + "\n\n" if lines else ""
     if laggards := rows.laggards():
-        body += "These batches are slower than a peer, and take over 1.25 times a copy:\n\n"
+        body += "These cases are slower than a peer, and take over 1.25 times a copy:\n\n"
         body += "".join(f"- {text}\n" for text in laggards) + "\n"
     body += f"This run measured {len(lines)} of the {len(targets)} targets."
     if run.quick:

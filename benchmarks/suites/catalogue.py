@@ -26,7 +26,7 @@ from .resampling import (
     plain_log_polar,
     rwarp,
 )
-from .subject import Subject, in_float, random_points
+from .subject import Subject, in_float, opencv_gaussian, random_points
 
 
 def _uniform_blurs(images: Tensor, radius: int, sigma: float) -> dict[str, Any]:
@@ -34,7 +34,7 @@ def _uniform_blurs(images: Tensor, radius: int, sigma: float) -> dict[str, Any]:
     by_kornia = partial(kornia.filters.gaussian_blur2d, kernel_size=taps, sigma=(sigma, sigma))
     return {
         "peers": {"kornia": in_float(by_kornia)} if radius < min(images.shape[2:]) else {},
-        "opencv": lambda array: cv2.GaussianBlur(array, taps, sigma),
+        "opencv": opencv_gaussian(radius, sigma),
         "pillow": lambda picture: picture.filter(ImageFilter.GaussianBlur(sigma)),
     }
 

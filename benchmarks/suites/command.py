@@ -68,7 +68,8 @@ def _peers(name: str, folder: Path, output: Path) -> dict[str, Call]:
         return (change := subject(picture.height, picture.width).pillow) and change(picture)
 
     def opencv(array: np.ndarray) -> object:
-        return (change := subject(*array.shape[:2]).opencv) and change(array)
+        sized = subject(*array.shape[:2])
+        return (change := sized.opencv_at_centre or sized.opencv) and change(array)
 
     peers: dict[str, Call] = {}
     if subject(32, 32).pillow:

@@ -19,7 +19,7 @@ from fovtransforms import functional as F
 from fovtransforms.core.log_geometry import pixel_centres
 from fovtransforms.functional._affine_views import view_parameters
 
-from .subject import Subject, extent_of, in_float, random_points
+from .subject import Subject, extent_of, in_float, opencv_gaussian, random_points
 
 
 def _warp_sources(fixations: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
@@ -40,16 +40,19 @@ def rwarp(images: Tensor) -> Subject:
         grid = torch.stack([x.mul_(2 / width), y.mul_(2 / height)], -1).sub_(1)
         return torch.nn.functional.grid_sample(images, grid, align_corners=False)
 
-    def by_remap(array: np.ndarray) -> np.ndarray:
-        x, y = (axis[0].sub_(0.5).numpy() for axis in _warp_sources(fixations[:1], height, width))
-        return cv2.remap(array, x, y, cv2.INTER_LINEAR)
+    def maps(fixation: Tensor) -> list[np.ndarray]:
+        return [axis[0].sub_(0.5).numpy() for axis in _warp_sources(fixation, height, width)]
+
+    def by_remap(sources: list[np.ndarray], array: np.ndarray) -> np.ndarray:
+        return cv2.remap(array, sources[0], sources[1], cv2.INTER_LINEAR)
 
     return Subject(
         "A fixation for each image, so the peers build a grid for each.",
         fov.RWarp(),
         lambda images: F.rwarp(images, fixations),
         peers={"grid_sample": in_float(by_grid_sample)},
-        opencv=by_remap,
+        opencv=lambda array: by_remap(maps(fixations[:1]), array),
+        opencv_at_centre=partial(by_remap, maps(extent_of(images)[None].cpu() / 2)),
         others={"published sampling": lambda images: F.rwarp(images, fixations, "published")},
     )
 
@@ -177,24 +180,35 @@ def antialiased_glimpse(images: Tensor) -> Subject:
     )
 
 
+def _blur_and_stride(size: int, step: int) -> Tensor:
+    """The matrix that takes `step * size` pixels to `size`."""
+    offsets = torch.arange(step * size) - torch.arange(step // 2, step * size, step)[:, None]
+    return (-2 * (offsets / step) ** 2).softmax(1) * (offsets.abs() <= 2 * step)
+
+
 def cortical(images: Tensor) -> Subject:
     size = max(min(images.shape[2:]) // 6, 1)
 
+    steps = 1, 2, 4, 6
+    sides = [step * size for step in steps]
+    blurs = [opencv_gaussian(2 * step, step / 2) for step in steps]
+    matrices = [_blur_and_stride(size, step).to(images.device) for step in steps]
+
     def by_opencv(array: np.ndarray) -> np.ndarray:
         views = []
-        for step in (1, 2, 4, 6):
-            square, taps = array[: step * size, : step * size], (4 * step + 1,) * 2
-            views.append(
-                cv2.GaussianBlur(square, taps, step / 2)[step // 2 :: step, step // 2 :: step]
-            )
+        for step, side, blur in zip(steps, sides, blurs, strict=True):
+            views.append(blur(array[:side, :side])[step // 2 :: step, step // 2 :: step])
         return np.concatenate(views)
 
-    sides = [size, 2 * size, 4 * size, 6 * size]
+    def by_matrices(images: Tensor) -> Tensor:
+        return torch.stack([m @ images[..., : m.size(1), : m.size(1)] @ m.T for m in matrices], 1)
+
     fixations = extent_of(images) / 2  # where no square hangs over the edge, which is less work
     return Subject(
         "Four views, the widest of the whole image.",
         fov.CorticalCrops(sides, size),
         lambda images: F.cortical_crops(images, fixations, sides, size),
+        peers={"torch's matrix products": in_float(by_matrices)},
         opencv=by_opencv,
         reads_all=True,
     )
@@ -213,8 +227,10 @@ def affine(images: Tensor) -> Subject:
         ]
 
     def by_opencv(array: np.ndarray) -> np.ndarray:
-        warp = partial(cv2.warpAffine, array, dsize=(width, height), flags=cv2.INTER_NEAREST)
-        return np.concatenate([warp(turn) for turn in turns])
+        views = np.empty((len(turns) * height, width, 3), array.dtype)
+        for turn, view in zip(turns, views.reshape(-1, *array.shape), strict=True):
+            cv2.warpAffine(array, turn, (width, height), view, cv2.INTER_NEAREST)
+        return views
 
     return Subject(
         "Five views of each image.",

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from PIL import Image
@@ -21,6 +22,7 @@ class Subject:
         masks: What `transform.at` takes after the images, if it needs anything.
         peers: Differentiable, on a batch of any dtype.
         opencv, pillow: Peers on one `[H, W, 3]` array, and on one picture.
+        opencv_at_centre: That peer, if it is quicker when every fixation is the same.
         others: More ways to call ours, which are timed in the base case alone, with no peer.
         error: The most by which the functional misses its definition at this size.
         reads_all: Whether a small output depends on the whole input, whose copy is then the floor.
@@ -33,6 +35,7 @@ class Subject:
     peers: dict[str, OnBatch] = field(default_factory=dict)
     opencv: Callable[[np.ndarray], Any] | None = None
     pillow: Callable[[Image.Image], object] | None = None
+    opencv_at_centre: Callable[[np.ndarray], Any] | None = None
     others: dict[str, OnBatch] = field(default_factory=dict)
     error: Callable[[], float] | None = None
     reads_all: bool = False
@@ -46,6 +49,12 @@ def in_float(peer: OnBatch) -> OnBatch:
         return (result.round_() if images.dtype == torch.uint8 else result).to(images.dtype)
 
     return converting
+
+
+def opencv_gaussian(radius: int, sigma: float) -> Callable[[np.ndarray], np.ndarray]:
+    """`sepFilter2D` is as quick as `GaussianBlur` on floats, and three times quicker on uint8."""
+    taps = cv2.getGaussianKernel(2 * radius + 1, sigma, cv2.CV_32F)
+    return lambda array: cv2.sepFilter2D(array, -1, taps, taps)
 
 
 def extent_of(images: Tensor) -> Tensor:

@@ -88,7 +88,8 @@ class _Batch:
         if form.backward:
             copied.append(self.images)
         floor_name = "a copy of the input" if subject.reads_all else "a copy"
-        self.floor = floor_name, lambda: [tensor.clone() for tensor in copied]
+        pairs = [(torch.empty_like(tensor), tensor) for tensor in copied]  # to spare page faults
+        self.floor = floor_name, lambda: [target.copy_(tensor) for target, tensor in pairs]
         self.peers = {name: self._timed(peer) for name, peer in subject.peers.items()}
         in_numpy = form.dtype != torch.bfloat16 and not (form.backward or options.on_gpu)
         if subject.opencv and in_numpy:
