@@ -147,11 +147,13 @@ FOV_INLINE void deliver(Floats& target, Floats value) {
 // The vectors of a line that are filtered at once: as many as the registers can sum.
 constexpr int kMostVectors = kLanes == 16 ? 10 : 6;
 
-// Writes, or adds, kCount vectors of each line of `target` from band × source.
-template <int kCount, bool kAdd = false>
+// Writes, or adds, kCount vectors of each line of `target` from band × source. A Prefetcher may
+// be given, to step as it goes.
+template <int kCount, bool kAdd = false, class... Prefetchers>
 __attribute__((noinline)) void filter_lines(const PairedBand& band, const Lines source,
-                                            const Lines target) {
+                                            const Lines target, Prefetchers&... prefetchers) {
   for (int even = target.span.begin & ~1; even < target.span.end; even += 2) {
+    (prefetchers.step(), ...);
     const Span window = band.window(even), samples = window & source.span;
     const float* weights = band.weights(even) + 2 * (samples.begin - window.begin);
     const Floats* line = source[samples.begin];

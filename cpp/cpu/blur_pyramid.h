@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/blur_planes.h"
+#include "cpu/prefetcher.h"
 
 namespace fov::FOV_ISA {
 
@@ -165,19 +166,33 @@ class Pyramid {
     Floats pixels[(2 * kStripRows + 16) * kPitch], made[kStripRows * kPitch];
     for (int i = 0; i < tiles; ++i) {
       const Tile tile{read, stretch(first + i, kLanes, {0, images.width})};
-      load_tile<kColours, /*kPrefetch=*/true>(images, n, tile, pixels + i, kSideBySide);
+      load_tile<kColours>(images, n, tile, pixels + i, kSideBySide);
     }
+    Prefetcher prefetcher = ahead_of({read, area.columns}, images, n);
     filter_lines<kPitch>(down, {pixels, read, kPitch},
-                         {made + area.rows.begin % kStripRows * kPitch, area.rows, kPitch});
+                         {made + area.rows.begin % kStripRows * kPitch, area.rows, kPitch},
+                         prefetcher);
     const Span vectors = strip.vectors_of(area.rows);
     for (int i = 0; i < tiles; ++i) {
       const Lines target = strip.lines(stretch(first + i, kLanes, area.columns), vectors.begin);
       for (int k = 0; k < vectors.size(); ++k) {
+        prefetcher.step();
         const int line = (vectors.begin + k) * kLanes % (kStripRows * kColours);
         transpose_square(made + line * kSideBySide + i, kSideBySide, target.data + k, target.pitch,
                          target.span.size());
       }
     }
+  }
+
+  // Aims at the pixels that `shrink_down` reads a little after these, in this strip or the next.
+  static Prefetcher ahead_of(Tile pixels, const Images& images, int64_t n) {
+    constexpr int kAhead = 32 * kSideBySide;
+    const int x = pixels.columns.begin + kAhead, width = round_up(images.width, kLanes);
+    const int top = x < width ? pixels.rows.begin : pixels.rows.end;
+    const Span rows = Span{top, top + pixels.rows.size()} & Span{0, images.height};
+    Prefetcher prefetcher;
+    if (!rows.empty()) prefetcher.aim_at_columns(images, n, x % width, rows);
+    return prefetcher;
   }
 
   // Makes `area` of `target` by the filters of `level`, or adds to it by their transposes.

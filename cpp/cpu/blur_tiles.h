@@ -45,16 +45,6 @@ FOV_INLINE void for_each_row(Tile tile, Function function) {
   }
 }
 
-// The hardware follows too few streams to fetch a tile's rows, so a read may ask for a later one.
-template <int kColours, class T>
-FOV_INLINE void prefetch_ahead(const Image<T>& image, int y, int x) {
-  constexpr int kAhead = 128 / sizeof(T);
-  for (int c = 0; c < kColours; ++c) {
-    const int across = image.column_stride == 1 ? 0 : c * kLanes / kColours;
-    __builtin_prefetch(&image.at(c, y, lesser(x + kAhead + across, image.width - 1)), 0, 2);
-  }
-}
-
 // Calls function(image n), with its usual layouts as constants.
 template <int kColours, class Function>
 FOV_INLINE void with_colours(const Images& images, int64_t n, Function function) {
@@ -87,14 +77,13 @@ FOV_INLINE void for_each_sigma(const Image<float> sigma, Tile tile, Function fun
 }
 
 // Reads kColours vectors for each row, and puts them `spacing` apart.
-template <int kColours, bool kPrefetch = false>
+template <int kColours>
 __attribute__((noinline)) void load_tile(const Images& images, int64_t n, Tile tile, Floats* target,
                                          int spacing = 1) {
   with_colours<kColours>(images, n, [&](const auto image) FOV_ALWAYS {
     for_each_row(tile, [&](int y, int count) FOV_ALWAYS {
       Floats colours[3];
       load_pixels(image, y, tile.columns.begin, count, colours);
-      if (kPrefetch) prefetch_ahead<kColours>(image, y, tile.columns.begin);
       for (int c = 0; c < kColours; ++c, target += spacing) *target = colours[c];
     });
   });

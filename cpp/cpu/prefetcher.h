@@ -56,7 +56,8 @@ class Prefetcher {
       constexpr uintptr_t kSize = sizeof(typename decltype(image)::Element);
       runs_ = {reinterpret_cast<uintptr_t>(&image.at(0, y, x)),
                static_cast<uintptr_t>(stride * kSize), count};
-      colour_stride_ = (is_packed_rgb(image) ? kLanes : image.channel_stride) * kSize;
+      const bool one_run = is_packed_rgb(image) || image.channels == 1;
+      colour_stride_ = (one_run ? kLanes : image.channel_stride) * kSize;
     });
   }
 
