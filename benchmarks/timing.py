@@ -16,7 +16,6 @@ Call = Callable[[], object]
 
 _MOST_TURNS = 15
 _SLOW = 0.5  # A call of this many seconds is timed once, unless the budget allows more.
-_IDLE = 1.0  # After this many seconds of other calls, a call is warmed up again.
 _VERY_SLOW = 2.0  # On a CPU, a first call of this many seconds is not made again.
 
 
@@ -76,7 +75,7 @@ class _Runner:
     def __init__(self, call: Call, race: Race, options: Namespace) -> None:
         self._call, self._race, self._options = call, race, options
         self._turns: list[_Turn] = []
-        self._spent = self._latest = self._ended = 0.0
+        self._spent = self._latest = 0.0
         self._done = False
         self.peak = self.growth = 0
 
@@ -92,9 +91,8 @@ class _Runner:
         once = self._options.quick or (self._latest > _SLOW and not self._race.steady)
         if self._done or (self._spent >= budget and len(self._turns) >= (1 if once else 3)):
             return
-        # Measuring memory gives pages up, and a virtual machine hands idle ones to its host.
-        is_cold = not self._turns or time.perf_counter() - self._ended > _IDLE
-        if is_cold and self._latest < (budget if once else _SLOW):
+        # Or whoever follows a large case would pay to get back the pages that it freed.
+        if self._latest < (budget if once else _SLOW):
             self._time(1)
         held = usage.held() if self._race.processes else 0
         repeats = max(1, int(budget / _MOST_TURNS / self._latest))
@@ -123,7 +121,6 @@ class _Runner:
         start, wall_start = now(), time.perf_counter()
         own = [self._own_time() for _ in range(repeats)]
         seconds, wall = now() - start, time.perf_counter() - wall_start
-        self._ended = time.perf_counter()
         self._latest = max(wall if self._race.processes else seconds, 1e-9) / repeats
         if own[0] is not None:
             seconds = sum(filter(None, own))

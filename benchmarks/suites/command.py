@@ -22,6 +22,7 @@ from fovtransforms.io.images import SUFFIXES, list_images
 
 from .catalogue import TRANSFORMS, Subject
 from .inputs import photographs
+from .resampling import glimpse_sides
 
 _COMMANDS = "rblur", "rwarp", "glimpse", "shuffle", "composite"
 _AS_WE_WRITE = [
@@ -97,7 +98,9 @@ def _folders(options: Namespace) -> Race:
     for name in (name for name in _COMMANDS if name in options.transform):
         source, flags = folder, []
         if name == "glimpse":
-            flags = ["--size", "160", "--window", "214"]  # what the peers do at 375 pixels
+            with Image.open(files[0]) as picture:
+                size, window = glimpse_sides(min(picture.size))
+            flags = ["--size", str(size), "--window", str(window)]
         elif name == "composite":  # One mask serves all the images, so they must be of one size.
             source, flags = _composite_inputs(files[0], len(files), output)
         ours = partial(_run_into, output, name, source, *flags)

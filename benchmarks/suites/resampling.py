@@ -127,9 +127,13 @@ def cortical_warp(images: Tensor) -> Subject:
     )
 
 
+def glimpse_sides(shorter: int) -> tuple[int, int]:
+    """The result's and the window's, for an image of that shorter side."""
+    return max(shorter * 3 // 7, 1), max(shorter * 4 // 7, 1)
+
+
 def glimpse(images: Tensor) -> Subject:
-    shorter, extent = min(images.shape[2:]), extent_of(images)
-    size, window = max(shorter * 3 // 7, 1), max(shorter * 4 // 7, 1)
+    (size, window), extent = glimpse_sides(min(images.shape[2:])), extent_of(images)
     sides = (0.1 * extent + 0.9 * random_points(images)).ceil()
     corners = (torch.rand_like(sides) * (extent - sides)).floor()
     boxes = torch.cat([corners, corners + sides], -1)

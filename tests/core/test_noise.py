@@ -57,7 +57,7 @@ def test_a_given_pattern_replaces_the_noise():
     assert torch.equal(result[:, 3], images[:, 3])
 
 
-@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("compiled", [False, True], ids=["eager", "compiled"])
 def test_repeats_only_under_the_same_seed(device, compiled):
     transform, images = RBlur("center", 0), torch.zeros(2, 3, 16, 16, device=device)
 
