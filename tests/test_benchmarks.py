@@ -49,10 +49,8 @@ def test_peers_do_the_same_work(load, name):
         assert (ours - theirs).abs().mean() < 0.003
 
 
-@pytest.mark.parametrize(("idle", "warm_ups"), [(float("inf"), 1), (-1, 3)])
-def test_a_row_holds_what_its_calls_took(load, monkeypatch, idle, warm_ups):
+def test_a_row_holds_what_its_calls_took(load):
     timing, calls = load("timing"), []
-    monkeypatch.setattr(timing, "_IDLE", idle)
 
     def floor():
         calls.append(None)
@@ -67,8 +65,8 @@ def test_a_row_holds_what_its_calls_took(load, monkeypatch, idle, warm_ups):
     options = Namespace(device=torch.device("cpu"), on_gpu=False, threads=1, quick=False)
     options.seconds = 1e-9
     row, _ = timing.measure("suite", timing.Race("subject", "", cases, steady=True), options)
-    # Both cases share the call that measures memory, the warm-ups and the timings.
-    assert len(calls) == 1 + warm_ups + 3
+    # Both cases share the call that measures memory, and three timings with their warm-ups.
+    assert len(calls) == 1 + 2 * 3
     assert row.peak_bytes == pytest.approx(40e6, rel=0.1)
     cells = "| a | 4 | 2,000,000 | fast | 3,000,000 | 1.5 | floor | 500,000 | 4 |"
     assert cells in load("rows").tables([row])
