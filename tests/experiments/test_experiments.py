@@ -265,6 +265,14 @@ def test_mistakes_stop_the_command_before_any_work(flags, message, tmp_path, mon
     assert not any(tmp_path.iterdir())
 
 
+def test_flags_may_come_from_a_file(tmp_path, capsys):
+    main(argv=["all", "--plan", "--small", "--only", "cifar10", "--output", str(tmp_path)])
+    typed, file = capsys.readouterr().out, tmp_path / "flags.yaml"
+    file.write_text(f"small: true\nonly: [cifar10]\noutput: {tmp_path}\n")
+    main(argv=["--config", str(file), "all", "--plan"])
+    assert capsys.readouterr().out == typed
+
+
 def check_two_ranks_against_one(words, figures, output, data, capsys):
     flags = [*words.split(), "--small", "--workers=0", "--device=cpu", "--batch-size=2"]
     flags += [f"--output={output}", *(f"--{name}={path}" for name, path in data.items())]
