@@ -18,7 +18,7 @@ def follow():
         if language == "python":
             exec(compile(text, pages.ROOT / PAGE, "exec"), names)
             continue
-        for line in text.strip().splitlines():
+        for line in text.replace("\\\n", " ").strip().splitlines():
             if not line.startswith("pip install"):
                 commands.run(*shlex.split(line))
     return names

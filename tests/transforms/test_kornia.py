@@ -1,6 +1,7 @@
 import kornia.augmentation as K
 import pytest
 import torch
+from kornia.constants import DataKey
 from support.catalogue import FACTORIES, VIEWS, photographs
 
 import fovtransforms as fov
@@ -29,6 +30,8 @@ def test_draws_for_each_image_with_probability_p():
 @pytest.mark.parametrize(("key", "centre"), [("keypoints", 0), ("keypoints_edge", 0.5)])
 @pytest.mark.parametrize("transform", [fov.PatchShuffle(2), fov.GlimpseCrop(24, fixation=(10, 13))])
 def test_masks_and_key_points_move(transform, key, centre, p):
+    if key.upper() not in DataKey.__members__:
+        pytest.skip(f"this kornia has no {key}")
     images, points = torch.zeros(6, 1, 24, 24), torch.tensor([5.0, 14.0]).repeat(6, 1, 1)
     images[..., 14, 5] = 1
     pipeline = K.AugmentationSequential(
