@@ -39,7 +39,7 @@ def _area(step: Any) -> Any:
 
 def _read_corners(images: Tensor, y: Tensor, x: Tensor, steps: Tensor) -> Tensor:
     """The mean of the corners of a square around each point, which cancels the finest checks."""
-    spread = (steps - math.sqrt(0.5)).clamp(0, 0.5)
+    spread = (steps - math.sqrt(0.5)).clamp(0.0, 0.5)  # ONNX fails on bounds of two types
     rows = torch.cat([y - spread, y - spread, y + spread, y + spread], -2)
     columns = torch.cat([x - spread, x + spread, x - spread, x + spread], -2)
     corners = interpolate(images, number_images(images), rows, columns)
