@@ -100,9 +100,10 @@ def _transcode(source: Path, target: Path, threads: int, through_rgb: bool = Fal
     with av.open(str(source)) as reader, av.open(str(target), "w") as writer:
         video, stream = reader.streams.video[0], writer.add_stream(H264[0], _RATE, dict(H264[1]))
         assert isinstance(stream, av.VideoStream)
-        stream.width, stream.height = video.width, video.height
-        stream.thread_type = "FRAME"
-        stream.thread_count = video.thread_count = threads
+        decoder, encoder = video.codec_context, stream.codec_context
+        encoder.width, encoder.height = decoder.width, decoder.height
+        encoder.thread_type = "FRAME"
+        encoder.thread_count = decoder.thread_count = threads
         for frame in reader.decode(video):
             if through_rgb:
                 frame = av.VideoFrame.from_ndarray(frame.to_ndarray(format="rgb24"))

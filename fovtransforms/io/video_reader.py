@@ -59,7 +59,7 @@ class VideoReader:
         with ExitStack() as on_failure, _as_damage():
             on_failure.callback(self.close)
             self._stream = stream = _video_stream(self._container)
-            stream.thread_type, stream.thread_count = "AUTO", threads
+            stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", threads
             index = stream.index_entries
             if len(index) and index[-1].pos + index[-1].size > path.stat().st_size:
                 raise ValueError("it is cut: its index points past its end")
@@ -67,8 +67,8 @@ class VideoReader:
             self.sound = [track for track in tracks if track.codec_context is not None]
             self.count = stream.frames or None
             self.seconds = self._container.duration and self._container.duration / av.time_base
-            rate = stream.average_rate or stream.guessed_rate or Fraction(30)
-            self._tick = stream.time_base or 1 / rate
+            rate = _fraction(stream.average_rate or stream.guessed_rate, Fraction(30))
+            self._tick = _fraction(stream.time_base, 1 / rate)
             # AVI stores only times of decoding, from which FFmpeg guesses the others out of order.
             self._is_avi = self._container.format.name == "avi"
             first, self._items = _peek_at_frame(self._decode())
@@ -76,7 +76,7 @@ class VideoReader:
         self._stored_size, self._turn = (first.height, first.width), _turn_of(first)
         is_halved = first.format.name in _HALVED_CHROMA and first.height % 2 == first.width % 2 == 0
         self._planar_format = first.format.name if planes and is_halved else None
-        size, shape = self._stored_size, stream.sample_aspect_ratio or Fraction(1)
+        size, shape = self._stored_size, _fraction(stream.sample_aspect_ratio, Fraction(1))
         if self._turn[0]:
             size, shape = size[::-1], 1 / shape
         self.look = Look(size, self._tick, rate, _colours_of(first), shape)
@@ -156,6 +156,11 @@ def planes_of(frame: av.VideoFrame) -> list[np.ndarray]:
     return [views[2], views[0], views[1]] if frame.format.name == "gbrp" else views
 
 
+def _fraction(ratio: av.AVRational | None, default: Fraction) -> Fraction:
+    """FFmpeg's own ratios round whatever outgrows 32 bits."""
+    return Fraction(ratio.numerator, ratio.denominator) if ratio else default
+
+
 def _peek_at_frame(
     items: Iterator[av.VideoFrame | av.Packet],
 ) -> tuple[av.VideoFrame, Iterator[av.VideoFrame | av.Packet]]:
@@ -170,7 +175,7 @@ def _peek_at_frame(
 
 def _open(path: Path) -> av.container.InputContainer:
     try:
-        return av.open(f"file:{path.absolute()}", options=_OPTIONS, metadata_errors="replace")
+        return av.open(f"file:{path.absolute()}", options=_OPTIONS)
     except av.FFmpegError as error:
         if isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError):
             raise ValueError(error.strerror) from None

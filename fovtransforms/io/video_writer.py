@@ -43,11 +43,12 @@ def write_video(
     ):
         stream = _add_video(container, look, threads)
         copies = {source.index: _add_sound(container, source, path) for source in sound}
-        convert = _Converter(look, stream)
+        convert = _Converter(look, stream.codec_context)
         for item in items:
             if isinstance(item, Frame):
                 container.mux(stream.encode(convert(item)))
             else:
+                assert item.stream is not None
                 item.stream = copies[item.stream.index]
                 container.mux(item)
         container.mux(stream.encode())
@@ -82,24 +83,24 @@ def _add_sound(
 class _Converter:
     """From our frames to the encoder's."""
 
-    def __init__(self, look: Look, stream: av.VideoStream) -> None:
-        self._look, self._stream, self._scaler = look, stream, VideoReformatter()
-        self._rgb = av.VideoFrame(stream.width, stream.height, "gbrp")
+    def __init__(self, look: Look, encoder: av.VideoCodecContext) -> None:
+        self._look, self._encoder, self._scaler = look, encoder, VideoReformatter()
+        self._rgb = av.VideoFrame(encoder.width, encoder.height, "gbrp")
 
     def __call__(self, frame: Frame) -> av.VideoFrame:
         if isinstance(frame.image, Planes):
-            result = av.VideoFrame(self._stream.width, self._stream.height, "yuv420p")
+            result = av.VideoFrame(self._encoder.width, self._encoder.height, "yuv420p")
             _fill(result, [*frame.image.luma, *frame.image.chroma])
         else:
             _fill(self._rgb, frame.image)
             result = self._scaler.reformat(
                 self._rgb,
-                format=self._stream.pix_fmt,
+                format=self._encoder.pix_fmt,
                 dst_colorspace=self._look.colours.scaler_matrix(self._look.size),
                 interpolation=EXACT,
                 src_color_range=FULL_RANGE,
                 dst_color_range=self._look.colours.range,
-                threads=self._stream.thread_count,
+                threads=self._encoder.thread_count,
             )
         result.pts, result.duration, result.time_base = frame.time, frame.duration, self._look.tick
         return result

@@ -121,6 +121,14 @@ def test_foveating_the_codecs_planes_equals_foveating_rgb(tmp_path, monkeypatch,
     assert np.abs((planes - rgb).mean((0, 1, 2))).max() < 0.5
 
 
+def test_a_tag_need_not_be_utf_8(clip, tmp_path):
+    head, _, tail = clip.read_bytes().partition(b"VideoHandler")
+    assert tail
+    clip.write_bytes(head + "VidéoHandler".encode("latin-1") + tail)
+    assert run("rwarp", clip, "-o", tmp_path / "seen.mp4") == 0
+    assert len(read_frames(tmp_path / "seen.mp4")[0]) == 12
+
+
 def test_other_containers(tmp_path, capsys):
     source = write_clip(
         tmp_path / "a.avi", [PHOTO] * 5, [0, 1, 2, 5, 6], codec="mpeg4", sound="mp2"

@@ -29,11 +29,11 @@ def write_clip(
     """`turn` is degrees anticlockwise and whether to mirror. `matrix` is the colour tag."""
     with av.open(str(path), "w", container_options=options) as container:
         video = container.add_stream(codec, 30, dict(x264) if codec == "libx264" else {})
-        video.height, video.width = frames[0].shape[:2]
-        video.pix_fmt = {"mjpeg": "yuvj420p", "png": "rgb24"}.get(codec, "yuv420p")
-        if video.height % 2:
-            video.pix_fmt = "yuv444p"
         context = video.codec_context
+        context.height, context.width = frames[0].shape[:2]
+        context.pix_fmt = {"mjpeg": "yuvj420p", "png": "rgb24"}.get(codec, "yuv420p")
+        if context.height % 2:
+            context.pix_fmt = "yuv444p"
         tick = Fraction(1, 30) if path.suffix == ".avi" else TICK
         video.time_base = context.time_base = tick
         context.color_range = 2 if full or codec in ("mjpeg", "png") else 1
@@ -44,7 +44,7 @@ def write_clip(
         audio = container.add_stream(sound, 16_000, layout="mono") if sound else None
         for pixels, time in zip(frames, times, strict=True):
             frame = av.VideoFrame.from_ndarray(pixels).reformat(
-                format=video.pix_fmt, dst_colorspace=matrix, dst_color_range=context.color_range
+                format=context.pix_fmt, dst_colorspace=matrix, dst_color_range=context.color_range
             )
             frame.pts, frame.time_base = time, tick
             container.mux(video.encode(frame))
