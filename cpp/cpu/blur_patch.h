@@ -23,16 +23,6 @@ struct ReflectedRun {
     columns = {least, lesser(least + kLanes, width)};
     order -= least;
   }
-
-  FOV_INLINE Floats arrange(Floats values) const {
-#ifdef __clang__
-    Floats arranged;
-    for (int i = 0; i < kLanes; ++i) arranged[i] = values[order[i]];
-    return arranged;
-#else
-    return __builtin_shuffle(values, order);
-#endif
-  }
 };
 
 // The pixels around a tile, reflected at the image's edges.
@@ -65,7 +55,9 @@ class Patch {
       const ReflectedRun run(left + i * kLanes, images.width);
       load_tile<kColours>(images, n, {rows, run.columns}, &copy_[0][i], kPatchVectors);
       if (run.straight) continue;
-      for (int k = 0; k < rows.size() * kColours; ++k) copy_[k][i] = run.arrange(copy_[k][i]);
+      for (int k = 0; k < rows.size() * kColours; ++k) {
+        copy_[k][i] = look_up<kLanes>(reinterpret_cast<const float*>(&copy_[k][i]), run.order);
+      }
     }
     return reinterpret_cast<const float*>(copy_);
   }

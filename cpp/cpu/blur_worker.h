@@ -15,6 +15,11 @@ inline std::shared_ptr<AxisFilters> filters_of(int pixels) {
   return cached(pixels, [&] { return std::make_shared<AxisFilters>(pixels); });
 }
 
+// Nothing where the weight is 0, since zero times a NaN or an infinity would spread it.
+FOV_INLINE Floats share_of(Floats values, Floats weight) {
+  return weight * (weight != 0 ? values : Floats{});
+}
+
 // What the workers of all three kernels hold. A worker takes one image at a time.
 template <int kColours>
 class BlurWorker {

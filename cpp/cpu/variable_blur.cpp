@@ -37,12 +37,8 @@ class Mixer : BlurWorker<kColours> {
   struct Mixture {
     Floats positions[kTileRows], sums[1 + kSlopes][kTileRows][kColours];
 
-    // A level is left out where it has no weight, since zero times a NaN would spread it.
     FOV_INLINE void add(int row, int colour, const Share& share, Floats values) {
-      for (int i = 0; i <= kSlopes; ++i) {
-        const Floats weight = share.weights[i];
-        sums[i][row][colour] += weight * (weight != 0 ? values : Floats{});
-      }
+      for (int i = 0; i <= kSlopes; ++i) sums[i][row][colour] += share_of(values, share.weights[i]);
     }
   };
 

@@ -6,11 +6,6 @@
 namespace fov::FOV_ISA {
 namespace {
 
-// Nothing where the weight is 0, even of an infinite gradient.
-FOV_INLINE Floats share_of(Floats gradient, Floats weight) {
-  return weight != 0 ? weight * gradient : Floats{};
-}
-
 template <int kColours>
 class Adjoint : BlurWorker<kColours> {
   using Base = BlurWorker<kColours>;
